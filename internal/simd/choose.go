@@ -1,0 +1,42 @@
+package simd
+
+import "math"
+
+// The kernels in this file pick the best of a list of scores, of any length and with no NaN.
+
+// Range returns the least and the greatest score that is above floor, and how many are.
+// With none, it returns +Inf and -Inf.
+func Range(scores []float32, floor float32) (least, greatest float32, count int) {
+	least, greatest = float32(math.Inf(1)), float32(math.Inf(-1))
+	for _, s := range scores {
+		if s > floor {
+			least, greatest = min(least, s), max(greatest, s)
+			count++
+		}
+	}
+	return least, greatest, count
+}
+
+// CountAbove counts the scores that are greater than floor.
+func CountAbove(scores []float32, floor float32) int {
+	count := 0
+	for _, s := range scores {
+		if s > floor {
+			count++
+		}
+	}
+	return count
+}
+
+// Above writes the positions of the scores that are greater than floor, in order, and returns
+// their number. dst has room for that number and 16 more, which may be overwritten.
+func Above(dst []uint32, scores []float32, floor float32) int {
+	n := 0
+	for i, s := range scores {
+		if s > floor {
+			dst[n] = uint32(i)
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,97 @@
+package simd
+
+import (
+	"encoding/binary"
+	"math"
+	"unsafe"
+)
+
+// The kernels in this file score scattered records against one query, into dst[i] for
+// records[i], and fetch the records ahead. The caller vouches for each record's size.
+// Records need no alignment.
+
+// BitDots sums the q[i] whose bit is set in each record of len(q)/8 bytes, with bits placed as
+// Bits does. The length of q is a multiple of 64.
+func BitDots(dst []int32, q []int8, records []*byte) {
+	for r, p := range records {
+		bits := unsafe.Slice(p, len(q)/8)
+		var sum int32
+		for i, x := range q {
+			sum += int32(x) * int32(bits[i/8]>>(i%8)&1)
+		}
+		dst[r] = sum
+	}
+}
+
+// ByteDots gives the dot product of q with each record of len(q) int8 values. The length is a
+// multiple of 16, and q has no value of -128.
+func ByteDots(dst []int32, q []int8, records []*byte) {
+	for r, p := range records {
+		var sum int32
+		for i, x := range unsafe.Slice(p, len(q)) {
+			sum += int32(q[i]) * int32(int8(x))
+		}
+		dst[r] = sum
+	}
+}
+
+func floatAt(record []byte, at int) float32 {
+	return math.Float32frombits(binary.LittleEndian.Uint32(record[at:]))
+}
+
+// Int8Dots gives q·x, where a record holds x as len(q) int8 values and then a float32 scale.
+// The length is a multiple of 16, here and below.
+func Int8Dots(dst, q []float32, records []*byte) {
+	for r, p := range records {
+		record := unsafe.Slice(p, len(q)+4)
+		var sums [lanes]float32
+		for i, x := range q {
+			sums[i%lanes] += float32(x * float32(int8(record[i])))
+		}
+		dst[r] = fold(&sums) * floatAt(record, len(q))
+	}
+}
+
+// Int8Squares gives |q-x|² for the records of Int8Dots.
+func Int8Squares(dst, q []float32, records []*byte) {
+	for r, p := range records {
+		record := unsafe.Slice(p, len(q)+4)
+		scale := floatAt(record, len(q))
+		var sums [lanes]float32
+		for i, x := range q {
+			d := x - float32(float32(int8(record[i]))*scale)
+			sums[i%lanes] += float32(d * d)
+		}
+		dst[r] = fold(&sums)
+	}
+}
+
+// FloatDots gives q·x and x·x, where a record holds x as len(q) float32 values.
+func FloatDots(dots, squares, q []float32, records []*byte) {
+	for r, p := range records {
+		record := unsafe.Slice(p, 4*len(q))
+		var dot, square [lanes]float32
+		for i, x := range q {
+			y := floatAt(record, 4*i)
+			dot[i%lanes] += float32(x * y)
+			square[i%lanes] += float32(y * y)
+		}
+		dots[r], squares[r] = fold(&dot), fold(&square)
+	}
+}
+
+// FloatSquares gives |q-x|² for the records of FloatDots.
+func FloatSquares(dst, q []float32, records []*byte) {
+	for r, p := range records {
+		record := unsafe.Slice(p, 4*len(q))
+		var sums [lanes]float32
+		for i, x := range q {
+			d := x - floatAt(record, 4*i)
+			sums[i%lanes] += float32(d * d)
+		}
+		dst[r] = fold(&sums)
+	}
+}
+
+// Prefetch asks for the cache line at each address, and reads none.
+func Prefetch([]*byte) {}
