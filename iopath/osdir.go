@@ -1,0 +1,188 @@
+package iopath
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/edsrzf/mmap-go"
+)
+
+// lockName is the empty file that carries the lock. It is never removed, or
+// two writers could each lock a different file of that name.
+const lockName = "LOCK"
+
+// OS returns the directory at path, which should exist. A relative path is
+// resolved now, so that it outlasts a change of working directory.
+func OS(path string) Dir {
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
+	}
+	return osDir(path)
+}
+
+// MakeDir makes a directory and its missing parents, durably. It does nothing
+// if the directory exists.
+func MakeDir(path string) error {
+	path = filepath.Clean(path)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil
+	}
+	parent := filepath.Dir(path)
+	if parent != path {
+		if err := MakeDir(parent); err != nil {
+			return err
+		}
+	}
+	// Unlike Mkdir, MkdirAll accepts that another process got there first.
+	if err := os.MkdirAll(path, 0o777); err != nil {
+		return err
+	}
+	return syncDir(parent)
+}
+
+type osDir string
+
+func (d osDir) Path(name string) string { return filepath.Join(string(d), name) }
+
+// resolve keeps a name that was read from a damaged file inside the directory.
+func (d osDir) resolve(op, name string) (string, error) {
+	if !filepath.IsLocal(name) || name != filepath.Base(name) || name == "." {
+		return "", fmt.Errorf("%s %q in %s: not a file name: %w", op, name, string(d), fs.ErrInvalid)
+	}
+	return d.Path(name), nil
+}
+
+func (d osDir) Create(name string) (Writer, error) {
+	path, err := d.resolve("create", name)
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	return &osWriter{file: f}, nil
+}
+
+func (d osDir) Open(name string) (File, error) {
+	path, err := d.resolve("open", name)
+	if err != nil {
+		return nil, err
+	}
+	// Opening a named pipe would block for ever.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return &osFile{File: f, size: info.Size()}, nil
+}
+
+func (d osDir) Rename(from, to string) error {
+	source, err := d.resolve("rename", from)
+	if err != nil {
+		return err
+	}
+	target, err := d.resolve("rename to", to)
+	if err != nil {
+		return err
+	}
+	return os.Rename(source, target)
+}
+
+func (d osDir) Remove(name string) error {
+	path, err := d.resolve("remove", name)
+	if err != nil {
+		return err
+	}
+	return os.Remove(path)
+}
+
+func (d osDir) List() ([]string, error) {
+	entries, err := os.ReadDir(string(d))
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries {
+		mode := entry.Type()
+		if mode == fs.ModeSymlink {
+			if info, err := os.Stat(d.Path(entry.Name())); err == nil {
+				mode = info.Mode()
+			}
+		}
+		if mode.IsRegular() && entry.Name() != lockName {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
+}
+
+func (d osDir) Sync() error { return syncDir(string(d)) }
+
+func (d osDir) Lock() (io.Closer, error) {
+	f, err := os.OpenFile(d.Path(lockName), os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	if err := lockFile(f); err != nil {
+		return nil, errors.Join(&fs.PathError{Op: "lock", Path: string(d), Err: err}, f.Close())
+	}
+	// Closing alone would leave the lock with a child that is between fork and exec.
+	return closer(sync.OnceValue(func() error { return errors.Join(unlockFile(f), f.Close()) })), nil
+}
+
+type closer func() error
+
+func (c closer) Close() error { return c() }
+
+func (d osDir) Scratch(size int64) (*Mapping, error) {
+	if size < 0 {
+		return nil, fmt.Errorf("scratch space of %d bytes in %s: %w", size, string(d), fs.ErrInvalid)
+	}
+	if size == 0 {
+		return &Mapping{}, nil
+	}
+	f, err := createScratch(string(d))
+	if err != nil {
+		return nil, err
+	}
+	// Without the reservation a full disk would be a fault at some later store.
+	if err := reserve(f, size); err != nil {
+		return nil, errors.Join(fmt.Errorf("reserve %d bytes of scratch space in %s: %w", size, string(d), err), f.Close())
+	}
+	m, err := mapFile(f, 0, size, mmap.RDWR)
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	// Windows needs the handle in order to unmap a writable view.
+	unmap := m.release
+	m.release = func() error { return errors.Join(unmap(), f.Close()) }
+	return m, nil
+}
+
+type osFile struct {
+	*os.File
+	size int64
+}
+
+func (f *osFile) Size() int64 { return f.size }
+
+func (f *osFile) Map(offset, length int64) (*Mapping, error) {
+	if offset < 0 || length < 0 || length > f.size-offset {
+		return nil, fmt.Errorf("map %s: %d bytes at %d lie outside its %d bytes: %w",
+			f.Name(), length, offset, f.size, io.ErrUnexpectedEOF)
+	}
+	return mapFile(f.File, offset, length, mmap.RDONLY)
+}

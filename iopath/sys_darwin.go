@@ -1,0 +1,24 @@
+package iopath
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func createScratch(dir string) (*os.File, error) { return createUnlinked(dir) }
+
+func reserve(f *os.File, size int64) error {
+	store := unix.Fstore_t{Flags: unix.F_ALLOCATEALL, Posmode: unix.F_PEOFPOSMODE, Length: size}
+	err := unix.FcntlFstore(f.Fd(), unix.F_PREALLOCATE, &store)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return writeZeros(f, size)
+	}
+	if err != nil {
+		return err
+	}
+	return f.Truncate(size)
+}
+
+func adviseHuge([]byte) {}
