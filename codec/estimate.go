@@ -1,0 +1,138 @@
+package codec
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/segivf/segivf/internal/simd"
+)
+
+// The standard error of an estimate is one of these, times the slot's scale, times the length of
+// the part of the query that lies across the cell's centroid. Each is the root mean square of a
+// code's values, times the sine of the usual angle between a normal vector and its code.
+const (
+	onePlaneError  = 0.30
+	twoPlanesError = 0.35
+)
+
+// unrelatedLevels is the mean Hamming distance per coordinate between unrelated Nitrox2 codes.
+const unrelatedLevels = 4 * lowShare * (1 - lowShare)
+
+// radiusWeight is how much a cell's radius counts for when cells are ranked under dot.
+const radiusWeight = 0.1
+
+func (q *Query) prepareTables(v []float32) {
+	q.tables = resize(q.tables, len(v)/simd.GroupBits*simd.TableBytes)
+	var mul float32
+	q.step = 0
+	if span := simd.Span(v); span > negligible {
+		mul, q.step = simd.TableMax/span, span/simd.TableMax
+	}
+	simd.Tables(q.tables, v, mul)
+	used := (q.codec.Dim + 3) / 4
+	q.base = -q.step * (float32(31.5*float32(used)) + float32(32*(len(v)/4-used)))
+	q.noise = q.step * q.step * float32(used) / 12
+}
+
+// agreements[a][b] is the number of places in which two groups of four bits agree.
+var agreements = func() (t [16][16]byte) {
+	for a := range t {
+		for b := range t[a] {
+			t[a][b] = byte(4 - bits.OnesCount(uint(a^b)))
+		}
+	}
+	return t
+}()
+
+// prepareLevels encodes the query as a row, and tabulates XOR and popcount against that code.
+func (q *Query) prepareLevels(rotated []float32) {
+	c := q.codec
+	var planes [2][MaxDim / 8]byte
+	c.putLevels(planes[0][:c.planeSize()], planes[1][:c.planeSize()], rotated, q.Length)
+	q.levelTables = resize(q.levelTables, 2*len(q.tables))
+	for p := range planes {
+		for i, b := range planes[p][:4*c.groups()] {
+			table := q.levelTables[p*len(q.tables)+i/4*simd.TableBytes+i%4*16:]
+			copy(table, agreements[b&15][:])
+			copy(table[64:], agreements[b>>4][:])
+		}
+	}
+}
+
+// Route sets the tables and terms of a run over blocks of centroids.
+func (q *Query) Route(run *simd.Run) {
+	run.Tables, run.Step, run.Offset, run.Alpha = q.tables, q.step, q.base, 0
+	if q.codec.Metric == Dot {
+		run.Alpha = radiusWeight * q.Length
+	}
+}
+
+// Approach is how the query lies to one cell.
+type Approach struct {
+	Dot    float32 // with the centroid
+	Square float32 // of the centroid's length
+}
+
+// Distance returns the distance between the query and the centroid.
+func (q *Query) Distance(a Approach) float32 { return sqrt(max(0, q.square-2*a.Dot+a.Square)) }
+
+// Outlook returns the estimate of a typical row of a cell, and how widely its rows vary about
+// that. Rows that reach far past typical+spread are impossible, and most lie much closer.
+func (q *Query) Outlook(a Approach, radius float32) (typical, spread float32) {
+	// Centroids, radii and Bytes are all rounded to 8 bits, so no cell is known to be a point.
+	blur := 1e-4 * (a.Square + q.square)
+	if q.codec.Metric == Dot {
+		return a.Dot, q.Length * sqrt(radius*radius+1e-4*a.Square)
+	}
+	distance := max(0, q.square-2*a.Dot+a.Square)
+	return q.shift - (distance+Beta*radius*radius)/2, sqrt(distance+blur) * sqrt(radius*radius+blur)
+}
+
+// Beta is experimental.
+var Beta float32 = 1
+
+// Aim holds the terms that turn the codes of one cell into estimates.
+type Aim struct {
+	alpha         float32 // the query's share of the centroid
+	first, second float32 // offsets of the two estimates, with their allowance for error
+}
+
+// Aim returns the terms for a cell. The estimates that follow from them are too high by the given
+// numbers of standard errors, so that a row whose estimate is too low to matter can be dropped.
+func (q *Query) Aim(a Approach, firstErrors, secondErrors float32) Aim {
+	var aim Aim
+	across := q.square
+	if a.Square > negligible*1e-6 {
+		aim.alpha = a.Dot / a.Square
+		across = max(0, across-aim.alpha*a.Dot) + 1e-4*q.square
+	}
+	aim.first = q.base + (0.5-q.codec.meanBit())*q.sum + firstErrors*sqrt(onePlaneError*onePlaneError*across+q.noise)
+	aim.second = q.base - 0.5*q.sum + secondErrors*sqrt(twoPlanesError*twoPlanesError*across+q.noise)
+	return aim
+}
+
+// Scan sets the tables and terms of a run over a cell's blocks.
+func (q *Query) Scan(run *simd.Run, aim Aim) {
+	c := q.codec
+	if c.Coarse != Hamming {
+		run.Tables, run.Step, run.Offset, run.Alpha = q.tables, q.step, aim.first, aim.alpha
+		return
+	}
+	// The cosine is about 1 at distance 0, and 0 at the distance of unrelated codes.
+	step := q.Length / (unrelatedLevels * float32(c.Dim))
+	run.Tables, run.Step, run.Alpha = q.levelTables, step, 0
+	run.Offset = q.Length - step*float32(2*c.groups()*simd.GroupBits)
+}
+
+// Refines reports whether tails hold a second plane, for TailPlane and Refine.
+func (c *Codec) Refines() bool { return c.Coarse == Nitrox2 }
+
+// TailPlane returns the record to give simd.BitDots, with Bytes as its query.
+func TailPlane(tail []byte) *byte { return &tail[tailPlane] }
+
+// Refine returns the estimate from both planes, given the scan's sum and the tail's bit dot.
+func (q *Query) Refine(aim Aim, tail []byte, sum, bitDot int32) float32 {
+	terms := binary.LittleEndian.Uint32(tail[tailTerms:])
+	dot := float32(sum)*q.step + float32(bitDot)*q.Scale + aim.second
+	return dot*fromHalf(uint16(terms>>16)) + aim.alpha*fromHalf(uint16(terms)) + floatAt(tail[tailBias:])
+}

@@ -1,0 +1,110 @@
+package codec
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/segivf/segivf/internal/errs"
+)
+
+// MaxDim is the largest dimension.
+const MaxDim = 16384
+
+// Metric is the measure that a column ranks by.
+type Metric uint8
+
+// Precision is the kind of a column's fine records.
+type Precision uint8
+
+// Coarse is the kind of a column's coarse codes.
+type Coarse uint8
+
+// The metrics.
+const (
+	Cosine Metric = iota + 1
+	Dot
+	L2
+)
+
+// The precisions.
+const (
+	Int8 Precision = iota + 1
+	Float32
+)
+
+// The coarse codes.
+const (
+	Nitrox2 Coarse = iota + 1
+	Hamming
+	RaBitQ
+)
+
+var (
+	metricNames    = []string{"cosine", "dot", "l2"}
+	precisionNames = []string{"int8", "float32"}
+	coarseNames    = []string{"nitrox2", "hamming", "rabitq"}
+)
+
+func nameOf[T ~uint8](v T, names []string) string {
+	switch {
+	case v == 0:
+		return ""
+	case int(v) > len(names):
+		return strconv.Itoa(int(v))
+	}
+	return names[v-1]
+}
+
+func parseName[T ~uint8](v *T, text []byte, names []string) error {
+	at := slices.Index(names, strings.ToLower(string(text)))
+	if at < 0 && len(text) > 0 {
+		return errs.Invalid("%q is not one of %s", text, strings.Join(names, ", "))
+	}
+	*v = T(at + 1)
+	return nil
+}
+
+func (m Metric) String() string    { return nameOf(m, metricNames) }
+func (p Precision) String() string { return nameOf(p, precisionNames) }
+func (c Coarse) String() string    { return nameOf(c, coarseNames) }
+
+// MarshalText gives the name.
+func (m Metric) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// MarshalText gives the name.
+func (p Precision) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// MarshalText gives the name.
+func (c Coarse) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText takes cosine, dot or l2, in any letter case.
+func (m *Metric) UnmarshalText(text []byte) error { return parseName(m, text, metricNames) }
+
+// UnmarshalText takes int8 or float32, in any letter case.
+func (p *Precision) UnmarshalText(text []byte) error { return parseName(p, text, precisionNames) }
+
+// UnmarshalText takes nitrox2, hamming or rabitq, in any letter case.
+func (c *Coarse) UnmarshalText(text []byte) error { return parseName(c, text, coarseNames) }
+
+// Spec is what is chosen for a column when its index is created.
+type Spec struct {
+	Dim       int       `json:"dim"`
+	Metric    Metric    `json:"metric"`
+	Precision Precision `json:"precision"`
+	Coarse    Coarse    `json:"coarse"`
+}
+
+func (s Spec) validate() error {
+	switch {
+	case s.Dim < 1 || s.Dim > MaxDim:
+		return errs.Invalid("dimension %d is outside 1 to %d", s.Dim, MaxDim)
+	case s.Metric < Cosine || s.Metric > L2:
+		return errs.Invalid("unknown metric %q", s.Metric)
+	case s.Precision < Int8 || s.Precision > Float32:
+		return errs.Invalid("unknown precision %q", s.Precision)
+	case s.Coarse < Nitrox2 || s.Coarse > RaBitQ:
+		return errs.Invalid("unknown coarse code %q", s.Coarse)
+	}
+	return nil
+}
