@@ -10,9 +10,27 @@ import (
 // records[i], and fetch the records ahead. The caller vouches for each record's size.
 // Records need no alignment.
 
+// recordsAheadBytes is how much is on its way from memory while a record is scored.
+var recordsAheadBytes = 4096
+
+// fetch tells the assembly to keep the next records, of size bytes each, on their way.
+type fetch struct{ size, records int }
+
+func fetching(size int) fetch { return fetch{size, 2 + recordsAheadBytes/(size+64)} }
+
 // BitDots sums the q[i] whose bit is set in each record of len(q)/8 bytes, with bits placed as
 // Bits does. The length of q is a multiple of 64.
 func BitDots(dst []int32, q []int8, records []*byte) {
+	need(len(q)%64 == 0 && len(dst) >= len(records))
+	switch active {
+	case AVX512:
+		bitDotsAVX512(dst, q, records, fetching(len(q)/8))
+	default:
+		bitDotsPlain(dst, q, records)
+	}
+}
+
+func bitDotsPlain(dst []int32, q []int8, records []*byte) {
 	for r, p := range records {
 		bits := unsafe.Slice(p, len(q)/8)
 		var sum int32
@@ -26,6 +44,16 @@ func BitDots(dst []int32, q []int8, records []*byte) {
 // ByteDots gives the dot product of q with each record of len(q) int8 values. The length is a
 // multiple of 16, and q has no value of -128.
 func ByteDots(dst []int32, q []int8, records []*byte) {
+	need(len(q)%16 == 0 && len(dst) >= len(records))
+	switch active {
+	case AVX512:
+		byteDotsAVX512(dst, q, records, fetching(len(q)))
+	default:
+		byteDotsPlain(dst, q, records)
+	}
+}
+
+func byteDotsPlain(dst []int32, q []int8, records []*byte) {
 	for r, p := range records {
 		var sum int32
 		for i, x := range unsafe.Slice(p, len(q)) {
@@ -42,6 +70,16 @@ func floatAt(record []byte, at int) float32 {
 // Int8Dots gives q·x, where a record holds x as len(q) int8 values and then a float32 scale.
 // The length is a multiple of 16, here and below.
 func Int8Dots(dst, q []float32, records []*byte) {
+	need(len(q)%16 == 0 && len(dst) >= len(records))
+	switch active {
+	case AVX512:
+		int8DotsAVX512(dst, q, records, fetching(len(q)+4))
+	default:
+		int8DotsPlain(dst, q, records)
+	}
+}
+
+func int8DotsPlain(dst, q []float32, records []*byte) {
 	for r, p := range records {
 		record := unsafe.Slice(p, len(q)+4)
 		var sums [lanes]float32
@@ -54,6 +92,16 @@ func Int8Dots(dst, q []float32, records []*byte) {
 
 // Int8Squares gives |q-x|² for the records of Int8Dots.
 func Int8Squares(dst, q []float32, records []*byte) {
+	need(len(q)%16 == 0 && len(dst) >= len(records))
+	switch active {
+	case AVX512:
+		int8SquaresAVX512(dst, q, records, fetching(len(q)+4))
+	default:
+		int8SquaresPlain(dst, q, records)
+	}
+}
+
+func int8SquaresPlain(dst, q []float32, records []*byte) {
 	for r, p := range records {
 		record := unsafe.Slice(p, len(q)+4)
 		scale := floatAt(record, len(q))
@@ -68,6 +116,16 @@ func Int8Squares(dst, q []float32, records []*byte) {
 
 // FloatDots gives q·x and x·x, where a record holds x as len(q) float32 values.
 func FloatDots(dots, squares, q []float32, records []*byte) {
+	need(len(q)%16 == 0 && len(dots) >= len(records) && len(squares) >= len(records))
+	switch active {
+	case AVX512:
+		floatDotsAVX512(dots, q, records, fetching(4*len(q)), squares)
+	default:
+		floatDotsPlain(dots, squares, q, records)
+	}
+}
+
+func floatDotsPlain(dots, squares, q []float32, records []*byte) {
 	for r, p := range records {
 		record := unsafe.Slice(p, 4*len(q))
 		var dot, square [lanes]float32
@@ -82,6 +140,16 @@ func FloatDots(dots, squares, q []float32, records []*byte) {
 
 // FloatSquares gives |q-x|² for the records of FloatDots.
 func FloatSquares(dst, q []float32, records []*byte) {
+	need(len(q)%16 == 0 && len(dst) >= len(records))
+	switch active {
+	case AVX512:
+		floatSquaresAVX512(dst, q, records, fetching(4*len(q)))
+	default:
+		floatSquaresPlain(dst, q, records)
+	}
+}
+
+func floatSquaresPlain(dst, q []float32, records []*byte) {
 	for r, p := range records {
 		record := unsafe.Slice(p, 4*len(q))
 		var sums [lanes]float32
@@ -94,4 +162,8 @@ func FloatSquares(dst, q []float32, records []*byte) {
 }
 
 // Prefetch asks for the cache line at each address, and reads none.
-func Prefetch([]*byte) {}
+func Prefetch(addresses []*byte) {
+	if active != Plain {
+		prefetch(addresses)
+	}
+}

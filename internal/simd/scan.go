@@ -25,6 +25,16 @@ const (
 // Span returns the largest sum of the magnitudes of four neighbours in q, which is the range
 // of the widest look-up table. The length is a multiple of 32.
 func Span(q []float32) float32 {
+	need(len(q)%GroupBits == 0)
+	switch active {
+	case AVX512:
+		return spanAVX512(q)
+	default:
+		return spanPlain(q)
+	}
+}
+
+func spanPlain(q []float32) float32 {
 	abs := func(x float32) float32 { return math.Float32frombits(math.Float32bits(x) &^ (1 << 31)) }
 	var span float32
 	for ; len(q) > 0; q = q[4:] {
@@ -36,12 +46,22 @@ func Span(q []float32) float32 {
 // Tables writes the look-up tables of q, whose length is a multiple of 32. With mul at most
 // TableMax/Span(q), the entry for four bits is about 31.5 + mul * Σ (bit - 1/2) * q[i].
 func Tables(dst []byte, q []float32, mul float32) {
+	need(len(q)%GroupBits == 0 && len(dst) >= len(q)/GroupBits*TableBytes)
+	switch active {
+	case AVX512:
+		tablesAVX512(dst, q, mul)
+	default:
+		tablesPlain(dst, q, mul)
+	}
+}
+
+func tablesPlain(dst []byte, q []float32, mul float32) {
 	half := mul * 0.5
 	for t := range len(q) / 4 {
 		table := dst[t/8*TableBytes+t%2*64+t%8/2*16:][:16]
 		var v [4]float32
 		for i := range v {
-			v[i] = q[4*t+i] * half
+			v[i] = float32(q[4*t+i] * half)
 		}
 		for bits := range table {
 			sum := float32(32)
@@ -51,7 +71,10 @@ func Tables(dst []byte, q []float32, mul float32) {
 				}
 				sum += x
 			}
-			table[bits] = byte(min(max(int32(sum), 0), TableMax))
+			table[bits] = 0
+			if sum > 0 {
+				table[bits] = byte(min(sum, TableMax))
+			}
 		}
 	}
 }
@@ -79,9 +102,26 @@ type Pool struct {
 	N      int
 }
 
+// scanAheadBytes is how far a scan's prefetches run ahead of its reads.
+var scanAheadBytes = 2048
+
 // Scan appends the slots that pass to p, in order. The pool has room for all the run's slots,
 // and the room that stays unused may be overwritten.
 func Scan(r *Run, p *Pool) {
+	size := len(r.Tables)/TableBytes*64 + TermBytes
+	blocks := len(r.Blocks) / size
+	room := min(len(p.Scores), len(p.Sums), len(p.Slots), len(p.Tags))
+	need(p.N >= 0 && p.N <= room-blocks*BlockSlots && (r.Mask == nil || len(r.Mask) >= blocks))
+	ahead := min(scanAheadBytes/size+1, blocks)
+	switch active {
+	case AVX512:
+		scanAVX512(r, p, blocks, ahead)
+	default:
+		scanPlain(r, p)
+	}
+}
+
+func scanPlain(r *Run, p *Pool) {
 	groups := len(r.Tables) / TableBytes
 	size := groups*64 + TermBytes
 	for b := range len(r.Blocks) / size {

@@ -10,3 +10,5 @@ func assemblySets() []Set {
 	}
 	return nil
 }
+
+func prefetch([]*byte) {}

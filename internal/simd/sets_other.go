@@ -3,3 +3,5 @@
 package simd
 
 func assemblySets() []Set { return nil }
+
+func prefetch([]*byte) {}

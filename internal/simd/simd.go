@@ -66,3 +66,10 @@ func Use(s Set) (restore func()) {
 	active = s
 	return func() { active = before }
 }
+
+// need keeps a caller's mistake from sending assembly out of bounds.
+func need(lengthsFit bool) {
+	if !lengthsFit {
+		panic("simd: a slice has the wrong length")
+	}
+}
