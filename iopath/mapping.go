@@ -64,7 +64,7 @@ func (m *Mapping) Advise(part []byte, a Advice) {
 	if len(part) == 0 || start >= uintptr(len(m.pages)) || len(part) > len(m.pages)-int(start) {
 		return
 	}
-	advise(m.pages[int(start)&^(pageSize-1):int(start)+len(part)], a)
+	advise(pagesOf(part), a)
 }
 
 // Close unmaps the bytes. Later calls do nothing.
@@ -78,3 +78,22 @@ func (m *Mapping) Close() error {
 }
 
 func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
+// pagesOf extends mapped bytes back to the start of their first page.
+func pagesOf(b []byte) []byte {
+	lead := int(address(b)) & (pageSize - 1)
+	return unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), -lead)), lead+len(b))
+}
+
+// allocate returns zeroed memory that belongs to no file.
+func allocate(size int) (mmap.MMap, error) {
+	return mmap.MapRegion(nil, size, anonymousProtection, mmap.ANON, 0)
+}
+
+// Evict takes the pages that hold part, which is mapped from offset in f, out
+// of the page cache, and returns how many of them are still there. Pages stay
+// if another mapping uses them. It is for benchmarks of a cold cache, and
+// returns errors.ErrUnsupported off Linux or for a File with NoFd.
+func Evict(f File, offset int64, part []byte) (resident int, err error) {
+	return evict(f, offset, part)
+}

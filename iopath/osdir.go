@@ -66,7 +66,7 @@ func (d osDir) Create(name string) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &osWriter{file: f}, nil
+	return &osWriter{file: f, gov: processGovernor}, nil
 }
 
 func (d osDir) Open(name string) (File, error) {

@@ -3,22 +3,19 @@ package iopath
 import (
 	"io/fs"
 	"os"
-	"sync/atomic"
 )
 
 // writeWindow is how much a Writer lets gather before it starts write-back.
 const writeWindow = 8 << 20
 
-// memoryShort is the governor's word that written pages should not be cached.
-var memoryShort atomic.Bool
-
 // An osWriter keeps the disk busy while a big file is written, so that the
 // final sync is short and doesn't hold up the commits that share the disk.
 type osWriter struct {
 	file    *os.File
+	gov     *governor
 	size    int64
 	started int64 // write-back has been started for the bytes before this
-	dropped int64 // the bytes before this have left the page cache
+	judged  int64 // the bytes before this have been dropped, or left cached for good
 	// The system reports a failed write-back once, and success from then on.
 	err error
 }
@@ -40,19 +37,20 @@ func (w *osWriter) Write(p []byte) (int, error) {
 // dropped, so dropping lags one window behind.
 func (w *osWriter) endWindow() error {
 	startWriteBack(w.file, w.started, writeWindow)
-	previous := w.started
 	w.started = w.size
-	return w.dropBefore(previous)
+	return w.dropBefore(w.started - writeWindow)
 }
 
+// dropBefore caches as much of the file as fits beside what searches need.
 func (w *osWriter) dropBefore(end int64) error {
-	if end <= w.dropped || !memoryShort.Load() {
+	start := w.judged
+	w.judged = end
+	if start == end || end <= w.gov.headroom.Load() {
 		return nil
 	}
-	if err := dropWritten(w.file, w.dropped, end-w.dropped); err != nil {
+	if err := dropWritten(w.file, start, end-start); err != nil {
 		return &fs.PathError{Op: "write back", Path: w.file.Name(), Err: err}
 	}
-	w.dropped = end
 	return nil
 }
 

@@ -22,3 +22,12 @@ func reserve(f *os.File, size int64) error {
 }
 
 func adviseHuge([]byte) {}
+
+// newMeter offers half of the memory, as macOS has no figure for what is spare.
+func newMeter() func() reading {
+	room := int64(unlimited)
+	if total, err := unix.SysctlUint64("hw.memsize"); err == nil {
+		room = int64(total / 2)
+	}
+	return func() reading { return reading{room: room, includesPins: true} }
+}

@@ -7,8 +7,12 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
 )
+
+// Shared anonymous memory would be a tmpfs file, which rarely gets huge pages.
+const anonymousProtection = mmap.COPY
 
 func syncDir(path string) error {
 	f, err := os.Open(path)
@@ -69,6 +73,9 @@ func advise(pages []byte, a Advice) {
 		adviseHuge(pages)
 	}
 }
+
+// prefetch starts reading mapped bytes from their file, and doesn't wait.
+func prefetch(b []byte) { _ = unix.Madvise(pagesOf(b), unix.MADV_WILLNEED) }
 
 func uninterrupted(call func() error) error {
 	for {

@@ -5,8 +5,18 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"unsafe"
 
+	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/windows"
+)
+
+const anonymousProtection = mmap.RDWR
+
+var (
+	kernel32              = windows.NewLazySystemDLL("kernel32.dll")
+	prefetchVirtualMemory = kernel32.NewProc("PrefetchVirtualMemory")
+	globalMemoryStatusEx  = kernel32.NewProc("GlobalMemoryStatusEx")
 )
 
 // syncDir has nothing to call: NTFS journals changes to a directory in order.
@@ -41,3 +51,28 @@ func createScratch(dir string) (*os.File, error) {
 func reserve(f *os.File, size int64) error { return f.Truncate(size) }
 
 func advise([]byte, Advice) {}
+
+// prefetch starts reading mapped bytes from their file, and doesn't wait.
+func prefetch(b []byte) {
+	entry := struct{ address, size uintptr }{address(b), uintptr(len(b))}
+	_, _, _ = prefetchVirtualMemory.Call(uintptr(windows.CurrentProcess()), 1, uintptr(unsafe.Pointer(&entry)), 0)
+}
+
+// memoryStatus is MEMORYSTATUSEX.
+type memoryStatus struct {
+	length    uint32
+	_         uint32
+	_         uint64
+	available uint64
+	_         [5]uint64
+}
+
+func newMeter() func() reading {
+	return func() reading {
+		status := memoryStatus{length: uint32(unsafe.Sizeof(memoryStatus{}))}
+		if ok, _, _ := globalMemoryStatusEx.Call(uintptr(unsafe.Pointer(&status))); ok == 0 {
+			return reading{room: unlimited}
+		}
+		return reading{room: int64(status.available)}
+	}
+}

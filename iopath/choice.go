@@ -1,0 +1,120 @@
+package iopath
+
+const (
+	// Pressure, as PSI "some avg10" in per cent, starts batched reads above
+	// the first and ends them below the second.
+	pressureHigh = 1.0
+	pressureLow  = 0.1
+	// Data that outgrew its room must fit this share of it to count as fitting.
+	fitsAgain = 0.9
+
+	// A batched read of a cached record wastes about a hundredth of what a
+	// fault costs, so the paths break even near one miss in a hundred.
+	residentEnough = 0.99
+	missesLow      = 0.005
+	// Losing this share of the fine tiers from the cache makes them cold.
+	residentDrop = 0.02
+	// Fewer reads than this say nothing about the miss rate, and fewer major
+	// faults than this between two decisions are noise.
+	readsEnough  = 200
+	faultsEnough = 20
+)
+
+// A reason says why reads take the path that they do.
+type reason uint32
+
+const (
+	reasonFits reason = iota
+	reasonForcedMapped
+	reasonForcedRing // this and the rest mean batched reads
+	reasonBudget
+	reasonRoom
+	reasonPressure
+	reasonCold
+)
+
+func (r reason) batched() bool { return r >= reasonForcedRing }
+
+func (r reason) String() string {
+	return [...]string{
+		reasonFits:         "the fine records in use are in memory",
+		reasonForcedMapped: "forced by options",
+		reasonForcedRing:   "forced by options",
+		reasonBudget:       "the index exceeds its memory budget",
+		reasonRoom:         "the open indexes exceed the memory left",
+		reasonPressure:     "memory is under pressure",
+		reasonCold:         "the page cache is cold",
+	}[r]
+}
+
+// The evidence is what one decision about one index rests on.
+type evidence struct {
+	need, room      int64 // of all open indexes
+	ownNeed, budget int64
+	pressure        float64
+	resident        float64 // share of this index's fine tiers in the page cache
+	faults          int64   // running totals: the process's major faults,
+	reads, misses   int64   // and this index's batched reads and their misses
+	forgetMisses    bool    // a full cache is warm, whatever has just happened
+}
+
+// A chooser holds the hysteresis of one index's automatic choice.
+type chooser struct {
+	overBudget, overRoom, pressed, cold bool
+
+	last evidence
+}
+
+func newChooser(faults int64) chooser {
+	return chooser{last: evidence{resident: 1, faults: faults}}
+}
+
+// decide weighs new evidence, and may change the path either way.
+func (c *chooser) decide(e evidence) reason {
+	c.overBudget = c.overBudget && float64(e.ownNeed) > fitsAgain*float64(e.budget)
+	c.overRoom = c.overRoom && float64(e.need) > fitsAgain*float64(e.room)
+	c.pressed = c.pressed && e.pressure >= pressureLow
+
+	// Faults are counted for the whole process, so they are held against an
+	// index only if some of its pages are missing.
+	faulting := e.faults-c.last.faults >= faultsEnough && e.resident < 1
+	full := e.resident >= residentEnough
+	reads, misses := e.reads-c.last.reads, e.misses-c.last.misses
+	switch {
+	case full && e.forgetMisses:
+		c.cold = false
+	case faulting:
+		c.cold = true
+	case reads >= readsEnough:
+		// Searches may only ever want a part of the index, so what they miss
+		// counts for more than what is absent.
+		c.cold = float64(misses) > missesLow*float64(reads)
+	case full:
+		c.cold = false
+	default:
+		// Let a slow trickle of reads add up.
+		e.reads, e.misses = c.last.reads, c.last.misses
+	}
+	why := c.escalate(e)
+	c.last = e
+	return why
+}
+
+// escalate can only move to batched reads, so it may be called at any rate.
+func (c *chooser) escalate(e evidence) reason {
+	c.overBudget = c.overBudget || e.ownNeed > e.budget
+	c.overRoom = c.overRoom || e.need > e.room
+	c.pressed = c.pressed || e.pressure > pressureHigh
+	c.cold = c.cold || e.resident < c.last.resident-residentDrop
+	switch {
+	case c.overBudget:
+		return reasonBudget
+	case c.overRoom:
+		return reasonRoom
+	case c.pressed:
+		return reasonPressure
+	case c.cold:
+		return reasonCold
+	}
+	return reasonFits
+}

@@ -1,0 +1,149 @@
+package iopath
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+)
+
+// A Path is a way to read fine records. Results never depend on it.
+type Path uint8
+
+const (
+	// Auto reads through the mapping while the records are in memory, and in
+	// batches when they are not, don't fit, or memory is under pressure.
+	Auto Path = iota
+	// Mapped always reads through the mapping, with no prefetch.
+	Mapped
+	// Ring always reads in batches: by io_uring, or else by prefetching.
+	Ring
+)
+
+// Config sets up one index's reads. The zero value is the default.
+type Config struct {
+	Path Path
+	// Budget is how many bytes this index's coarse and fine sections may count
+	// on. The cgroup's and the host's limits apply too; 0 means only those.
+	Budget int64
+	// NoPin turns off the pinned copies of coarse sections.
+	NoPin bool
+	// Logger hears of switches, and once of a refused ring. It may be nil.
+	Logger *slog.Logger
+}
+
+// Stats describes how an index is being read.
+type Stats struct {
+	Path        string // "mmap", "uring", or "prefetch" where the ring is refused
+	Reason      string
+	Switches    int64 // changes between mapped and batched reads
+	PinnedBytes int64
+}
+
+// Reads chooses how one index's fine records are read, reads them in batches,
+// and pins its coarse sections. It is safe for concurrent use. All Reads of a
+// process share one goroutine and a few rings, which go with the last of them.
+type Reads struct {
+	gov    *governor
+	config Config
+
+	reason           atomic.Uint32
+	switches, pinned atomic.Int64
+	reads, misses    atomic.Int64 // batched records, and how many came from disk
+	noticed          atomic.Bool
+
+	// Guarded by gov.mu.
+	closed   bool
+	tiers    map[*Tier]struct{}
+	need     int64 // fine bytes, and coarse bytes that have no pin
+	chooser  chooser
+	settlers []chan struct{}
+}
+
+// NewReads returns a Reads with no tiers. The caller must close it.
+func NewReads(config Config) *Reads { return processGovernor.newReads(config) }
+
+func (g *governor) newReads(config Config) *Reads {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	if config.Budget <= 0 || config.Budget > unlimited {
+		config.Budget = unlimited
+	}
+	r := &Reads{gov: g, config: config, tiers: map[*Tier]struct{}{}}
+	g.join(r)
+	switch config.Path {
+	case Mapped:
+		r.reason.Store(uint32(reasonForcedMapped))
+	case Ring:
+		r.reason.Store(uint32(reasonForcedRing))
+		r.checkRing()
+	}
+	return r
+}
+
+// Close ends the background work for r. The path then stays as it is, finished
+// pins last until their tiers close, and every method remains safe to call.
+func (r *Reads) Close() { r.gov.leave(r) }
+
+// Direct reports whether records should simply be read through the mapping,
+// without Fetch.
+func (r *Reads) Direct() bool { return !reason(r.reason.Load()).batched() }
+
+// Stats returns the current state, without waiting for anything.
+func (r *Reads) Stats() Stats {
+	why := reason(r.reason.Load())
+	stats := Stats{Path: "mmap", Reason: why.String(), Switches: r.switches.Load(), PinnedBytes: r.pinned.Load()}
+	if why.batched() {
+		stats.Path = "uring"
+		if err := r.gov.rings.refusal(); err != nil {
+			stats.Path, stats.Reason = "prefetch", stats.Reason+"; "+err.Error()
+		}
+	}
+	return stats
+}
+
+// Settle waits for the pins that there is room for, and then for a decision on
+// the page cache as it now is. It is for benchmarks and tests.
+func (r *Reads) Settle(ctx context.Context) error {
+	done := make(chan struct{})
+	r.gov.mu.Lock()
+	if r.closed {
+		close(done)
+	} else {
+		r.settlers = append(r.settlers, done)
+		r.gov.nudge()
+	}
+	r.gov.mu.Unlock()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// follow takes the path that why calls for, and reports whether that is a switch.
+func (r *Reads) follow(why reason) bool {
+	if reason(r.reason.Swap(uint32(why))).batched() == why.batched() {
+		return false
+	}
+	r.switches.Add(1)
+	return true
+}
+
+// announce logs a switch. It calls the user's handler, so no lock may be held.
+func (r *Reads) announce() {
+	if !r.Direct() {
+		r.checkRing()
+	}
+	stats := r.Stats()
+	r.config.Logger.Info("read path switched", "path", stats.Path, "reason", stats.Reason)
+}
+
+// checkRing says, once, if the system refuses io_uring.
+func (r *Reads) checkRing() {
+	r.gov.rings.probe()
+	if err := r.gov.rings.refusal(); err != nil && !r.noticed.Swap(true) {
+		r.config.Logger.Warn("batched reads will prefetch mapped pages", "error", err)
+	}
+}

@@ -1,0 +1,92 @@
+package iopath
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// A Tier is one column of one mapped segment, as Reads knows it.
+type Tier struct {
+	reads      *Reads
+	file       File // referenced so that the collector can't close fd
+	fd         uintptr
+	fine       []byte
+	fineOffset int64
+	mapped     []byte // the coarse section
+	coarse     atomic.Pointer[[]byte]
+	resident   atomic.Uint64 // bits of the share of fine that was last seen cached
+
+	// mu is held while the governor uses the mapping. It comes before gov.mu.
+	mu     sync.Mutex
+	closed bool
+	candid *bool // whether the system tells what is cached, once that is known
+	pin    *pin
+}
+
+// Add registers a column. fine is its fine section, mapped from fineOffset in f,
+// and coarse is the mapped bytes that deserve pinning. The caller keeps f and
+// the mapping open until Tier.Close returns. If the column is cold or doesn't
+// fit, reads are batched by the time Add returns.
+func (r *Reads) Add(f File, fine []byte, fineOffset int64, coarse []byte) *Tier {
+	t := &Tier{reads: r, file: f, fd: f.Fd(), fine: fine, fineOffset: fineOffset, mapped: coarse}
+	t.coarse.Store(&t.mapped)
+	if r.config.Path == Auto {
+		t.sample()
+	}
+	if r.gov.add(t) {
+		r.announce()
+	}
+	return t
+}
+
+// Coarse returns the coarse bytes: the pinned copy once there is one, and the
+// mapped bytes until then. Either is valid until Close.
+func (t *Tier) Coarse() []byte { return *t.coarse.Load() }
+
+// Close stops any copy in progress and frees the pin. No Fetch may be using t.
+// Later calls do nothing.
+func (t *Tier) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	r, g := t.reads, t.reads.gov
+	g.mu.Lock()
+	if _, ok := r.tiers[t]; ok {
+		r.need -= t.need()
+		delete(r.tiers, t)
+		g.unpinned = slices.DeleteFunc(g.unpinned, func(u *Tier) bool { return u == t })
+	}
+	g.mu.Unlock()
+	t.unpin()
+}
+
+// need returns how much page cache t would like.
+func (t *Tier) need() int64 {
+	if t.isPinned() {
+		return int64(len(t.fine))
+	}
+	return int64(len(t.fine) + len(t.mapped))
+}
+
+func (t *Tier) isPinned() bool { return t.coarse.Load() != &t.mapped }
+
+func (t *Tier) sample() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed {
+		t.resident.Store(math.Float64bits(t.reads.gov.residentShare(t)))
+	}
+}
+
+// residentOf returns the cached share of all the tiers' fine bytes.
+func residentOf(tiers map[*Tier]struct{}) float64 {
+	var missing, total float64
+	for t := range tiers {
+		size := float64(len(t.fine))
+		missing += size * (1 - math.Float64frombits(t.resident.Load()))
+		total += size
+	}
+	return 1 - missing/max(total, 1)
+}
