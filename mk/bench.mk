@@ -1,0 +1,92 @@
+# Benchmarks. Data, peers and reports all go under $(CACHE).
+#
+#   make data            writes the data sets
+#   make compare-build   installs the peers and builds their indexes, once; this takes many minutes
+#   make compare         times segivf beside them, and writes $(REPORTS)/compare.{json,html,md,svg}
+#
+# SETS and PEERS choose among data sets and peers. YARDSTICK=path/to/yardstick.py adds the C yardstick.
+# COMPARE_FLAGS goes to `segbench compare`.
+
+CACHE ?= $(or $(SEGIVF_CACHE),$(HOME)/.cache/segivf)
+SETS ?= words fashion gloss
+PEERS ?= symphonyqg rabitq faiss scann hnswlib lucene
+REPORTS ?= $(CACHE)/reports
+
+INTEROP += interop-compare interop-fashion
+.PHONY: data compare-build compare interop-compare interop-fashion
+
+bench_debian = dpkg -s $(1) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qqy $(1); }
+bench_python := $(CACHE)/bench-env/bin/python
+bench_pip := $(bench_python) -m pip install -q
+bench_peers = $(if $(YARDSTICK),yardstick) $(PEERS)
+bench_folders = $(SETS:%=$(CACHE)/data/%)
+
+$(CACHE)/bench-env/.numpy:
+	python3 -m venv $(@D)
+	$(bench_pip) numpy==2.4.6
+	touch $@
+
+# Data
+
+data: $(bench_folders:%=%/metric)
+
+bench_needs_fashion = $(call bench_debian,dataset-fashion-mnist)
+bench_needs_small = $(bench_needs_fashion)
+bench_needs_gloss = $(call bench_debian,wordnet-base) && \
+	$(bench_pip) onnxruntime==1.32.0 tokenizers==0.23.3 huggingface_hub==2.8.0
+
+$(CACHE)/data/%/metric: | $(CACHE)/bench-env/.numpy
+	$(bench_needs_$*)
+	$(bench_python) compare/recipes.py $(CACHE) $*
+
+# Peers
+
+bench_pin_symphonyqg := rabitqlib==0.9.0
+bench_pin_rabitq := $(bench_pin_symphonyqg)
+bench_pin_faiss := faiss-cpu==1.16.1
+bench_pin_yardstick := $(bench_pin_faiss)
+bench_pin_scann := scann==1.4.2
+# From source, so that it is compiled for this CPU.
+bench_pin_hnswlib := --no-cache-dir --no-binary hnswlib hnswlib==0.8.0
+
+bench_lucene := 10.6.0
+bench_jar := $(CACHE)/lucene/lucene-core-$(bench_lucene).jar
+# Lucene 10 needs JDK 21 or newer: JAVA_HOME if it is one, else one of the system's, else conda-forge's.
+bench_own_jdk := $(CACHE)/jdk/lib/jvm
+bench_jdk = $(or $(shell for home in $(JAVA_HOME) /usr/lib/jvm/*; do \
+	test -x $$home/bin/javac && grep -qsE '^JAVA_VERSION="(2[1-9]|[3-9][0-9])' $$home/release && echo $$home && break; \
+	done),$(bench_own_jdk))
+bench_env = JAVA_HOME=$(bench_jdk) LUCENE_JAR=$(bench_jar) YARDSTICK=$(abspath $(YARDSTICK))
+
+$(bench_jar):
+	command -v mvn >/dev/null || { $(call bench_debian,maven); }
+	mvn -q -B org.apache.maven.plugins:maven-dependency-plugin:2.8:copy \
+		-Dartifact=org.apache.lucene:lucene-core:$(bench_lucene) -DoutputDirectory=$(@D)
+
+bench-install-lucene: $(bench_jar) | $(CACHE)/bench-env/.numpy
+	test -x $(bench_jdk)/bin/javac || micromamba create -qy -c conda-forge -p $(CACHE)/jdk openjdk=25.0.2
+
+bench-install-%: | $(CACHE)/bench-env/.numpy
+	$(bench_pip) $(or $(bench_pin_$*),$(error there is no peer named $*)) || \
+		{ echo "cannot install $*; to compare without it, leave it out of PEERS" >&2; exit 1; }
+
+compare-build: data $(bench_peers:%=bench-install-%)
+	set -e; for set in $(SETS); do for peer in $(bench_peers); do \
+		$(bench_env) $(bench_python) compare/peers.py build $$peer $(CACHE)/data/$$set $(CACHE)/peers/$$set; \
+	done; done
+
+compare: compare-build
+	mkdir -p $(REPORTS)
+	$(bench_env) go run ./cmd/segbench compare $(bench_folders) $(bench_peers:%=--peer %) \
+		--python $(bench_python) --script compare/peers.py --indexes $(CACHE)/peers \
+		--report $(REPORTS)/compare.html --markdown $(REPORTS)/compare.md --plot $(REPORTS)/compare.svg \
+		--save $(REPORTS)/compare.json $(COMPARE_FLAGS)
+
+# Checks
+
+interop-compare:
+	$(MAKE) compare SETS=small REPORTS=$(CACHE)/reports/small COMPARE_FLAGS="--timing 1s"
+	SEGBENCH_COMPARISON=$(CACHE)/reports/small/compare.json go test -count=1 -tags interop -run TestEveryPeer ./bench
+
+interop-fashion: $(CACHE)/data/fashion/metric
+	SEGBENCH_FASHION=$(CACHE)/data/fashion go test -count=1 -tags interop -run TestFashionRecall -v ./bench
