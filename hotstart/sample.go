@@ -1,0 +1,92 @@
+package hotstart
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/segivf/segivf/internal/simd"
+)
+
+// sample is some of the points. It holds their records if there is room, and otherwise reads them
+// whenever they are needed, so that little memory makes training slower rather than worse.
+type sample struct {
+	points  Points
+	rows    []int
+	squares []float32 // squared lengths
+	records []byte    // or nil
+}
+
+// draw takes up to n rows, spread evenly, and keeps their records if they fit in room bytes.
+func draw(j job, points Points, n, room int) (*sample, error) {
+	n = min(n, points.N)
+	size := points.Dim + 4
+	s := &sample{points: points, rows: make([]int, n), squares: make([]float32, n)}
+	if n*size <= room {
+		s.records = make([]byte, n*size)
+	}
+	return s, j.each(n, 1024, func(d *desk, from, to int) error {
+		d.begin(1, points.Dim)
+		for i := from; i < to; i++ {
+			record := d.spare(points.Dim)
+			if s.records != nil {
+				record = s.records[i*size:][:size]
+			}
+			s.rows[i] = stratum(i, n, points.N)
+			points.Read(s.rows[i], record)
+			var ok bool
+			if s.squares[i], ok = squareLength(record); !ok {
+				return errLength(s.rows[i])
+			}
+		}
+		return nil
+	})
+}
+
+func (s *sample) len() int { return len(s.rows) }
+
+// record returns the i-th record, in spare if it has to be read.
+func (s *sample) record(i int, spare []byte) []byte {
+	if size := s.points.Dim + 4; s.records != nil {
+		return s.records[i*size:][:size]
+	}
+	s.points.Read(s.rows[i], spare)
+	return spare
+}
+
+func (s *sample) copyRecord(dst []byte, i int) { copy(dst, s.record(i, dst)) }
+
+// add puts the i-th record in the desk's batch.
+func (s *sample) add(d *desk, i int) { d.add(s.record(i, d.spare(s.points.Dim)), i) }
+
+// subset returns the rows at the given positions, with their records in room if they fit.
+func (s *sample) subset(positions []uint32, room []byte) *sample {
+	n, size := len(positions), s.points.Dim+4
+	part := &sample{points: s.points, rows: make([]int, n), squares: make([]float32, n)}
+	if n*size <= len(room) {
+		part.records = room[:n*size]
+	}
+	for i, at := range positions {
+		part.rows[i], part.squares[i] = s.rows[at], s.squares[at]
+		if part.records != nil {
+			s.copyRecord(part.records[i*size:][:size], int(at))
+		}
+	}
+	return part
+}
+
+// mean writes the record of the mean of the rows at the given positions, of which there are some.
+func (s *sample) mean(d *desk, dst []byte, positions []uint32) {
+	dim := s.points.Dim
+	d.begin(1, dim)
+	d.sum = resize(d.sum, dim)
+	clear(d.sum)
+	for _, at := range positions {
+		simd.AddRecord(d.sum, s.record(int(at), d.spare(dim)))
+	}
+	clear(dst)
+	// A mean below this has a square of zero, and a step whose inverse would overflow.
+	if step := simd.Peak(d.sum) / 127; step > 1e-36 {
+		simd.Quantise(simd.RecordValues(dst), d.sum, 1/step)
+		binary.LittleEndian.PutUint32(dst[dim:], math.Float32bits(step/float32(len(positions))))
+	}
+}

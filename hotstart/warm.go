@@ -1,0 +1,160 @@
+package hotstart
+
+import (
+	"slices"
+
+	"github.com/segivf/segivf/internal/simd"
+)
+
+const (
+	// keepRatio is how far the wanted number of cells may be from that of a table that is kept.
+	keepRatio = 1.5
+	// keepSpread is how much the spread may grow under a table that is kept.
+	keepSpread = 1.2
+	// A row is a misfit if its squared distance is over misfitSpread times the seed's spread.
+	misfitSpread = 3
+	// A cell is crowded if it has crowdedRatio times its share of the rows. A table is kept while
+	// misfits and the rows of crowded cells are each at most strayShare of all.
+	crowdedRatio = 5
+	strayShare   = 0.03
+
+	fitRows    = 2048
+	warmRounds = 3
+)
+
+// warm trains from the model's seed.
+func (t *trainer) warm(m *Model) error {
+	table := m.seed.Table
+	ratio := float64(t.cells) / float64(table.Cells())
+	if ratio >= 1/keepRatio && ratio <= keepRatio {
+		if err := t.keep(m); err != nil || m.Kept {
+			return err
+		}
+	}
+	if err := t.drawSample(); err != nil {
+		return err
+	}
+	if ratio < 1/keepRatio {
+		table, m.seed = thin(m.seed, t.cells), &Seed{Spread: m.seed.Spread}
+	}
+	homes, err := t.settle(table, m.seed)
+	if err != nil {
+		return err
+	}
+	var members buckets
+	members.fill(homes, table.Cells()+1)
+	next, err := t.rebalance(table, &members, table.Cells()+1)
+	if err != nil {
+		return err
+	}
+	l, err := t.refine(m, next, func(r *router) (func(int) []uint32, error) {
+		m.nearby, err = r.around(t.job, table)
+		return func(i int) []uint32 {
+			if home := int(homes[i]); home < table.Cells() {
+				return m.nearby.of(home)
+			}
+			return nil
+		}, err
+	}, warmRounds)
+	if err != nil {
+		return err
+	}
+	return t.finish(m, l)
+}
+
+// keep makes the seed's table the model's, if a small sample fits it.
+func (t *trainer) keep(m *Model) error {
+	seed := m.seed
+	cells := seed.Table.Cells()
+	s, err := draw(t.job, t.points, max(fitRows, 2*cells), 0)
+	if err != nil {
+		return err
+	}
+	r, err := newRouter(t.job, seed.Table, s, t.points.N)
+	if err != nil {
+		return err
+	}
+	homes, squares, err := t.locate(r, s, seed)
+	if err != nil {
+		return err
+	}
+	var members buckets
+	members.fill(homes, cells)
+	misfits, crowded := 0, 0
+	for i, square := range squares {
+		if square > misfitSpread*seed.Spread {
+			misfits++
+		}
+		// The added rows are a margin for chance.
+		if len(members.of(int(homes[i]))) > crowdedRatio*s.len()/cells+4 {
+			crowded++
+		}
+	}
+	if float64(max(misfits, crowded)) > strayShare*float64(s.len()) || !(cappedMean(squares) <= keepSpread*seed.Spread) {
+		return nil
+	}
+	m.Table, m.Kept, m.Spread, m.router = seed.Table, true, seed.Spread, r
+	if seed.Carried != nil {
+		m.nearby, err = r.around(t.job, seed.Table)
+	}
+	return err
+}
+
+// locate returns each row's cell, carried or else found, and its squared distance from it.
+func (t *trainer) locate(r *router, s *sample, seed *Seed) (homes []uint32, squares []float64, err error) {
+	homes, squares = make([]uint32, s.len()), make([]float64, s.len())
+	hint := func(i int) []uint32 {
+		if homes[i] = seed.carried(s.rows[i]); homes[i] == simd.NoCell {
+			return nil
+		}
+		return homes[i : i+1]
+	}
+	err = r.rank(t.job, s, 1, hint, func(i int, cells []uint32, best float32) {
+		homes[i], squares[i] = cells[0], squareDistance(s.squares[i], best)
+	})
+	return homes, squares, err
+}
+
+// settle returns the cell of each row of the sample in an old table. Misfits get the cell after the
+// last: a new topic may be thinly spread over many old cells, and crowd none of them.
+func (t *trainer) settle(table Table, seed *Seed) ([]uint32, error) {
+	r, err := newRouter(t.job, table, t.sample, t.sample.len())
+	if err != nil {
+		return nil, err
+	}
+	homes, squares, err := t.locate(r, t.sample, seed)
+	if err != nil {
+		return nil, err
+	}
+	limit := misfitSpread * min(seed.Spread, cappedMean(slices.Clone(squares[:min(len(squares), 4096)])))
+	for i, square := range squares {
+		if square > limit {
+			homes[i] = uint32(table.Cells())
+		}
+	}
+	return homes, nil
+}
+
+// thin picks up to the given number of a seed's centroids, each by the chance of its population.
+func thin(seed *Seed, cells int) Table {
+	weight := func(cell int) float64 {
+		if seed.Populations == nil {
+			return 1
+		}
+		return float64(max(seed.Populations[cell], 0)) + 1e-3
+	}
+	var total, sum float64
+	for cell := range seed.Table.Cells() {
+		total += weight(cell)
+	}
+	table := Table{Dim: seed.Table.Dim}
+	passed := 0
+	for cell := range seed.Table.Cells() {
+		sum += weight(cell)
+		if reached := int(float64(sum/total*float64(cells)) + 0.5); reached > passed {
+			table.Records = append(table.Records, seed.Table.record(cell)...)
+			passed = reached
+		}
+	}
+	return table
+}
