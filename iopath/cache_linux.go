@@ -99,6 +99,16 @@ func residentPages(pages []byte) (int, error) {
 	return resident, nil
 }
 
+// reopenRandom opens fd's file again with read-ahead off, or returns nil.
+func reopenRandom(fd uintptr) *os.File {
+	f, err := os.Open(fmt.Sprint("/proc/self/fd/", fd))
+	if err != nil {
+		return nil
+	}
+	_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_RANDOM)
+	return f
+}
+
 // markUnused makes mapped bytes the first to go when memory is reclaimed.
 func markUnused(b []byte) { _ = unix.Madvise(pagesOf(b), unix.MADV_COLD) }
 

@@ -40,6 +40,9 @@ type Dir interface {
 // A Writer appends to a new file. It has no buffer, and is not safe for
 // concurrent use. After Write or Sync fails the file's contents are unknown:
 // close it and remove it.
+//
+// On recent Linux, a write that covers an aligned 2 MiB of the file is cached as
+// one huge page, and mappings of it are then cheaper to read.
 type Writer interface {
 	io.Writer
 	// Sync makes the bytes written so far durable.

@@ -1,9 +1,11 @@
 package iopath
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"unsafe"
 )
 
@@ -112,7 +114,7 @@ func (b *Batch) plan(tiers []*Tier, records []*byte, size int) error {
 		if size > len(t.fine) || at > uintptr(len(t.fine)-size) {
 			return fmt.Errorf("fetch: a record of %d bytes lies outside its fine section", size)
 		}
-		b.requests = append(b.requests, request{fd: t.fd, offset: t.fineOffset + int64(at)})
+		b.requests = append(b.requests, request{fd: t.ringFd(), offset: t.fineOffset + int64(at)})
 	}
 	return nil
 }
@@ -128,6 +130,10 @@ func (b *Batch) aim(buffer []byte, tiers []*Tier, records []*byte, size int) {
 			next++
 		}
 	}
+	// The kernel joins reads of neighbouring pages if they arrive together.
+	slices.SortFunc(b.requests, func(x, y request) int {
+		return cmp.Or(cmp.Compare(x.fd, y.fd), cmp.Compare(x.offset, y.offset))
+	})
 }
 
 // reset leaves no pointer to memory that may be unmapped.

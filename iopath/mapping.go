@@ -51,7 +51,7 @@ const (
 	// Sequential reads far ahead, and lets pages go soon after they are read.
 	Sequential
 	// Huge asks for huge pages. A fault then reads a whole huge page, even
-	// under Random.
+	// under Random, so it doesn't suit fine records.
 	Huge
 	// Normal undoes Random and Sequential.
 	Normal

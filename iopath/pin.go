@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/edsrzf/mmap-go"
+
+	"github.com/segivf/segivf/internal/parallel"
 )
 
 const (
@@ -90,7 +92,7 @@ func (t *Tier) copyPiece() (more bool, err error) {
 			prefetch(ahead)
 		}
 	}
-	if err := guard(func() error { copy(p.data[p.copied:], piece); return nil }); err != nil {
+	if err := parallel.Guard(func() error { copy(p.data[p.copied:], piece); return nil }); err != nil {
 		t.unpin()
 		return false, err
 	}

@@ -18,6 +18,8 @@ func residentShare(*Tier) float64 { return 1 }
 
 func threadDiskBytes() (int64, bool) { return 0, false }
 
+func reopenRandom(uintptr) *os.File { return nil }
+
 func markUnused([]byte) {}
 
 func evict(File, int64, []byte) (int, error) { return 0, errors.ErrUnsupported }

@@ -2,10 +2,14 @@ package iopath
 
 import (
 	"math"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 )
+
+// A smaller fine section is not worth a descriptor.
+const minReopen = 4 << 20
 
 // A Tier is one column of one mapped segment, as Reads knows it.
 type Tier struct {
@@ -17,6 +21,9 @@ type Tier struct {
 	mapped     []byte // the coarse section
 	coarse     atomic.Pointer[[]byte]
 	resident   atomic.Uint64 // bits of the share of fine that was last seen cached
+
+	reopen sync.Once
+	random *os.File // the file again, without read-ahead
 
 	// mu is held while the governor uses the mapping. It comes before gov.mu.
 	mu     sync.Mutex
@@ -60,6 +67,25 @@ func (t *Tier) Close() {
 	}
 	g.mu.Unlock()
 	t.unpin()
+	if t.random != nil {
+		_ = t.random.Close() // it was only read
+		t.random = nil
+	}
+}
+
+// ringFd returns the descriptor for batched reads. Records of one cell lie close
+// enough to set off read-ahead, which doubles the pages read. Turning that off
+// on fd would slow merges down, so a large tier opens its file a second time.
+func (t *Tier) ringFd() uintptr {
+	t.reopen.Do(func() {
+		if len(t.fine) >= minReopen {
+			t.random = reopenRandom(t.fd)
+		}
+	})
+	if t.random == nil {
+		return t.fd
+	}
+	return t.random.Fd()
 }
 
 // need returns how much page cache t would like.
