@@ -7,9 +7,13 @@ import "math"
 // Range returns the least and the greatest score that is above floor, and how many are.
 // With none, it returns +Inf and -Inf. A zero comes back as +0.
 func Range(scores []float32, floor float32) (least, greatest float32, count int) {
-	switch active {
+	switch setFor(len(scores)) {
 	case AVX512:
 		least, greatest, count = rangeAVX512(scores, floor)
+	case AVX2:
+		least, greatest, count = rangeAVX2(scores, floor)
+	case NEON:
+		least, greatest, count = rangeNEON(scores, floor)
 	default:
 		least, greatest, count = rangePlain(scores, floor)
 	}
@@ -30,9 +34,13 @@ func rangePlain(scores []float32, floor float32) (least, greatest float32, count
 
 // CountAbove counts the scores that are greater than floor.
 func CountAbove(scores []float32, floor float32) int {
-	switch active {
+	switch setFor(len(scores)) {
 	case AVX512:
 		return countAboveAVX512(scores, floor)
+	case AVX2:
+		return countAboveAVX2(scores, floor)
+	case NEON:
+		return countAboveNEON(scores, floor)
 	default:
 		return countAbovePlain(scores, floor)
 	}
@@ -52,9 +60,13 @@ func countAbovePlain(scores []float32, floor float32) int {
 // their number. dst has room for that number and 16 more, which may be overwritten.
 func Above(dst []uint32, scores []float32, floor float32) int {
 	var n int
-	switch active {
+	switch setFor(len(scores)) {
 	case AVX512:
 		n = aboveAVX512(dst, scores, floor)
+	case AVX2:
+		n = aboveAVX2(dst, scores, floor)
+	case NEON:
+		n = aboveNEON(dst, scores, floor)
 	default:
 		n = abovePlain(dst, scores, floor)
 	}

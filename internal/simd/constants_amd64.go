@@ -2,6 +2,8 @@
 
 package simd
 
+const everyByte = 0x0101010101010101
+
 // Constants that the assembly loads.
 var (
 	// laneNumbers counts from 0 to 15.
@@ -9,6 +11,25 @@ var (
 
 	// transposed is the order that transposes a 4 by 4 matrix.
 	transposed = [16]byte{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}
+
+	// packOrder lists, for each mask of 8 lanes, the lanes that are set.
+	packOrder = func() (order [256][8]byte) {
+		for mask := range order {
+			set := order[mask][:0]
+			for lane := range byte(8) {
+				if mask>>lane&1 != 0 {
+					set = append(set, lane)
+				}
+			}
+		}
+		return order
+	}()
+
+	// laneBits has bit i set in byte i.
+	laneBits = [8]byte{1, 2, 4, 8, 16, 32, 64, 128}
+
+	// spreadBytes is the order that repeats each of 8 bytes 8 times.
+	spreadBytes = [8]uint64{0, 1 * everyByte, 2 * everyByte, 3 * everyByte, 4 * everyByte, 5 * everyByte, 6 * everyByte, 7 * everyByte}
 
 	// strideSigns has, for strides of 1, 2, 4 and 8, -1 in the upper lane of each pair.
 	strideSigns = [4][16]float32{

@@ -25,6 +25,10 @@ func BitDots(dst []int32, q []int8, records []*byte) {
 	switch active {
 	case AVX512:
 		bitDotsAVX512(dst, q, records, fetching(len(q)/8))
+	case AVX2:
+		bitDotsAVX2(dst, q, records, fetching(len(q)/8))
+	case NEON:
+		bitDotsNEON(dst, q, records, fetching(len(q)/8))
 	default:
 		bitDotsPlain(dst, q, records)
 	}
@@ -48,6 +52,10 @@ func ByteDots(dst []int32, q []int8, records []*byte) {
 	switch active {
 	case AVX512:
 		byteDotsAVX512(dst, q, records, fetching(len(q)))
+	case AVX2:
+		byteDotsAVX2(dst, q, records, fetching(len(q)))
+	case NEON:
+		byteDotsNEON(dst, q, records, fetching(len(q)))
 	default:
 		byteDotsPlain(dst, q, records)
 	}
@@ -74,6 +82,10 @@ func Int8Dots(dst, q []float32, records []*byte) {
 	switch active {
 	case AVX512:
 		int8DotsAVX512(dst, q, records, fetching(len(q)+4))
+	case AVX2:
+		int8DotsAVX2(dst, q, records, fetching(len(q)+4))
+	case NEON:
+		int8DotsNEON(dst, q, records, fetching(len(q)+4))
 	default:
 		int8DotsPlain(dst, q, records)
 	}
@@ -96,6 +108,10 @@ func Int8Squares(dst, q []float32, records []*byte) {
 	switch active {
 	case AVX512:
 		int8SquaresAVX512(dst, q, records, fetching(len(q)+4))
+	case AVX2:
+		int8SquaresAVX2(dst, q, records, fetching(len(q)+4))
+	case NEON:
+		int8SquaresNEON(dst, q, records, fetching(len(q)+4))
 	default:
 		int8SquaresPlain(dst, q, records)
 	}
@@ -120,6 +136,10 @@ func FloatDots(dots, squares, q []float32, records []*byte) {
 	switch active {
 	case AVX512:
 		floatDotsAVX512(dots, q, records, fetching(4*len(q)), squares)
+	case AVX2:
+		floatDotsAVX2(dots, q, records, fetching(4*len(q)), squares)
+	case NEON:
+		floatDotsNEON(dots, q, records, fetching(4*len(q)), squares)
 	default:
 		floatDotsPlain(dots, squares, q, records)
 	}
@@ -144,6 +164,10 @@ func FloatSquares(dst, q []float32, records []*byte) {
 	switch active {
 	case AVX512:
 		floatSquaresAVX512(dst, q, records, fetching(4*len(q)))
+	case AVX2:
+		floatSquaresAVX2(dst, q, records, fetching(4*len(q)))
+	case NEON:
+		floatSquaresNEON(dst, q, records, fetching(4*len(q)))
 	default:
 		floatSquaresPlain(dst, q, records)
 	}

@@ -43,6 +43,15 @@ fetchTest: \
 	FETCH(1); \
 	MOVQ (R8)(R10*8), BX
 
+// STORE_RECORD stores X0 and loops to the label record. It also ends the kernel.
+#define STORE_RECORD \
+	VMOVSS X0, (DI)(R10*4); \
+	INCQ   R10; \
+	JMP    record; \
+done: \
+	VZEROUPPER; \
+	RET
+
 // NUMBER_FOUR puts the numbers of the next four records in AX, BX, DX and R12. The last record
 // stands in for any beyond it.
 #define NUMBER_FOUR \
@@ -89,6 +98,3 @@ fetchTest: \
 	VPEXTRD      $2, X0, (DI)(DX*4); \
 	VPEXTRD      $3, X0, (DI)(R12*4); \
 	ADDQ         $4, R10
-
-#define CLEAR2(a, b) VPXOR a, a, a; VPXOR b, b, b
-#define CLEAR4(a, b, c, d) CLEAR2(a, b); CLEAR2(c, d)

@@ -115,17 +115,9 @@ TEXT ·int8DotsAVX512(SB), NOSPLIT, $0-88
 
 record:
 	NEXT_RECORD
-	CLEAR2(X0, X1)
-	EACH_32(INT8_DOT(0, Z0), INT8_DOT(16, Z1))
-	FOLD_Z(Z0, Z1, Y0, X0)
+	SUM_Z(INT8_DOT)
 	VMULSS (BX)(CX*1), X0, X0
-	VMOVSS X0, (DI)(R10*4)
-	INCQ   R10
-	JMP    record
-
-done:
-	VZEROUPPER
-	RET
+	STORE_RECORD
 
 #define INT8_SQUARE(at, sums) \
 	VPMOVSXBD at(BX)(AX*1), Z4; \
@@ -142,16 +134,8 @@ TEXT ·int8SquaresAVX512(SB), NOSPLIT, $0-88
 record:
 	NEXT_RECORD
 	VBROADCASTSS (BX)(CX*1), Z5
-	CLEAR2(X0, X1)
-	EACH_32(INT8_SQUARE(0, Z0), INT8_SQUARE(16, Z1))
-	FOLD_Z(Z0, Z1, Y0, X0)
-	VMOVSS       X0, (DI)(R10*4)
-	INCQ         R10
-	JMP          record
-
-done:
-	VZEROUPPER
-	RET
+	SUM_Z(INT8_SQUARE)
+	STORE_RECORD
 
 #define FLOAT_DOT(at, dots, squares) \
 	VMOVUPS at(BX)(AX*4), Z4; \
@@ -171,18 +155,12 @@ record:
 	EACH_32(FLOAT_DOT(0, Z0, Z2), FLOAT_DOT(64, Z1, Z3))
 	FOLD_Z(Z0, Z1, Y0, X0)
 	FOLD_Z(Z2, Z3, Y2, X2)
-	VMOVSS X0, (DI)(R10*4)
 	VMOVSS X2, (R12)(R10*4)
-	INCQ   R10
-	JMP    record
-
-done:
-	VZEROUPPER
-	RET
+	STORE_RECORD
 
 #define FLOAT_SQUARE(at, sums) \
-	VMOVUPS at(BX)(AX*4), Z4; \
-	VSUBPS  at(SI)(AX*4), Z4, Z4; \
+	VMOVUPS (4*at)(BX)(AX*4), Z4; \
+	VSUBPS  (4*at)(SI)(AX*4), Z4, Z4; \
 	VMULPS  Z4, Z4, Z4; \
 	VADDPS  Z4, sums, sums
 
@@ -192,13 +170,5 @@ TEXT ·floatSquaresAVX512(SB), NOSPLIT, $0-88
 
 record:
 	NEXT_RECORD
-	CLEAR2(X0, X1)
-	EACH_32(FLOAT_SQUARE(0, Z0), FLOAT_SQUARE(64, Z1))
-	FOLD_Z(Z0, Z1, Y0, X0)
-	VMOVSS X0, (DI)(R10*4)
-	INCQ   R10
-	JMP    record
-
-done:
-	VZEROUPPER
-	RET
+	SUM_Z(FLOAT_SQUARE)
+	STORE_RECORD

@@ -29,6 +29,10 @@ func Span(q []float32) float32 {
 	switch active {
 	case AVX512:
 		return spanAVX512(q)
+	case AVX2:
+		return spanAVX2(q)
+	case NEON:
+		return spanNEON(q)
 	default:
 		return spanPlain(q)
 	}
@@ -50,6 +54,10 @@ func Tables(dst []byte, q []float32, mul float32) {
 	switch active {
 	case AVX512:
 		tablesAVX512(dst, q, mul)
+	case AVX2:
+		tablesAVX2(dst, q, mul)
+	case NEON:
+		tablesNEON(dst, q, mul)
 	default:
 		tablesPlain(dst, q, mul)
 	}
@@ -116,6 +124,10 @@ func Scan(r *Run, p *Pool) {
 	switch active {
 	case AVX512:
 		scanAVX512(r, p, blocks, ahead)
+	case AVX2:
+		scanAVX2(r, p, blocks, ahead)
+	case NEON:
+		scanNEON(r, p, blocks, ahead)
 	default:
 		scanPlain(r, p)
 	}

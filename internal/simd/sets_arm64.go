@@ -10,5 +10,3 @@ func assemblySets() []Set {
 	}
 	return nil
 }
-
-func prefetch([]*byte) {}

@@ -73,3 +73,12 @@ func need(lengthsFit bool) {
 		panic("simd: a slice has the wrong length")
 	}
 }
+
+// setFor returns the set for a list of any length. AVX2 and NEON end a list by reading its last
+// 8 or 16 values again, so they need that many.
+func setFor(length int) Set {
+	if active == AVX2 && length < 8 || active == NEON && length < 16 {
+		return Plain
+	}
+	return active
+}

@@ -17,9 +17,13 @@ func fold(sums *[lanes]float32) float32 {
 
 // Peak returns the largest magnitude in v, of any length. It is NaN or +Inf if v holds one.
 func Peak(v []float32) float32 {
-	switch active {
+	switch setFor(len(v)) {
 	case AVX512:
 		return peakAVX512(v)
+	case AVX2:
+		return peakAVX2(v)
+	case NEON:
+		return peakNEON(v)
 	default:
 		return peakPlain(v)
 	}
@@ -39,6 +43,10 @@ func Dot(a, b []float32) float32 {
 	switch active {
 	case AVX512:
 		return dotAVX512(a, b)
+	case AVX2:
+		return dotAVX2(a, b)
+	case NEON:
+		return dotNEON(a, b)
 	default:
 		return dotPlain(a, b)
 	}
@@ -58,6 +66,10 @@ func Affine(dst, src []float32, mul float32, sub []float32) {
 	switch active {
 	case AVX512:
 		affineAVX512(dst, src, mul, sub)
+	case AVX2:
+		affineAVX2(dst, src, mul, sub)
+	case NEON:
+		affineNEON(dst, src, mul, sub)
 	default:
 		affinePlain(dst, src, mul, sub)
 	}
@@ -76,6 +88,10 @@ func Permute(dst, src []float32, from []int32, mul []float32) {
 	switch active {
 	case AVX512:
 		permuteAVX512(dst, src, from, mul)
+	case AVX2:
+		permuteAVX2(dst, src, from, mul)
+	case NEON:
+		permuteNEON(dst, src, from, mul)
 	default:
 		permutePlain(dst, src, from, mul)
 	}
@@ -93,6 +109,10 @@ func Hadamard(v []float32) {
 	switch {
 	case active == AVX512 && len(v) >= 16:
 		hadamardAVX512(v)
+	case (active == AVX512 || active == AVX2) && len(v) >= 8:
+		hadamardAVX2(v)
+	case active == NEON && len(v) >= 4:
+		hadamardNEON(v)
 	default:
 		hadamardPlain(v)
 	}
@@ -115,6 +135,10 @@ func Quantise(dst []int8, v []float32, mul float32) (sum, squares int32) {
 	switch active {
 	case AVX512:
 		return quantiseAVX512(dst, v, mul)
+	case AVX2:
+		return quantiseAVX2(dst, v, mul)
+	case NEON:
+		return quantiseNEON(dst, v, mul)
 	default:
 		return quantisePlain(dst, v, mul)
 	}
@@ -137,6 +161,10 @@ func Bits(dst []byte, v []float32, cut float32) float32 {
 	switch active {
 	case AVX512:
 		return bitsAVX512(dst, v, cut)
+	case AVX2:
+		return bitsAVX2(dst, v, cut)
+	case NEON:
+		return bitsNEON(dst, v, cut)
 	default:
 		return bitsPlain(dst, v, cut)
 	}

@@ -29,8 +29,8 @@ test:
 	RET
 
 #define DOT(at, sums) \
-	VMOVUPS at(SI)(AX*4), Z2; \
-	VMULPS  at(DI)(AX*4), Z2, Z2; \
+	VMOVUPS (4*at)(SI)(AX*4), Z2; \
+	VMULPS  (4*at)(DI)(AX*4), Z2, Z2; \
 	VADDPS  Z2, sums, sums
 
 // func dotAVX512(a, b []float32) float32
@@ -38,10 +38,7 @@ TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	MOVQ   a_base+0(FP), SI
 	MOVQ   a_len+8(FP), CX
 	MOVQ   b_base+24(FP), DI
-	VPXOR  X0, X0, X0
-	VPXOR  X1, X1, X1
-	EACH_32(DOT(0, Z0), DOT(64, Z1))
-	FOLD_Z(Z0, Z1, Y0, X0)
+	SUM_Z(DOT)
 	VMOVSS X0, ret+48(FP)
 	VZEROUPPER
 	RET
@@ -125,7 +122,7 @@ test:
 	RET
 
 #define BITS(at, sums) \
-	VMOVUPS at(SI)(AX*4), Z2; \
+	VMOVUPS (4*at)(SI)(AX*4), Z2; \
 	VCMPPS  GREATER, Z3, Z2, K1; \
 	VADDPS  Z2, sums, K1, sums; \
 	KMOVW   K1, (DI); \
@@ -137,10 +134,7 @@ TEXT ·bitsAVX512(SB), NOSPLIT, $0-60
 	MOVQ         v_base+24(FP), SI
 	MOVQ         v_len+32(FP), CX
 	VBROADCASTSS cut+48(FP), Z3
-	VPXOR        X0, X0, X0
-	VPXOR        X1, X1, X1
-	EACH_32(BITS(0, Z0), BITS(64, Z1))
-	FOLD_Z(Z0, Z1, Y0, X0)
+	SUM_Z(BITS)
 	VMOVSS       X0, ret+56(FP)
 	VZEROUPPER
 	RET
