@@ -1,0 +1,124 @@
+package segivf
+
+import (
+	"fmt"
+
+	"github.com/segivf/segivf/internal/filter"
+	"github.com/segivf/segivf/internal/where"
+)
+
+// Filter is a condition on documents. It is immutable, and safe to share and reuse. The zero Filter is no filter.
+//
+// A path names values in a document's fields: lang, author.name, tags[0], tags[] or headers."content.type". A dot
+// steps into arrays, and a condition holds if any value that the path reaches, or any element of one, meets it.
+// A path that starts with "$." is strict: only brackets step into arrays, and an array at its end is opened by one level.
+//
+// Numbers compare by exact value, whatever their types. Strings compare by their bytes. A [time.Time] compares, as
+// an instant, with the strings that are times. Values of different types are never equal or in order.
+//
+// A filter built from a bad path or value carries an error, which any call that is given the filter returns.
+type Filter struct{ f filter.Filter }
+
+// IsZero reports whether f is the zero Filter.
+func (f Filter) IsZero() bool { return f.f.IsZero() }
+
+// Err returns what was wrong with the arguments that f was built from, or nil. It wraps [ErrInvalid].
+func (f Filter) Err() error {
+	if err := f.f.Err(); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
+}
+
+// ParseFilter reads a condition that is written as in SQL, such as
+//
+//	lang IN ('en', 'de') AND year >= 2020 AND NOT (title LIKE 'Draft%' OR author.name IS NULL)
+//
+// An error wraps [ErrInvalid] and gives the position of the fault. Empty text is an error.
+func ParseFilter(text string) (Filter, error) {
+	f := Filter{where.Parse(text)}
+	return f, f.Err()
+}
+
+// Eq matches documents with a value at path that equals value: nil, a bool, a number, a string or a [time.Time].
+func Eq(path string, value any) Filter { return Filter{filter.Eq(path, value)} }
+
+// In matches documents with a value at path that equals one of values. A slice among them stands for its elements.
+func In(path string, values ...any) Filter { return Filter{filter.In(path, values...)} }
+
+// Except matches documents with a value at path that is neither null nor one of values, which are as for [In].
+// Unlike Not(In(...)), it needs the field, and one element outside the list is enough.
+func Except(path string, values ...any) Filter { return Filter{filter.Except(path, values...)} }
+
+// Integer returns a value for [Eq], [In] and [Except] that equals only a number stored as an integer: 1, but not 1.0.
+func Integer(i int64) any { return filter.Integer(i) }
+
+// Bounds are the limits of a range: all numbers, all times or all strings. A nil limit is absent, and one is needed.
+type Bounds struct{ Gt, Gte, Lt, Lte any }
+
+// Range matches documents where one value at path meets all the bounds. In an [And] of two comparisons, by
+// contrast, each may be met by a different element of an array.
+func Range(path string, b Bounds) Filter { return Filter{filter.Range(path, filter.Bounds(b))} }
+
+// Gt matches documents with a value at path above bound: a number, a [time.Time] or a string.
+func Gt(path string, bound any) Filter { return Range(path, Bounds{Gt: bound}) }
+
+// Gte matches documents with a value at path at or above bound.
+func Gte(path string, bound any) Filter { return Range(path, Bounds{Gte: bound}) }
+
+// Lt matches documents with a value at path below bound.
+func Lt(path string, bound any) Filter { return Range(path, Bounds{Lt: bound}) }
+
+// Lte matches documents with a value at path at or below bound.
+func Lte(path string, bound any) Filter { return Range(path, Bounds{Lte: bound}) }
+
+// Exists matches documents with a value at path that is neither null nor an empty array.
+func Exists(path string) Filter { return Filter{filter.Exists(path)} }
+
+// IsNull matches documents where a value at path is present and is itself null.
+func IsNull(path string) Filter { return Filter{filter.IsNull(path)} }
+
+// ValueCount matches documents where the count of a value at path meets the bounds. An array counts as its length,
+// a null or missing value as 0, and any other as 1.
+func ValueCount(path string, b Bounds) Filter {
+	return Filter{filter.ValueCount(path, filter.Bounds(b))}
+}
+
+// HasPrefix matches documents with a string at path that starts with prefix. Case matters.
+func HasPrefix(path, prefix string) Filter { return Filter{filter.HasPrefix(path, prefix)} }
+
+// Contains matches documents with a string at path that contains part. Case matters.
+func Contains(path, part string) Filter { return Filter{filter.Contains(path, part)} }
+
+// HasPhrase matches documents with a string at path that has the words of phrase one after another, in any case.
+// A word is a run of Unicode letters and numbers. For words in any order, combine one HasPhrase for each.
+// A phrase with no words matches nothing.
+func HasPhrase(path, phrase string) Filter { return Filter{filter.HasPhrase(path, phrase)} }
+
+// Nested matches documents where one object at path matches all of f, whose paths start from that object.
+// A strict path that ends in [] reaches only the objects that lie directly in that array.
+func Nested(path string, f Filter) Filter { return Filter{filter.Nested(path, f.f)} }
+
+// IDs matches the documents with these ids. Of none, it matches nothing.
+func IDs(ids ...string) Filter { return Filter{filter.IDs(ids...)} }
+
+// HasVector matches documents that have a vector in the column.
+func HasVector(column string) Filter { return Filter{filter.HasVector(column)} }
+
+// And matches documents that match all of filters. Of none, it matches every document, but is not the zero Filter.
+func And(filters ...Filter) Filter { return AtLeast(len(filters), filters...) }
+
+// Or matches documents that match any of filters. Of none, it matches nothing.
+func Or(filters ...Filter) Filter { return AtLeast(1, filters...) }
+
+// AtLeast matches documents that match count or more of filters. The zero Filter among them matches every document.
+func AtLeast(count int, filters ...Filter) Filter {
+	inner := make([]filter.Filter, len(filters))
+	for i, f := range filters {
+		inner[i] = f.f
+	}
+	return Filter{filter.AtLeast(count, inner...)}
+}
+
+// Not matches exactly the documents that f doesn't, including those that lack f's fields.
+func Not(f Filter) Filter { return Filter{filter.Not(f.f)} }
