@@ -12,9 +12,6 @@ func dotAVX512(a, b []float32) float32
 func affineAVX512(dst, src []float32, mul float32, sub []float32)
 
 //go:noescape
-func permuteAVX512(dst, src []float32, from []int32, mul []float32)
-
-//go:noescape
 func hadamardAVX512(v []float32)
 
 //go:noescape

@@ -10,7 +10,7 @@ TEXT ·prefetch(SB), NOSPLIT, $0-24
 
 loop:
 	MOVQ       (SI), AX
-	PREFETCHT0 (AX)
+	PREFETCHT1 (AX)
 	ADDQ       $8, SI
 
 test:

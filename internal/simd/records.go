@@ -10,13 +10,23 @@ import (
 // records[i], and fetch the records ahead. The caller vouches for each record's size.
 // Records need no alignment.
 
-// recordsAheadBytes is how much is on its way from memory while a record is scored.
-var recordsAheadBytes = 4096
+// fetch tells the assembly how to prefetch records.
+type fetch struct {
+	size  int // of a record
+	ahead int // how many records to keep on their way
+	burst int // one less than the number to ask for at once, which is a power of two
+}
 
-// fetch tells the assembly to keep the next records, of size bytes each, on their way.
-type fetch struct{ size, records int }
-
-func fetching(size int) fetch { return fetch{size, 2 + recordsAheadBytes/(size+64)} }
+// fetching plans the prefetches so that the page walks for many records overlap. Small records
+// are asked for in bursts. A burst of large ones would hold up the scoring, so their first lines
+// go now and the rest follow record by record.
+func fetching(records []*byte, size int) fetch {
+	if size > 2048 {
+		prefetch(records)
+		return fetch{size: size, ahead: 2}
+	}
+	return fetch{size: size, ahead: 2 + 4096/(size+64), burst: 31}
+}
 
 // BitDots sums the q[i] whose bit is set in each record of len(q)/8 bytes, with bits placed as
 // Bits does. The length of q is a multiple of 64.
@@ -24,11 +34,11 @@ func BitDots(dst []int32, q []int8, records []*byte) {
 	need(len(q)%64 == 0 && len(dst) >= len(records))
 	switch active {
 	case AVX512:
-		bitDotsAVX512(dst, q, records, fetching(len(q)/8))
+		bitDotsAVX512(dst, q, records, fetching(records, len(q)/8))
 	case AVX2:
-		bitDotsAVX2(dst, q, records, fetching(len(q)/8))
+		bitDotsAVX2(dst, q, records, fetching(records, len(q)/8))
 	case NEON:
-		bitDotsNEON(dst, q, records, fetching(len(q)/8))
+		bitDotsNEON(dst, q, records, fetching(records, len(q)/8))
 	default:
 		bitDotsPlain(dst, q, records)
 	}
@@ -51,11 +61,11 @@ func ByteDots(dst []int32, q []int8, records []*byte) {
 	need(len(q)%16 == 0 && len(dst) >= len(records))
 	switch active {
 	case AVX512:
-		byteDotsAVX512(dst, q, records, fetching(len(q)))
+		byteDotsAVX512(dst, q, records, fetching(records, len(q)))
 	case AVX2:
-		byteDotsAVX2(dst, q, records, fetching(len(q)))
+		byteDotsAVX2(dst, q, records, fetching(records, len(q)))
 	case NEON:
-		byteDotsNEON(dst, q, records, fetching(len(q)))
+		byteDotsNEON(dst, q, records, fetching(records, len(q)))
 	default:
 		byteDotsPlain(dst, q, records)
 	}
@@ -81,11 +91,11 @@ func Int8Dots(dst, q []float32, records []*byte) {
 	need(len(q)%16 == 0 && len(dst) >= len(records))
 	switch active {
 	case AVX512:
-		int8DotsAVX512(dst, q, records, fetching(len(q)+4))
+		int8DotsAVX512(dst, q, records, fetching(records, len(q)+4))
 	case AVX2:
-		int8DotsAVX2(dst, q, records, fetching(len(q)+4))
+		int8DotsAVX2(dst, q, records, fetching(records, len(q)+4))
 	case NEON:
-		int8DotsNEON(dst, q, records, fetching(len(q)+4))
+		int8DotsNEON(dst, q, records, fetching(records, len(q)+4))
 	default:
 		int8DotsPlain(dst, q, records)
 	}
@@ -107,11 +117,11 @@ func Int8Squares(dst, q []float32, records []*byte) {
 	need(len(q)%16 == 0 && len(dst) >= len(records))
 	switch active {
 	case AVX512:
-		int8SquaresAVX512(dst, q, records, fetching(len(q)+4))
+		int8SquaresAVX512(dst, q, records, fetching(records, len(q)+4))
 	case AVX2:
-		int8SquaresAVX2(dst, q, records, fetching(len(q)+4))
+		int8SquaresAVX2(dst, q, records, fetching(records, len(q)+4))
 	case NEON:
-		int8SquaresNEON(dst, q, records, fetching(len(q)+4))
+		int8SquaresNEON(dst, q, records, fetching(records, len(q)+4))
 	default:
 		int8SquaresPlain(dst, q, records)
 	}
@@ -135,11 +145,11 @@ func FloatDots(dots, squares, q []float32, records []*byte) {
 	need(len(q)%16 == 0 && len(dots) >= len(records) && len(squares) >= len(records))
 	switch active {
 	case AVX512:
-		floatDotsAVX512(dots, q, records, fetching(4*len(q)), squares)
+		floatDotsAVX512(dots, q, records, fetching(records, 4*len(q)), squares)
 	case AVX2:
-		floatDotsAVX2(dots, q, records, fetching(4*len(q)), squares)
+		floatDotsAVX2(dots, q, records, fetching(records, 4*len(q)), squares)
 	case NEON:
-		floatDotsNEON(dots, q, records, fetching(4*len(q)), squares)
+		floatDotsNEON(dots, q, records, fetching(records, 4*len(q)), squares)
 	default:
 		floatDotsPlain(dots, squares, q, records)
 	}
@@ -163,11 +173,11 @@ func FloatSquares(dst, q []float32, records []*byte) {
 	need(len(q)%16 == 0 && len(dst) >= len(records))
 	switch active {
 	case AVX512:
-		floatSquaresAVX512(dst, q, records, fetching(4*len(q)))
+		floatSquaresAVX512(dst, q, records, fetching(records, 4*len(q)))
 	case AVX2:
-		floatSquaresAVX2(dst, q, records, fetching(4*len(q)))
+		floatSquaresAVX2(dst, q, records, fetching(records, 4*len(q)))
 	case NEON:
-		floatSquaresNEON(dst, q, records, fetching(4*len(q)))
+		floatSquaresNEON(dst, q, records, fetching(records, 4*len(q)))
 	default:
 		floatSquaresPlain(dst, q, records)
 	}

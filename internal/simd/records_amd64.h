@@ -12,14 +12,15 @@
 	XORL R10, R10; \
 	XORL R11, R11
 
-// FETCH jumps to done after the last record. Otherwise it prefetches up to f.records past the
+// FETCH jumps to done after the last record. Otherwise it prefetches what f asks for beyond the
 // next n. A record takes the same number of prefetches however it is aligned, so that the loop
 // is predicted.
 #define FETCH(n) \
 	CMPQ       R10, R9; \
 	JGE        done; \
-	MOVQ       f_records+80(FP), DX; \
+	MOVQ       f_ahead+80(FP), DX; \
 	LEAQ       n(R10)(DX*1), DX; \
+	ORQ        f_burst+88(FP), DX; \
 	CMPQ       DX, R9; \
 	CMOVQGT    R9, DX; \
 	JMP        fetchTest; \
@@ -29,11 +30,11 @@ fetchRecord: \
 	LEAQ       -1(AX)(BX*1), BX; \
 	INCQ       R11; \
 fetchLine: \
-	PREFETCHT0 (AX); \
+	PREFETCHT1 (AX); \
 	ADDQ       $64, AX; \
 	CMPQ       AX, BX; \
 	JLT        fetchLine; \
-	PREFETCHT0 (BX); \
+	PREFETCHT1 (BX); \
 fetchTest: \
 	CMPQ       R11, DX; \
 	JLT        fetchRecord

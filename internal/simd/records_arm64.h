@@ -2,7 +2,8 @@
 //	R0  dst                R1  q                 R2  len(q)
 //	R3  records            R4  len(records)
 //	R5  the next record to score                 R6  the next record to prefetch
-//	R7  f.size - 1         R8  f.records         R9  the next value of q
+//	R7  f.size - 1         R8  f.ahead           R22  f.burst
+//	R9  the next value of q
 
 #define START_RECORDS \
 	MOVD dst_base+0(FP), R0; \
@@ -14,9 +15,10 @@
 	MOVD $0, R6; \
 	MOVD f_size+72(FP), R7; \
 	SUB  $1, R7; \
-	MOVD f_records+80(FP), R8
+	MOVD f_ahead+80(FP), R8; \
+	MOVD f_burst+88(FP), R22
 
-// FETCH jumps to done after the last record. Otherwise it prefetches up to f.records past the
+// FETCH jumps to done after the last record. Otherwise it prefetches what f asks for beyond the
 // next n. A record takes the same number of prefetches however it is aligned, so that the loop
 // is predicted.
 #define FETCH(n) \
@@ -24,6 +26,7 @@
 	BGE  done; \
 	ADD  R8, R5, R12; \
 	ADD  $n, R12; \
+	ORR  R22, R12; \
 	CMP  R4, R12; \
 	CSEL GT, R4, R12, R12; \
 	B    fetchTest; \

@@ -24,7 +24,7 @@
 	VPADDD       Y7, sums, sums
 
 // func bitDotsAVX2(dst []int32, q []int8, records []*byte, f fetch)
-TEXT ·bitDotsAVX2(SB), NOSPLIT, $0-88
+TEXT ·bitDotsAVX2(SB), NOSPLIT, $0-96
 	START_RECORDS
 	SHRQ         $3, CX
 	VMOVDQU      ·spreadBytes+0(SB), Y10
@@ -68,7 +68,7 @@ done:
 #define BYTE_DOT_TAIL(record, sums) VMOVDQU (record)(R13*1), X5; BYTE_PRODUCTS(sums)
 
 // func byteDotsAVX2(dst []int32, q []int8, records []*byte, f fetch)
-TEXT ·byteDotsAVX2(SB), NOSPLIT, $0-88
+TEXT ·byteDotsAVX2(SB), NOSPLIT, $0-96
 	START_RECORDS
 	SUBQ $16, CX
 	SPLAT_Y($0x00010001, ONE_WORDS, X0)
@@ -106,7 +106,7 @@ done:
 	VADDPS    Y4, sums, sums
 
 // func int8DotsAVX2(dst, q []float32, records []*byte, f fetch)
-TEXT ·int8DotsAVX2(SB), NOSPLIT, $0-88
+TEXT ·int8DotsAVX2(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:
@@ -124,7 +124,7 @@ record:
 	VADDPS    Y4, sums, sums
 
 // func int8SquaresAVX2(dst, q []float32, records []*byte, f fetch)
-TEXT ·int8SquaresAVX2(SB), NOSPLIT, $0-88
+TEXT ·int8SquaresAVX2(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:
@@ -141,9 +141,9 @@ record:
 	VADDPS  Y8, squares, squares
 
 // func floatDotsAVX2(dst, q []float32, records []*byte, f fetch, squares []float32)
-TEXT ·floatDotsAVX2(SB), NOSPLIT, $0-112
+TEXT ·floatDotsAVX2(SB), NOSPLIT, $0-120
 	START_RECORDS
-	MOVQ squares_base+88(FP), R12
+	MOVQ squares_base+96(FP), R12
 
 record:
 	NEXT_RECORD
@@ -162,7 +162,7 @@ record:
 	VADDPS  Y4, sums, sums
 
 // func floatSquaresAVX2(dst, q []float32, records []*byte, f fetch)
-TEXT ·floatSquaresAVX2(SB), NOSPLIT, $0-88
+TEXT ·floatSquaresAVX2(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:

@@ -18,7 +18,7 @@
 	VPDPBUSD   Z4, Z5, sums
 
 // func bitDotsAVX512(dst []int32, q []int8, records []*byte, f fetch)
-TEXT ·bitDotsAVX512(SB), NOSPLIT, $0-88
+TEXT ·bitDotsAVX512(SB), NOSPLIT, $0-96
 	START_RECORDS
 	SHRQ $3, CX
 	SPLAT_Z($0x01010101, Z8)
@@ -57,7 +57,7 @@ done:
 // VPDPBUSD wants one side unsigned, so records are raised by 128 and the sums start at -128*q.
 //
 // func byteDotsAVX512(dst []int32, q []int8, records []*byte, f fetch)
-TEXT ·byteDotsAVX512(SB), NOSPLIT, $0-88
+TEXT ·byteDotsAVX512(SB), NOSPLIT, $0-96
 	START_RECORDS
 	SPLAT_Z($0x80808080, Z8)
 	MOVQ       CX, DX
@@ -110,7 +110,7 @@ done:
 	VADDPS    Z4, sums, sums
 
 // func int8DotsAVX512(dst, q []float32, records []*byte, f fetch)
-TEXT ·int8DotsAVX512(SB), NOSPLIT, $0-88
+TEXT ·int8DotsAVX512(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:
@@ -128,7 +128,7 @@ record:
 	VADDPS    Z4, sums, sums
 
 // func int8SquaresAVX512(dst, q []float32, records []*byte, f fetch)
-TEXT ·int8SquaresAVX512(SB), NOSPLIT, $0-88
+TEXT ·int8SquaresAVX512(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:
@@ -145,9 +145,9 @@ record:
 	VADDPS  Z4, squares, squares
 
 // func floatDotsAVX512(dst, q []float32, records []*byte, f fetch, squares []float32)
-TEXT ·floatDotsAVX512(SB), NOSPLIT, $0-112
+TEXT ·floatDotsAVX512(SB), NOSPLIT, $0-120
 	START_RECORDS
-	MOVQ squares_base+88(FP), R12
+	MOVQ squares_base+96(FP), R12
 
 record:
 	NEXT_RECORD
@@ -165,7 +165,7 @@ record:
 	VADDPS  Z4, sums, sums
 
 // func floatSquaresAVX512(dst, q []float32, records []*byte, f fetch)
-TEXT ·floatSquaresAVX512(SB), NOSPLIT, $0-88
+TEXT ·floatSquaresAVX512(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:

@@ -21,7 +21,7 @@
 	SDOT(19, 23, sums)
 
 // func bitDotsNEON(dst []int32, q []int8, records []*byte, f fetch)
-TEXT ·bitDotsNEON(SB), NOSPLIT, $0-88
+TEXT ·bitDotsNEON(SB), NOSPLIT, $0-96
 	START_RECORDS
 	SPLAT($0x10011001, V24)
 	VSHL  $1, V24.B16, V25.B16
@@ -54,7 +54,7 @@ done:
 	SDOT(16, 20, sums)
 
 // func byteDotsNEON(dst []int32, q []int8, records []*byte, f fetch)
-TEXT ·byteDotsNEON(SB), NOSPLIT, $0-88
+TEXT ·byteDotsNEON(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 four:
@@ -99,7 +99,7 @@ done:
 	QUAD3(FADD, 16, sums, sums)
 
 // func int8DotsNEON(dst, q []float32, records []*byte, f fetch)
-TEXT ·int8DotsNEON(SB), NOSPLIT, $0-88
+TEXT ·int8DotsNEON(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:
@@ -115,7 +115,7 @@ record:
 	ADD_SQUARES(sums)
 
 // func int8SquaresNEON(dst, q []float32, records []*byte, f fetch)
-TEXT ·int8SquaresNEON(SB), NOSPLIT, $0-88
+TEXT ·int8SquaresNEON(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:
@@ -134,9 +134,9 @@ record:
 	QUAD3(FADD, 16, sums+8, sums+8)
 
 // func floatDotsNEON(dst, q []float32, records []*byte, f fetch, squares []float32)
-TEXT ·floatDotsNEON(SB), NOSPLIT, $0-112
+TEXT ·floatDotsNEON(SB), NOSPLIT, $0-120
 	START_RECORDS
-	MOVD squares_base+88(FP), R13
+	MOVD squares_base+96(FP), R13
 
 record:
 	NEXT_RECORD
@@ -153,7 +153,7 @@ record:
 	ADD_SQUARES(sums)
 
 // func floatSquaresNEON(dst, q []float32, records []*byte, f fetch)
-TEXT ·floatSquaresNEON(SB), NOSPLIT, $0-88
+TEXT ·floatSquaresNEON(SB), NOSPLIT, $0-96
 	START_RECORDS
 
 record:

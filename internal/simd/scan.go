@@ -111,7 +111,7 @@ type Pool struct {
 }
 
 // scanAheadBytes is how far a scan's prefetches run ahead of its reads.
-var scanAheadBytes = 2048
+const scanAheadBytes = 5120
 
 // Scan appends the slots that pass to p, in order. The pool has room for all the run's slots,
 // and the room that stays unused may be overwritten.

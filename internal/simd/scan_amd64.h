@@ -1,5 +1,7 @@
 // The walk over a run's blocks, and the arithmetic of Tables, for registers of any width.
 //
+// Prefetches stop at the level 2 cache, which can have many more misses in flight than level 1.
+//
 // In a scan:
 //	R8   the Run                   R9   the Pool
 //	R10  the block's number        R11  the Pool's N
@@ -7,7 +9,20 @@
 //	SI   the next byte to read     DI   from SI to the byte to prefetch
 //	BX   the next table            R15  the end of the tables of whole pairs of groups
 
+// START_SCAN also prefetches a line from each page of the next run, to start its page walks early.
 #define START_SCAN \
+	MOVQ Run_Next(R8), AX; \
+	MOVQ (Run_Next+8)(R8), BX; \
+	TESTQ BX, BX; \
+	JZ   started; \
+	LEAQ -1(AX)(BX*1), BX; \
+page: \
+	PREFETCHT1 (AX); \
+	ADDQ $4096, AX; \
+	CMPQ AX, BX; \
+	JLT  page; \
+	PREFETCHT1 (BX); \
+started: \
 	MOVQ Pool_N(R9), R11; \
 	MOVQ Run_Blocks(R8), SI; \
 	MOVQ (Run_Tables+8)(R8), R15; \
@@ -58,7 +73,7 @@ aimed: \
 	TESTQ   DI, DI; \
 	JZ      advance; \
 skipping: \
-	PREFETCHT0 (AX)(DI*1); \
+	PREFETCHT1 (AX)(DI*1); \
 	ADDQ    $64, AX; \
 	CMPQ    AX, SI; \
 	JNE     skipping; \
@@ -72,8 +87,8 @@ wanted: \
 	CMPQ       BX, R15; \
 	JEQ        single; \
 pair: \
-	PREFETCHT0 (SI)(DI*1); \
-	PREFETCHT0 64(SI)(DI*1); \
+	PREFETCHT1 (SI)(DI*1); \
+	PREFETCHT1 64(SI)(DI*1); \
 	PAIR; \
 	ADDQ       $128, SI; \
 	ADDQ       $(2*const_TableBytes), BX; \
@@ -82,12 +97,12 @@ pair: \
 single: \
 	TESTQ      $64, R12; \
 	JZ         terms; \
-	PREFETCHT0 (SI)(DI*1); \
+	PREFETCHT1 (SI)(DI*1); \
 	SINGLE; \
 	ADDQ       $64, SI; \
 terms: \
-	PREFETCHT0 (SI)(DI*1); \
-	PREFETCHT0 64(SI)(DI*1)
+	PREFETCHT1 (SI)(DI*1); \
+	PREFETCHT1 64(SI)(DI*1)
 
 // APPEND stores a register at the end of one of the Pool's slices.
 #define APPEND(v, field) \

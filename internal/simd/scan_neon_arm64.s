@@ -152,6 +152,19 @@ TEXT ·scanNEON(SB), NOSPLIT, $0-32
 	LOAD_PACK_ORDER
 	CBZ   R2, done
 
+	// A line from each page of the next run starts its page walks early.
+	LDP Run_Next(R0), (R8, R9)
+	CBZ R9, block
+	ADD R8, R9
+	SUB $1, R9
+
+page:
+	PRFM (R8), PLDL1KEEP
+	ADD  $4096, R8
+	CMP  R9, R8
+	BLT  page
+	PRFM (R9), PLDL1KEEP
+
 block:
 	// Aim R8 at the block that lies ahead, in this run or in the next. If that is masked out or
 	// unknown, aim at this one.

@@ -7,7 +7,6 @@ package simd
 func peakAVX512(v []float32) float32                                                   { panic(active) }
 func dotAVX512(a, b []float32) float32                                                 { panic(active) }
 func affineAVX512(dst, src []float32, mul float32, sub []float32)                      { panic(active) }
-func permuteAVX512(dst, src []float32, from []int32, mul []float32)                    { panic(active) }
 func hadamardAVX512(v []float32)                                                       { panic(active) }
 func quantiseAVX512(dst []int8, v []float32, mul float32) (sum, squares int32)         { panic(active) }
 func bitsAVX512(dst []byte, v []float32, cut float32) float32                          { panic(active) }

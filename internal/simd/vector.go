@@ -86,9 +86,7 @@ func affinePlain(dst, src []float32, mul float32, sub []float32) {
 func Permute(dst, src []float32, from []int32, mul []float32) {
 	need(len(dst)%16 == 0 && len(from) >= len(dst) && len(mul) >= len(dst))
 	switch active {
-	case AVX512:
-		permuteAVX512(dst, src, from, mul)
-	case AVX2:
+	case AVX512, AVX2:
 		permuteAVX2(dst, src, from, mul)
 	case NEON:
 		permuteNEON(dst, src, from, mul)

@@ -63,8 +63,8 @@ test:
 	VZEROUPPER
 	RET
 
-// PERMUTE loads four values one by one. Gathers are no faster on AMD, and several times slower
-// on Intel processors that have the microcode against gather data sampling.
+// PERMUTE loads four values one by one. On Zen 4 that takes half the time of a 512-bit gather,
+// so the AVX-512 set uses it too.
 #define PERMUTE(at) \
 	MOVQ      at(DX)(AX*4), R8; \
 	MOVQ      (at+8)(DX)(AX*4), R10; \

@@ -65,31 +65,6 @@ test:
 	VZEROUPPER
 	RET
 
-// func permuteAVX512(dst, src []float32, from []int32, mul []float32)
-TEXT ·permuteAVX512(SB), NOSPLIT, $0-96
-	MOVQ dst_base+0(FP), DI
-	MOVQ dst_len+8(FP), CX
-	MOVQ src_base+24(FP), SI
-	MOVQ from_base+48(FP), DX
-	MOVQ mul_base+72(FP), BX
-	XORL AX, AX
-	JMP  test
-
-loop:
-	VMOVDQU32  (DX)(AX*4), Z1
-	KXNORW     K0, K0, K1
-	VPXOR      X0, X0, X0
-	VGATHERDPS (SI)(Z1*4), K1, Z0
-	VMULPS     (BX)(AX*4), Z0, Z0
-	VMOVUPS    Z0, (DI)(AX*4)
-	ADDQ       $16, AX
-
-test:
-	CMPQ AX, CX
-	JLT  loop
-	VZEROUPPER
-	RET
-
 // func quantiseAVX512(dst []int8, v []float32, mul float32) (sum, squares int32)
 TEXT ·quantiseAVX512(SB), NOSPLIT, $0-64
 	MOVQ         dst_base+0(FP), DI

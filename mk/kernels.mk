@@ -1,0 +1,17 @@
+# Runs the kernels' tests on emulated processors, and checks which set each one is given.
+INTEROP += interop-kernels
+
+# $(call emulate,GOARCH,QEMU PROGRAM,CPU,SET)
+emulate = SEGIVF_KERNELS= CGO_ENABLED=0 GOOS=linux GOARCH=$(1) GOAMD64=v1 \
+	go test -count=1 -exec '$(2) -cpu $(3)' ./internal/simd -want-set=$(4)
+
+.PHONY: interop-kernels
+interop-kernels:
+	command -v qemu-aarch64 && command -v qemu-x86_64 || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends qemu-user; }
+	$(call emulate,arm64,qemu-aarch64,neoverse-n1,neon)
+	$(call emulate,arm64,qemu-aarch64,cortex-a53,go)
+	$(call emulate,amd64,qemu-x86_64,Nehalem,go)
+	$(call emulate,amd64,qemu-x86_64,Haswell,avx2)
+	go test -count=1 -tags purego ./internal/simd -want-set=go
