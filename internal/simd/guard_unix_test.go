@@ -6,7 +6,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +39,8 @@ func mustFault(t *testing.T, kernel func()) {
 	t.Helper()
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	value := recovered(kernel)
-	if _, ok := value.(interface{ Addr() uintptr }); !ok {
+	// The error has no Addr method under qemu-aarch64, which gives a bus error no address.
+	if err, ok := value.(runtime.Error); !ok || !strings.Contains(err.Error(), "invalid memory address") {
 		t.Errorf("recovered %v, want a fault", value)
 	}
 }
