@@ -2,9 +2,9 @@
 
 package simd
 
-const everyByte = 0x0101010101010101
-
 // Constants that the assembly loads.
+//
+//nolint:unused // The linter does not read assembly.
 var (
 	// laneNumbers counts from 0 to 15.
 	laneNumbers = [16]uint32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
@@ -15,10 +15,11 @@ var (
 	// packOrder lists, for each mask of 8 lanes, the lanes that are set.
 	packOrder = func() (order [256][8]byte) {
 		for mask := range order {
-			set := order[mask][:0]
+			n := 0
 			for lane := range byte(8) {
 				if mask>>lane&1 != 0 {
-					set = append(set, lane)
+					order[mask][n] = lane
+					n++
 				}
 			}
 		}
@@ -29,7 +30,10 @@ var (
 	laneBits = [8]byte{1, 2, 4, 8, 16, 32, 64, 128}
 
 	// spreadBytes is the order that repeats each of 8 bytes 8 times.
-	spreadBytes = [8]uint64{0, 1 * everyByte, 2 * everyByte, 3 * everyByte, 4 * everyByte, 5 * everyByte, 6 * everyByte, 7 * everyByte}
+	spreadBytes = [8]uint64{
+		0x0000000000000000, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303,
+		0x0404040404040404, 0x0505050505050505, 0x0606060606060606, 0x0707070707070707,
+	}
 
 	// strideSigns has, for strides of 1, 2, 4 and 8, -1 in the upper lane of each pair.
 	strideSigns = [4][16]float32{

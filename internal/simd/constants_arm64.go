@@ -3,6 +3,8 @@
 package simd
 
 // Constants that the assembly loads.
+//
+//nolint:unused // The linter does not read assembly.
 var (
 	// laneNumbers counts from 0 to 3.
 	laneNumbers = [4]uint32{0, 1, 2, 3}
@@ -16,10 +18,11 @@ var (
 	// packOrder lists, for each mask of 4 lanes, the bytes of the lanes that are set.
 	packOrder = func() (order [16][16]byte) {
 		for mask := range order {
-			set := order[mask][:0]
+			n := 0
 			for b := range byte(16) {
 				if mask>>(b/4)&1 != 0 {
-					set = append(set, b)
+					order[mask][n] = b
+					n++
 				}
 			}
 		}

@@ -1,6 +1,6 @@
 // Package simd holds the engine's batch kernels, in AVX-512, AVX2, NEON and plain Go.
 //
-// Every set gives bit-identical answers: no kernel fuses a multiply with an add, and
+// Every set gives bit-identical answers: no kernel fuses an inexact product with an add, and
 // float sums follow the order of the plain Go version. Only the payload of a NaN may differ.
 // Kernels write into the caller's slices and never allocate. A slice of the wrong length is the
 // caller's bug, and panics under every set.
