@@ -1,8 +1,7 @@
 package segivf
 
 import (
-	"fmt"
-
+	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/filter"
 	"github.com/segivf/segivf/internal/where"
 )
@@ -25,7 +24,7 @@ func (f Filter) IsZero() bool { return f.f.IsZero() }
 // Err returns what was wrong with the arguments that f was built from, or nil. It wraps [ErrInvalid].
 func (f Filter) Err() error {
 	if err := f.f.Err(); err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
+		return errs.Invalid("%w", err)
 	}
 	return nil
 }

@@ -132,7 +132,7 @@ func (n *Node) partial(encoded []byte, known func(string) bool) Truth {
 			}
 		}
 		return verdict(sure >= n.Min, possible >= n.Min)
-	case n.needsRow() || !known(n.Steps[0].Name):
+	case n.NeedsRow() || !known(n.Steps[0].Name):
 		return Maybe
 	default:
 		matches := n.Matches(Row{Fields: encoded})
@@ -151,8 +151,8 @@ func verdict(sure, possible bool) Truth {
 	}
 }
 
-// needsRow reports whether n asks about ids or vectors.
-func (n *Node) needsRow() (needs bool) {
+// NeedsRow reports whether n asks about ids or vectors.
+func (n *Node) NeedsRow() (needs bool) {
 	n.visit(func(n *Node) bool {
 		needs = needs || n.Op == OpIDs || n.Op == OpHasVector
 		return !needs
