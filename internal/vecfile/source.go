@@ -1,7 +1,6 @@
 package vecfile
 
 import (
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -10,9 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // A source is an open file or a stream, and what has been learnt about it.
@@ -48,6 +44,12 @@ var formats = map[string]format{
 	"lucene":      {open: vectorsOf(lucene(float32LE))},
 	"lucene-int8": {open: vectorsOf(lucene(int8s))},
 	"npy":         {open: vectorsOf(npy)},
+	"hdf5":        {open: vectorsOf(hdf5Vectors)},
+	"parquet":     {open: openParquet},
+	"jsonl":       {open: openJSON, text: true},
+	"csv":         {open: openCSV, text: true},
+	"tsv":         {open: openCSV, text: true},
+	"text":        {open: openWords, text: true},
 }
 
 // extensions maps the extensions that aren't a format's own name.
@@ -196,38 +198,3 @@ func (s *source) decoder() (decoder, error) {
 	}
 	return f.open(s)
 }
-
-// text returns the source's contents as UTF-8, and from then on s.head is the
-// start of that text.
-func (s *source) text() (io.Reader, error) {
-	s.info.Type = "text"
-	in := s.stream
-	if in == nil {
-		in = readerFunc(func(b []byte) (int, error) {
-			n, err := s.file.ReadAt(b, s.consumed)
-			s.consumed += int64(n)
-			return n, err
-		})
-	}
-	if s.gzipped() {
-		z, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, s.mismatch("expected gzip data")
-		}
-		in = z
-	}
-	in = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
-	s.head = nil
-	return readerFunc(func(b []byte) (int, error) {
-		n, err := in.Read(b)
-		s.head = append(s.head, b[:min(n, headSize-len(s.head))]...)
-		if err == io.ErrUnexpectedEOF {
-			err = errors.New("the gzip data is cut short")
-		}
-		return n, err
-	}), nil
-}
-
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(b []byte) (int, error) { return f(b) }

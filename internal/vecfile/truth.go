@@ -44,6 +44,10 @@ func (s *source) truth() (*Truth, error) {
 		locate = vecs(int32LE)
 	case "npy":
 		locate = npy
+	case "hdf5", "h5":
+		locate = hdf5Truth
+	case "parquet", "pq":
+		return parquetTruth(s)
 	case "fvecs", "bvecs", "fbin", "u8bin", "i8bin":
 		if s.binWidth() != 8 {
 			return nil, errors.New("expected true neighbours, found a file of vectors")

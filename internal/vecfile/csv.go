@@ -1,0 +1,130 @@
+package vecfile
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// openCSV reads CSV and TSV alike, since the name often lies about the separator.
+func openCSV(s *source) (decoder, error) {
+	text, err := s.text()
+	if err != nil {
+		return nil, err
+	}
+	sample, err := text.sample()
+	if err != nil {
+		return nil, err
+	}
+	return openTable(s, text, sample)
+}
+
+func openTable(s *source, text *textReader, sample []byte) (decoder, error) {
+	l, err := findLayout(s, sample)
+	if err != nil {
+		return nil, err
+	}
+	t := &table{layout: l, src: s, text: text, records: newCSVReader(text, l.separator)}
+	// Quotes mean nothing in many TSV files.
+	t.records.LazyQuotes, t.records.ReuseRecord = l.separator == '\t', true
+	return t.read, nil
+}
+
+func newCSVReader(in io.Reader, separator rune) *csv.Reader {
+	r := csv.NewReader(in)
+	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
+	return r
+}
+
+type table struct {
+	*layout
+	src     *source
+	text    *textReader
+	records *csv.Reader
+}
+
+// nextRecord returns the next record that holds data.
+func (t *table) nextRecord(row *Row) ([]string, error) {
+	for {
+		t.text.startRow()
+		record, err := t.records.Read()
+		if parse := new(csv.ParseError); errors.As(err, &parse) {
+			if row.Line = int64(parse.StartLine); parse.Line < t.firstLine {
+				continue // a title
+			}
+			return nil, fmt.Errorf("%w; a cell that holds quotes must be in quotes, with its own doubled", parse.Err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		line, _ := t.records.FieldPos(0)
+		if row.Line = int64(line); line >= t.firstLine && width(record) > 0 && !slices.Equal(record, t.header) {
+			return record, nil
+		}
+	}
+}
+
+func (t *table) read(row *Row) error {
+	record, err := t.nextRecord(row)
+	if err != nil {
+		return err
+	}
+	if len(record) < len(t.names) || width(record) > len(t.names) {
+		return t.ragged(record)
+	}
+	if t.id >= 0 {
+		row.ID = strings.Clone(strings.TrimSpace(record[t.id]))
+	}
+	if t.list >= 0 {
+		if row.Vector, err = appendList(row.Vector, record[t.list]); err != nil {
+			return fmt.Errorf("column %s: %w", t.names[t.list], err)
+		}
+	}
+	for _, c := range t.coordinates {
+		if row.Vector, err = appendNumber(row.Vector, record[c]); err != nil {
+			return fmt.Errorf("column %s: %w", t.names[c], err)
+		}
+	}
+	for _, c := range t.fields {
+		switch cell := record[c]; {
+		case !utf8.ValidString(cell):
+			return fmt.Errorf("column %s: %s is not UTF-8; save the file as UTF-8", t.names[c], quote(cell))
+		case t.records.LazyQuotes && strings.Contains(cell, "\n") && strings.Count(cell, "\t") >= len(t.names)-1:
+			return fmt.Errorf("column %s: an opening quote takes in the rows after it; close it", t.names[c])
+		case cell != "" && cell != `\N` && !t.src.SkipFields:
+			row.setField(t.names[c], t.fieldValue(cell))
+		}
+	}
+	return nil
+}
+
+func (t *table) ragged(record []string) error {
+	err := fmt.Errorf("expected %d cells, found %d", len(t.names), len(record))
+	if slices.ContainsFunc(record, func(cell string) bool { return numbersList.MatchString(cell) && !strings.ContainsAny(cell, "]}") }) {
+		return fmt.Errorf("%w; the list of numbers must be in quotes", err)
+	}
+	return err
+}
+
+// A cell with leading zeros, a plus sign or over 19 digits is a code, not a number.
+var plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d{0,18})([.,]\d+)?([eE][-+]?\d+)?$`)
+
+func (t *table) fieldValue(cell string) any {
+	text := strings.TrimSpace(cell)
+	switch {
+	case strings.EqualFold(text, "true"):
+		return true
+	case strings.EqualFold(text, "false"):
+		return false
+	case plainNumber.MatchString(text) && (t.separator == ';' || !strings.Contains(text, ",")):
+		if n, err := fieldNumber(text); err == nil {
+			return n
+		}
+	}
+	return strings.Clone(cell)
+}

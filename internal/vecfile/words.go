@@ -1,0 +1,143 @@
+package vecfile
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// openWords reads fastText, word2vec and GloVe text: a token and d numbers to
+// a line.
+func openWords(s *source) (decoder, error) {
+	text, err := s.text()
+	if err != nil {
+		return nil, err
+	}
+	sample, err := text.sample()
+	if err != nil {
+		return nil, err
+	}
+	sample = bytes.TrimLeft(sample, "\r\n")
+	w := &words{src: s, text: text, lines: bufio.NewScanner(text), claimed: -1}
+	w.lines.Buffer(make([]byte, 64<<10), 2*maxRowBytes)
+	if header := wordsHeader.FindSubmatch(sample); header != nil {
+		w.claimed, _ = strconv.ParseInt(string(header[1]), 10, 64) // the pattern admits only what fits
+		w.dim, _ = strconv.Atoi(string(header[2]))
+		if w.dim == 0 || w.dim > MaxDim {
+			return nil, fmt.Errorf("line 1: expected a dimension from 1 to %d, found %d", MaxDim, w.dim)
+		}
+		if _, values, _ := bytes.Cut(sample[len(header[0]):], []byte(" ")); looksBinary(values[:min(len(values), 2*w.dim)]) {
+			return nil, errWord2vecBinary
+		}
+		s.info.Dim = w.dim
+		if _, err := w.nextLine(); err != nil {
+			return nil, err
+		}
+	} else if s.IDColumn == NoID || looksLikeTable(sample) {
+		s.info.Format = "csv"
+		return openTable(s, text, sample)
+	}
+	if err := s.noColumns(); err != nil {
+		return nil, err
+	}
+	if s.IDColumn != NoID {
+		s.info.IDColumn = "tokens"
+	}
+	return w.read, nil
+}
+
+func looksBinary(values []byte) bool {
+	values, _, _ = bytes.Cut(values, []byte("\n"))
+	return !utf8.Valid(values) || bytes.ContainsFunc(values, func(r rune) bool { return r < '\t' })
+}
+
+// looksLikeTable reports whether the lines have no tokens, as when numpy's
+// savetxt wrote them, or are split by something other than spaces.
+func looksLikeTable(sample []byte) bool {
+	var lines, numeric, fractionFirst, fractionLater, unspaced int
+	for line := range bytes.Lines(sample) {
+		first, rest, spaced := strings.Cut(strings.Trim(string(line), " \r\n"), " ")
+		if first == "" || first == "#" {
+			continue
+		}
+		if !spaced && strings.ContainsAny(first, ",;\t") || len(first) > 1 && strings.Contains(first, "\t") {
+			unspaced++
+		}
+		if isNumber(first) {
+			numeric++
+			fractionFirst += strings.Count(first, ".")
+			fractionLater += strings.Count(rest, ".")
+		}
+		if lines++; lines == sampleRows {
+			break
+		}
+	}
+	return lines > 0 && (unspaced == lines || numeric == lines && (fractionFirst > 0 || fractionLater == 0))
+}
+
+type words struct {
+	src     *source
+	text    *textReader
+	lines   *bufio.Scanner
+	line    int64
+	dim     int
+	claimed int64 // rows, by the header; -1 without one
+}
+
+// nextLine returns the next line that isn't blank, without trailing space.
+func (w *words) nextLine() (string, error) {
+	for {
+		w.text.startRow()
+		w.line++
+		if !w.lines.Scan() || w.lines.Err() != nil {
+			if err := w.lines.Err(); err != nil {
+				return "", err
+			}
+			return "", io.EOF
+		}
+		if line := bytes.TrimRight(w.lines.Bytes(), " \t\r"); len(line) > 0 {
+			return string(line), nil
+		}
+	}
+}
+
+func (w *words) read(row *Row) error {
+	line, err := w.nextLine()
+	row.Line = w.line
+	if err == io.EOF && w.claimed >= 0 && w.claimed != row.Number {
+		w.src.warn("the first line says %d rows, but there are %d", w.claimed, row.Number)
+	}
+	if err != nil {
+		return err
+	}
+	// Only ASCII spaces split: tokens hold every other kind, and a few hold these too.
+	fields := slices.DeleteFunc(strings.Split(line, " "), func(f string) bool { return f == "" })
+	if w.dim == 0 {
+		first := slices.IndexFunc(fields[1:], isNumber)
+		if first < 0 {
+			return w.src.mismatch("expected a token and then numbers")
+		}
+		w.dim = len(fields) - 1 - first
+	}
+	if len(fields) <= w.dim {
+		return fmt.Errorf("expected a token and %d numbers, found %d after %s", w.dim, len(fields)-1, quote(fields[0]))
+	}
+	token, values := fields[:len(fields)-w.dim], fields[len(fields)-w.dim:]
+	if extra := slices.IndexFunc(token[1:], func(f string) bool { return strings.Contains(f, ".") && isNumber(f) }); extra >= 0 {
+		return fmt.Errorf("expected a token and %d numbers, found %d after %s", w.dim, len(fields)-1-extra, quote(fields[0]))
+	}
+	if w.src.IDColumn != NoID {
+		row.ID = strings.Clone(strings.Join(token, " "))
+	}
+	for _, value := range values {
+		if row.Vector, err = appendNumber(row.Vector, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
