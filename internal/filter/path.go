@@ -29,7 +29,7 @@ type Step struct {
 	Index int
 }
 
-// Path names values within a row's fields. The zero Path names none.
+// Path names values within a row's fields.
 type Path struct {
 	steps  []Step
 	strict bool
