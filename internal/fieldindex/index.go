@@ -15,7 +15,7 @@ var ErrDamaged = errors.New("the field index is damaged")
 // index reads a field index in place, through a cursor over its terms. On damage it sets damaged, and the cursor
 // goes to the end.
 type index struct {
-	lists                         []byte // runs on into the other parts, so that any row can be read as four bytes
+	lists                         []byte // runs on into the other parts, so that any row can start a read of eight bytes
 	terms, pages, blocks, bitmaps []byte
 	rows, width                   int
 	end                           position
@@ -173,17 +173,26 @@ func addBitmap(set bitset.Set, bitmap []byte) {
 }
 
 func (x *index) addListed(set bitset.Set, from, to uint64) {
-	if from > to || to > x.end.listed {
+	if from > to || to > x.end.listed || !addList(set, x.lists[int(from)*x.width:], int(to-from), x.width) {
 		x.damaged = true
-		return
 	}
-	lists, width, mask := x.lists, x.width, uint32(uint64(1)<<(8*x.width)-1)
-	for i, end := int(from)*width, int(to)*width; i < end; i += width {
-		row := le.Uint32(lists[i:i+4:i+4]) & mask
-		if int(row/64) >= len(set) {
-			x.damaged = true
-			return
+}
+
+// addList adds count rows to set, and reports whether they all fit. The list runs on for 8 bytes or more.
+func addList(set bitset.Set, list []byte, count, width int) bool {
+	shift := uint(8*width) % 64
+	mask := uint64(1)<<shift - 1
+	for i := 0; count > 0; i, count = i+2*width, count-2 {
+		pair := le.Uint64(list[i : i+8 : i+8])
+		first, second := pair&mask, pair>>shift&mask
+		if count == 1 {
+			second = first
 		}
-		set[row/64] |= 1 << (row % 64)
+		if first/64 >= uint64(len(set)) || second/64 >= uint64(len(set)) {
+			return false
+		}
+		set[first/64] |= 1 << (first % 64)
+		set[second/64] |= 1 << (second % 64)
 	}
+	return true
 }

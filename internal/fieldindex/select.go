@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/segivf/segivf/internal/bitset"
 	"github.com/segivf/segivf/internal/filter"
@@ -27,7 +28,12 @@ func Select(ctx context.Context, f filter.Filter, source Source) ([]uint64, erro
 	if err := f.Err(); err != nil {
 		return nil, err
 	}
-	s := &selection{ctx: ctx, source: source}
+	spare := spareSets.Get().(*[]bitset.Set)
+	s := &selection{ctx: ctx, source: source, spare: *spare}
+	defer func() {
+		*spare = s.spare
+		spareSets.Put(spare)
+	}()
 	rows := source.Rows()
 	if err := s.index.open(source.FieldIndex(), rows); err != nil {
 		return nil, err
@@ -46,6 +52,9 @@ func Select(ctx context.Context, f filter.Filter, source Source) ([]uint64, erro
 	}
 	return set, nil
 }
+
+// spareSets keeps working sets between calls, since allocating one costs more than a narrow lookup does.
+var spareSets = sync.Pool{New: func() any { return new([]bitset.Set) }}
 
 // selection is one call of Select. Once the context ends its sets mean nothing.
 type selection struct {
@@ -173,12 +182,12 @@ func (s *selection) verify(n *filter.Node, set bitset.Set) {
 
 // take returns a set with any contents.
 func (s *selection) take() bitset.Set {
-	if len(s.spare) == 0 {
-		return make(bitset.Set, bitset.Words(s.index.rows))
+	var set bitset.Set
+	if last := len(s.spare) - 1; last >= 0 {
+		set, s.spare = s.spare[last], s.spare[:last]
 	}
-	set := s.spare[len(s.spare)-1]
-	s.spare = s.spare[:len(s.spare)-1]
-	return set
+	words := bitset.Words(s.index.rows)
+	return slices.Grow(set[:0], words)[:words]
 }
 
 func (s *selection) release(sets ...bitset.Set) { s.spare = append(s.spare, sets...) }
@@ -192,8 +201,8 @@ func (s *selection) empty() bitset.Set {
 func (s *selection) clone(set bitset.Set) bitset.Set { return append(s.take()[:0], set...) }
 
 func fill(set bitset.Set) {
-	for i := range set {
-		set[i] = ^uint64(0)
+	for filled := copy(set, []uint64{^uint64(0)}); filled < len(set); {
+		filled += copy(set[filled:], set[:filled])
 	}
 }
 
