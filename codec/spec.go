@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,4 +108,8 @@ func (s Spec) validate() error {
 		return errs.Invalid("unknown coarse code %q", s.Coarse)
 	}
 	return nil
+}
+
+func (s Spec) String() string {
+	return fmt.Sprintf("dimension %d, metric %s, precision %s and code %s", s.Dim, s.Metric, s.Precision, s.Coarse)
 }

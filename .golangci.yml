@@ -1,0 +1,16 @@
+version: "2"
+run:
+  allow-parallel-runners: true
+linters:
+  default: standard
+  enable: [errorlint, misspell, unconvert]
+  settings:
+    errorlint:
+      errorf: false # %v keeps a cause from matching where it would mislead
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,46 @@
+# Downloads, tools and virtual environments go under CACHE, never in the checkout.
+CACHE ?= $(or $(SEGIVF_CACHE),$(HOME)/.cache/segivf)
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+MODULES := $(dir $(wildcard go.mod */go.mod))
+INTEROP :=
+
+.PHONY: test test-engine test-interop lint cross
+.NOTPARALLEL:
+
+test: test-engine
+
+include $(wildcard mk/*.mk)
+
+# The race detector slows the recall tests' arithmetic tenfold, so those run without it.
+test-engine:
+	go test ./...
+	go test -race -short ./...
+
+cross:
+	@set -e; for platform in $(PLATFORMS); do \
+		echo "building for $$platform"; \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./...; \
+	done
+
+test-interop: $(INTEROP)
+
+GOLANGCI := $(CACHE)/bin/golangci-lint
+$(GOLANGCI):
+	GOBIN=$(CACHE)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+LINT_ENV := $(CACHE)/lint
+$(LINT_ENV)/ready:
+	python3 -m venv $(LINT_ENV)
+	$(LINT_ENV)/bin/pip install -q ruff==0.14.0 mypy==1.18.2 numpy==2.3.3
+	touch $@
+
+PYTHON_SOURCE = $(shell git ls-files '*.py' | grep -vE '(^|/)(tests?|interop)/|(^|/)(test_[^/]*|conftest)\.py$$')
+
+lint: $(GOLANGCI) $(LINT_ENV)/ready
+	@set -e; for module in $(MODULES); do \
+		echo "linting $$module"; \
+		(cd $$module && go vet ./... && $(GOLANGCI) run ./...); \
+	done
+	GOARCH=arm64 go vet ./internal/simd
+	$(LINT_ENV)/bin/ruff check .
+	$(LINT_ENV)/bin/mypy $(PYTHON_SOURCE)

@@ -1,0 +1,233 @@
+package segivf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
+	"github.com/segivf/segivf/writer"
+)
+
+// Index is an open index. It is safe for concurrent use, keeps none of the caller's slices or maps,
+// and hands out none of its own memory. Its reading methods see all that was written before the
+// last Refresh, and never a part of a batch.
+type Index struct {
+	view
+	owner  owner
+	writer *writer.Writer // nil if read-only
+
+	stop    context.CancelFunc
+	ticking sync.WaitGroup
+}
+
+// owner keeps an index's current set: a writer, or a follower of one.
+type owner interface {
+	Refresh(context.Context) error
+	Close() error
+}
+
+// Open opens the index in dir. If there is none and the options give a dimension, it creates one,
+// with the directory. Files in dir that are not the index's are left alone.
+// Only one Index at a time may write to a directory; any number may be ReadOnly.
+func Open(dir string, o Options) (*Index, error) {
+	if err := o.fill(); err != nil {
+		return nil, err
+	}
+	d := iopath.OS(dir)
+	// Look before locking, so that a mistaken path or option leaves nothing behind.
+	if names, err := d.List(); errors.Is(err, fs.ErrNotExist) || err == nil && !slices.ContainsFunc(names, segment.Owned) {
+		if o.ReadOnly || len(o.Columns) == 0 {
+			return nil, fmt.Errorf("%w in %s", ErrNoIndex, dir)
+		}
+		if _, err := o.create(); err != nil {
+			return nil, err
+		}
+		if err := iopath.MakeDir(dir); err != nil {
+			return nil, err
+		}
+	}
+	return open(d, o)
+}
+
+// open takes options that have been filled.
+func open(dir iopath.Dir, o Options) (*Index, error) {
+	if err := simd.Err(); err != nil {
+		return nil, err
+	}
+	ix := new(Index)
+	ix.reads = iopath.NewReads(iopath.Config{Path: o.Reads, Budget: o.CacheBudget, NoPin: o.NoPin, Logger: o.Logger})
+	attach := ix.write
+	if o.ReadOnly {
+		attach = ix.follow
+	}
+	if err := attach(dir, &o); err != nil {
+		ix.reads.Close()
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, ix.stop = context.WithCancel(context.Background())
+	if o.RefreshInterval > 0 {
+		ix.ticking.Go(func() { ix.tick(ctx, &o) })
+	}
+	return ix, nil
+}
+
+func (ix *Index) write(dir iopath.Dir, o *Options) (err error) {
+	config := writer.Config{Dir: dir, Reads: ix.reads, Memory: o.MemoryBudget, Workers: o.Workers, Logger: o.Logger, Events: o.Events}
+	ix.writer, err = writer.Open(config, func(stored *segment.Schema) (segment.Schema, error) {
+		switch {
+		case stored != nil:
+			return o.check(dir.Path(""), *stored)
+		case len(o.Columns) == 0:
+			return segment.Schema{}, fmt.Errorf("%w in %s", ErrNoIndex, dir.Path(""))
+		}
+		return o.create()
+	})
+	if err == nil {
+		ix.owner, ix.current = ix.writer, &ix.writer.Current
+	}
+	return err
+}
+
+func (ix *Index) follow(dir iopath.Dir, o *Options) error {
+	f, err := reader.Follow(dir, ix.reads)
+	if err != nil {
+		return err
+	}
+	if _, err := o.check(dir.Path(""), f.Current.Peek().Schema); err != nil {
+		return errors.Join(err, f.Close())
+	}
+	ix.owner, ix.current = f, &f.Current
+	return nil
+}
+
+func (ix *Index) tick(ctx context.Context, o *Options) {
+	ticker := time.NewTicker(o.RefreshInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if err := ix.Refresh(ctx); err != nil && ctx.Err() == nil {
+			o.Logger.Error("refresh failed", "error", err)
+			if o.Events.Failed != nil {
+				o.Events.Failed(Event{Err: err})
+			}
+		}
+	}
+}
+
+// change runs a method of the writer, if there is one.
+func (ix *Index) change(ctx context.Context, do func(*writer.Writer, context.Context) error) error {
+	if ix.writer == nil {
+		return ErrReadOnly
+	}
+	return do(ix.writer, ctx)
+}
+
+// Write applies a batch whole. After an error, which is a *RowError if one operation is to blame,
+// none of it is applied. The batch becomes visible with the next Refresh or Commit, or sooner if
+// the memory budget forces a flush. Write waits while merges have fallen far behind.
+func (ix *Index) Write(ctx context.Context, b *Batch) error {
+	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error { return w.Write(ctx, b.batch) })
+}
+
+// Upsert writes a batch that adds documents, or replaces those with the same ids.
+func (ix *Index) Upsert(ctx context.Context, docs ...Doc) error {
+	var b Batch
+	b.Upsert(docs...)
+	return ix.Write(ctx, &b)
+}
+
+// Delete writes a batch that deletes documents. An id that is absent is no error.
+func (ix *Index) Delete(ctx context.Context, ids ...string) error {
+	var b Batch
+	b.Delete(ids...)
+	return ix.Write(ctx, &b)
+}
+
+// Refresh makes all earlier writes visible, but not durable. A small one touches no file.
+// On a ReadOnly index it moves to the latest commit.
+func (ix *Index) Refresh(ctx context.Context) error { return ix.owner.Refresh(ctx) }
+
+// Commit makes all earlier writes visible and durable. Concurrent calls share their syncs.
+// After an error the writes are still pending: Commit again, or Rollback. A crash at that point
+// leaves either the last commit or the failed one, whole.
+func (ix *Index) Commit(ctx context.Context) error { return ix.change(ctx, (*writer.Writer).Commit) }
+
+// Rollback discards every write since the last commit, whichever goroutine made it.
+func (ix *Index) Rollback(ctx context.Context) error {
+	return ix.change(ctx, (*writer.Writer).Rollback)
+}
+
+// Compact refreshes, and then merges down to at most n segments with no deleted rows. It commits
+// no write: the result is durable at once if all writes were, and otherwise with the next Commit.
+// Merges run by themselves, so Compact is only for the last bit of speed in an index at rest.
+func (ix *Index) Compact(ctx context.Context, n int) error {
+	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error { return w.Compact(ctx, n) })
+}
+
+// Close stops the merges, commits, and releases the directory, even if the commit fails.
+// It doesn't wait for searches or snapshots, which go on working.
+func (ix *Index) Close() error {
+	ix.stop()
+	ix.ticking.Wait()
+	err := ix.owner.Close()
+	if !errors.Is(err, ErrClosed) {
+		ix.reads.Close()
+	}
+	return err
+}
+
+// Snapshot is a fixed view of an index. It keeps its segments' disk space until it is closed,
+// and outlives its Index. It is safe for concurrent use.
+type Snapshot struct{ view }
+
+// Snapshot returns what is visible now. The caller closes it.
+func (ix *Index) Snapshot() (*Snapshot, error) {
+	set, err := ix.current.Acquire()
+	if err != nil {
+		return nil, err
+	}
+	s := &Snapshot{view{new(segment.Current), ix.reads}}
+	s.current.Replace(set)
+	return s, nil
+}
+
+// Close releases the snapshot. Later calls do nothing.
+func (s *Snapshot) Close() error {
+	s.current.Replace(nil)
+	return nil
+}
+
+// LostSegment has the File, the live Rows and the Err of a segment that Salvage could not keep.
+type LostSegment = writer.Lost
+
+// SalvageReport says what Salvage kept and what it could not.
+type SalvageReport struct {
+	Rows int
+	Lost []LostSegment
+}
+
+// Salvage copies the undamaged segments of the index in from to a new index in to. It needs the
+// manifest to be sound, and changes nothing in from. If rows are lost, so is the checkpoint.
+func Salvage(ctx context.Context, from, to string) (report SalvageReport, err error) {
+	if _, err := segment.LatestManifest(iopath.OS(from), ""); err != nil {
+		return report, err
+	}
+	if err := iopath.MakeDir(to); err != nil {
+		return report, err
+	}
+	report.Rows, report.Lost, err = writer.Salvage(ctx, iopath.OS(from), iopath.OS(to))
+	return report, err
+}

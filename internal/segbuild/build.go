@@ -1,0 +1,223 @@
+// Package segbuild turns encoded rows and a seed into one segment. Flushes and merges both call it.
+//
+// A build orders its rows by id, and then for each column clusters them, places them in cells and
+// writes them. The bytes written don't depend on the number of workers.
+package segbuild
+
+import (
+	"bytes"
+	"container/heap"
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/parallel"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/segment"
+)
+
+// Job describes one build. No id is live twice among its Buffer and Inputs, and at least one is live.
+type Job struct {
+	Schema segment.Schema
+	Name   segment.ID
+
+	Buffer Buffer           // new rows, which the build reorders
+	Inputs []segment.Member // verified, and then their live rows are copied; raw ones are encoded if the schema has a centre
+	Peers  []segment.Member // to seed from, if no input can
+
+	Workers int
+	Memory  int64                                     // a bound on the build's heap
+	Scratch func(size int64) (*iopath.Mapping, error) // for working memory beyond that
+}
+
+// Bytes is about the size of the job's live rows.
+func (j *Job) Bytes() (size int64) {
+	for _, row := range j.Buffer {
+		size += row.Bytes()
+	}
+	for _, m := range j.Inputs {
+		size += int64(float64(m.Size) * float64(m.Live()) / float64(m.Rows()))
+	}
+	return size
+}
+
+// Result is what a build did.
+type Result struct {
+	Rows             int
+	Size             int64
+	ClusterTime      time.Duration
+	Visited, Skipped int64 // rows that k-means scored, and that movement pruning passed over
+}
+
+// origin is where a row comes from.
+type origin struct{ source, row uint32 }
+
+type builder struct {
+	Job
+	Result
+	views   []segment.Member // of Inputs, and so of the first sources
+	sources []source
+	order   []origin // by row of the new segment
+
+	heap     int64
+	mappings []*iopath.Mapping
+}
+
+// Build writes the job's segment to out.
+func Build(ctx context.Context, out io.Writer, job Job) (Result, error) {
+	b := &builder{Job: job}
+	defer b.close()
+	err := parallel.Guard(func() error { return b.build(ctx, out) })
+	for _, m := range append(b.views, b.Peers...) {
+		err = m.Blame(err)
+	}
+	return b.Result, err
+}
+
+func (b *builder) build(ctx context.Context, out io.Writer) error {
+	if err := b.open(ctx); err != nil {
+		return err
+	}
+	if err := b.sort(ctx); err != nil {
+		return err
+	}
+	w, err := segment.NewWriter(ctx, out, segment.Contents{
+		Index: b.Schema.Index, Segment: b.Name, Rows: b.Rows, Memory: b.Memory / 2, Alloc: b.alloc,
+		ID:     func(row int) []byte { s, at := b.origin(row); return s.ID(at) },
+		Fields: func(row int) []byte { s, at := b.origin(row); return s.Fields(at) },
+	})
+	if err != nil {
+		return err
+	}
+	for column := range b.Schema.Columns {
+		heap, mappings := b.heap, len(b.mappings)
+		if err := b.column(ctx, w, column); err != nil {
+			return err
+		}
+		b.free(heap, mappings)
+	}
+	b.Size, err = w.Finish()
+	return err
+}
+
+// open verifies the inputs, since damage that was copied would get a fresh, valid checksum.
+func (b *builder) open(ctx context.Context) error {
+	for _, m := range b.Inputs {
+		view, err := m.Sequential()
+		if err != nil {
+			return err
+		}
+		m.Segment = view
+		b.views = append(b.views, m)
+		if err := view.Verify(ctx); err != nil {
+			return err
+		}
+		if err := m.Deletes.Verify(); err != nil {
+			return err
+		}
+		var rows source = view
+		for column, c := range view.Columns {
+			if now := b.Schema.Columns[column].Codec; c != nil && c.Codec.Raw() && !now.Raw() {
+				if rows, err = freeze(rows, m, column, now); err != nil {
+					return fmt.Errorf("%s: %w", m.Path(), err)
+				}
+			}
+		}
+		b.sources = append(b.sources, rows)
+		b.Rows += m.Live()
+	}
+	b.sources = append(b.sources, sorted{b.Buffer.Sort(), b.Schema})
+	if b.Rows += len(b.Buffer); b.Rows > segment.MaxRows {
+		return errs.Invalid("a segment holds at most %d rows, not %d", segment.MaxRows, b.Rows)
+	}
+	return nil
+}
+
+// cursor is the next live row of a source.
+type cursor struct {
+	origin
+	id []byte
+}
+
+type cursors []*cursor
+
+func (c cursors) Len() int           { return len(c) }
+func (c cursors) Less(i, j int) bool { return bytes.Compare(c[i].id, c[j].id) < 0 }
+func (c cursors) Swap(i, j int)      { c[i], c[j] = c[j], c[i] }
+func (c *cursors) Push(x any)        { *c = append(*c, x.(*cursor)) }
+func (c *cursors) Pop() any          { *c = (*c)[:len(*c)-1]; return nil }
+
+// sort merges the live rows of the sources by id.
+func (b *builder) sort(ctx context.Context) (err error) {
+	if b.order, err = array[origin](b, b.Rows); err != nil {
+		return err
+	}
+	settle := func(c *cursor) bool {
+		for s := b.sources[c.source]; int(c.row) < s.Rows(); c.row++ {
+			if int(c.source) == len(b.views) || !b.views[c.source].Deletes.Has(int(c.row)) {
+				c.id = s.ID(int(c.row))
+				return true
+			}
+		}
+		return false
+	}
+	var next cursors
+	for i := range b.sources {
+		if c := (&cursor{origin: origin{source: uint32(i)}}); settle(c) {
+			heap.Push(&next, c)
+		}
+	}
+	for row := range b.order {
+		if row%(1<<16) == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		b.order[row] = next[0].origin
+		if next[0].row++; settle(next[0]) {
+			heap.Fix(&next, 0)
+		} else {
+			heap.Pop(&next)
+		}
+	}
+	return nil
+}
+
+func (b *builder) origin(row int) (source, int) {
+	return b.sources[b.order[row].source], int(b.order[row].row)
+}
+
+// alloc returns zeroed memory: from the heap while that takes under half the budget, since
+// clustering has the other half, and then from scratch files.
+func (b *builder) alloc(size int64) ([]byte, error) {
+	if b.heap+size <= b.Memory/2 || size < 64<<10 {
+		b.heap += size
+		return make([]byte, size), nil
+	}
+	m, err := b.Scratch(size)
+	if err != nil {
+		return nil, err
+	}
+	b.mappings = append(b.mappings, m)
+	return m.Bytes(), nil
+}
+
+func array[T any](b *builder, n int) ([]T, error) {
+	memory, err := b.alloc(int64(n) * segment.SizeOf[T]())
+	return segment.As[T](memory), err
+}
+
+// free gives back all that was allocated since the counts had these values.
+func (b *builder) free(heap int64, mappings int) {
+	for _, m := range b.mappings[mappings:] {
+		_ = m.Close() // scratch holds nothing of value
+	}
+	b.heap, b.mappings = heap, b.mappings[:mappings]
+}
+
+func (b *builder) close() {
+	b.free(0, 0)
+	for _, view := range b.views {
+		view.Release()
+	}
+}

@@ -1,0 +1,209 @@
+package segivf
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/segment"
+	"github.com/segivf/segivf/writer"
+)
+
+// Metric is the measure that a column ranks by. Its text forms are cosine, dot and l2.
+type Metric = codec.Metric
+
+// The metrics. Under Dot and L2, a vector is zero or has a length from 1e-18 to 4e18.
+const (
+	Cosine = codec.Cosine // the default; a zero vector is stored and scores 0
+	Dot    = codec.Dot
+	L2     = codec.L2 // the unsquared distance, so less is better
+)
+
+// Precision is how vectors are stored for the final score. Its text forms are int8 and float32.
+type Precision = codec.Precision
+
+// The precisions. Up to 16 dimensions, vectors are always stored exactly.
+const (
+	Int8    = codec.Int8    // the default: a byte for each dimension
+	Float32 = codec.Float32 // the caller's exact vector
+)
+
+// Coarse is the code that searches scan. Its text forms are nitrox2, hamming and rabitq.
+type Coarse = codec.Coarse
+
+// The coarse codes.
+const (
+	Nitrox2 = codec.Nitrox2 // the default: two bits for each dimension, against a precise query
+	Hamming = codec.Hamming // the same bits against the query's own code, which caps recall
+	RaBitQ  = codec.RaBitQ  // one bit for each dimension: smaller, and reranks more rows
+)
+
+// ReadPath is how a rerank reads stored vectors. Results never depend on it.
+type ReadPath = iopath.Path
+
+// The read paths.
+const (
+	ReadAuto   = iopath.Auto   // the default: mapped while the vectors are in memory, batched otherwise
+	ReadMapped = iopath.Mapped // through the mapping
+	ReadRing   = iopath.Ring   // in batches, through io_uring where the system allows it
+)
+
+// Layout shapes the cells of new segments: CellFactor, Spill and SpillMargin.
+// The defaults suit nearly all data.
+type Layout = segment.Layout
+
+// Events has a function, or nil, for each of Flushed, MergeStarted, Merged, Committed and Failed.
+// They must not write to the index or close it.
+type Events = writer.Events
+
+// Event has the Segments, Rows, Bytes and Duration of some work, or the Err of a failure.
+type Event = writer.Event
+
+// Column describes a vector column. A zero field takes the stored value, or else the default.
+type Column struct {
+	Dim       int // from 1 to 16,384
+	Metric    Metric
+	Precision Precision
+	Coarse    Coarse
+
+	// Centre is subtracted from every vector before it is encoded. It is normally learnt from the
+	// first 2,048 vectors. Give it to make the codes of several indexes agree.
+	Centre []float32
+	// NoCentre encodes the vectors about the origin.
+	NoCentre bool
+}
+
+// Options says how to create or open an index. The zero value opens an existing one.
+// Columns are fixed when the index is created, and Open refuses options that contradict them.
+type Options struct {
+	// These describe the column named "", which Doc.Vector and a Query use by default. See Column.
+	Dim       int
+	Metric    Metric
+	Precision Precision
+	Coarse    Coarse
+	Centre    []float32
+	NoCentre  bool
+
+	// Columns describes named columns, up to 64 in all.
+	Columns map[string]Column
+	// Layout is stored with the index. Fields that are not zero replace the stored ones.
+	Layout Layout
+
+	// ReadOnly opens an index without locking or changing it. Refresh then moves to the latest commit.
+	ReadOnly bool
+	// RefreshInterval, if positive, calls Refresh that often.
+	RefreshInterval time.Duration
+	// MemoryBudget bounds the writer's heap in bytes: half for buffered writes, and half for a
+	// flush or a merge. The default is 256 MiB.
+	MemoryBudget int64
+	// Workers is the number of goroutines that encode and cluster. The default is GOMAXPROCS.
+	Workers int
+
+	// Reads forces a read path.
+	Reads ReadPath
+	// CacheBudget is the memory in bytes that searches may count on, for choosing the read path and
+	// for pinning. The default is what the process's cgroup or the host has to spare.
+	CacheBudget int64
+	// NoPin leaves the coarse codes in the page cache, rather than copying them to memory of their own.
+	NoPin bool
+
+	// Logger receives notices and errors of background work. The default is silent.
+	Logger *slog.Logger
+	Events Events
+}
+
+const (
+	defaultMemory = 256 << 20
+	maxColumns    = 64
+	maxColumnName = 255
+)
+
+func (o *Options) fill() error {
+	if o.MemoryBudget < 0 || o.CacheBudget < 0 || o.Workers < 0 || o.RefreshInterval < 0 {
+		return errs.Invalid("MemoryBudget, CacheBudget, Workers and RefreshInterval cannot be negative")
+	}
+	if o.Reads > ReadRing {
+		return errs.Invalid("unknown read path %d", o.Reads)
+	}
+	o.MemoryBudget, o.Workers = cmp.Or(o.MemoryBudget, defaultMemory), cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+
+	columns := map[string]Column{}
+	maps.Copy(columns, o.Columns)
+	if o.Dim != 0 || o.Metric != 0 || o.Precision != 0 || o.Coarse != 0 || o.Centre != nil || o.NoCentre {
+		if _, twice := columns[""]; twice {
+			return errs.Invalid(`the column named "" is described both by Options and by Options.Columns`)
+		}
+		columns[""] = Column{o.Dim, o.Metric, o.Precision, o.Coarse, o.Centre, o.NoCentre}
+	}
+	o.Columns = columns
+	return o.Layout.Validate()
+}
+
+// codec returns the codec that c asks for, with its zero fields taken from base.
+func (c Column) codec(name string, base codec.Spec) (*codec.Codec, error) {
+	spec := codec.Spec{
+		Dim: cmp.Or(c.Dim, base.Dim), Metric: cmp.Or(c.Metric, base.Metric),
+		Precision: cmp.Or(c.Precision, base.Precision), Coarse: cmp.Or(c.Coarse, base.Coarse),
+	}
+	if c.NoCentre && c.Centre != nil {
+		return nil, errs.Invalid("column %q has both Centre and NoCentre", name)
+	}
+	code, err := codec.New(spec, c.Centre)
+	if err == nil && c.NoCentre {
+		code, err = codec.New(spec, make([]float32, spec.Dim))
+	}
+	if err != nil && name != "" {
+		err = fmt.Errorf("column %q: %w", name, err)
+	}
+	return code, err
+}
+
+// create returns the schema of a new index.
+func (o *Options) create() (segment.Schema, error) {
+	schema := segment.Schema{Index: segment.NewID(), Layout: o.Layout}
+	if len(o.Columns) > maxColumns {
+		return schema, errs.Invalid("an index has at most %d columns, not %d", maxColumns, len(o.Columns))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Columns)) {
+		if len(name) > maxColumnName || !utf8.ValidString(name) {
+			return schema, errs.Invalid("the column name %.64q is not UTF-8 of at most %d bytes", name, maxColumnName)
+		}
+		code, err := o.Columns[name].codec(name, codec.Spec{Metric: Cosine, Precision: Int8, Coarse: Nitrox2})
+		if err != nil {
+			return schema, err
+		}
+		schema.Columns = append(schema.Columns, segment.SchemaColumn{Name: name, Codec: code})
+	}
+	return schema, nil
+}
+
+// check refuses options that contradict an index's schema, and returns the schema to go on with.
+func (o *Options) check(dir string, schema segment.Schema) (segment.Schema, error) {
+	for name, c := range o.Columns {
+		at, err := schema.Need(name)
+		if err != nil {
+			return schema, fmt.Errorf("%s: %w", dir, err)
+		}
+		stored := schema.Columns[at].Codec
+		asked, err := c.codec(name, stored.Spec)
+		switch {
+		case err != nil:
+			return schema, err
+		case asked.Spec != stored.Spec:
+			return schema, errs.Invalid("column %q of %s has %v, and the options ask for %v", name, dir, stored.Spec, asked.Spec)
+		case !asked.Raw() && !slices.Equal(asked.Centre(), stored.Centre()):
+			return schema, errs.Invalid("column %q of %s has another centre than the options ask for", name, dir)
+		}
+	}
+	schema.Layout = o.Layout.Or(schema.Layout)
+	return schema, nil
+}

@@ -1,0 +1,201 @@
+package reader
+
+import (
+	"math"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/filter"
+	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/segment"
+)
+
+// part is one segment's share of a search.
+type part struct {
+	*segment.Column
+	segment.Coarse
+	member  *segment.Member
+	index   uint32         // of the member
+	match   *segment.Match // nil without a filter
+	mask    []uint16       // of the slots that match, where that pays
+	matches int            // about how many rows could be hits
+	direct  bool           // its rows are scored one by one, with no scan
+	next    int            // the next part with the same table, or -1
+}
+
+// admits reports whether a row may be a hit.
+func (p *part) admits(row int) bool {
+	return (p.match == nil || p.match.Rows.Has(row)) && !p.member.Deletes.Has(row)
+}
+
+// CheckFilter refuses a filter that is malformed, or names a column that the index lacks.
+func CheckFilter(schema segment.Schema, f filter.Filter) error {
+	if err := f.Err(); err != nil {
+		return errs.Invalid("filter: %w", err)
+	}
+	for _, name := range f.Columns() {
+		if _, err := schema.Need(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plan evaluates the filter, sets the effort, and chooses each segment's path.
+func (s *search) plan() (err error) {
+	filtered := !s.query.Filter.IsZero()
+	if filtered {
+		if err := CheckFilter(s.Schema, s.query.Filter); err != nil {
+			return err
+		}
+	}
+	s.parts = s.parts[:0]
+	vectors, matches, most := 0, 0, 0
+	for i := range s.Members {
+		m := &s.Members[i]
+		p := part{Column: m.Columns[s.column], member: m, index: uint32(i), next: -1}
+		if p.Column == nil {
+			continue
+		}
+		vectors += p.Vectors
+		if p.matches = min(p.Vectors, m.Live()); filtered {
+			if p.match, err = m.Match(s.ctx, s.query.Filter); err != nil {
+				return err
+			}
+			p.matches = min(p.matches, p.match.Count)
+		}
+		if p.matches > 0 {
+			s.parts, matches, most = append(s.parts, p), matches+p.matches, most+p.Vectors
+		}
+	}
+	s.query.K = max(1, min(s.query.K, matches))
+	s.query.Rerank = min(s.query.Rerank, most)
+	s.effort = effortFor(&s.query, s.codec, s.Columns[s.column].Calibration, float64(max(matches, 1))/float64(max(vectors, 1)))
+	for i := range s.parts {
+		p := &s.parts[i]
+		if p.direct = s.query.Exact || p.Cells == nil || s.cheaperDirect(p, matches); p.direct {
+			continue
+		}
+		p.Coarse = p.Column.Coarse()
+		if p.match != nil && s.maskPays(p) {
+			p.mask = p.member.SlotMask(p.match, s.column)
+		}
+	}
+	return s.ctx.Err()
+}
+
+// Costs, in the time of one byte of a scan. A record or a tail lies at a random place.
+const (
+	recordCost = 400 // and as much again as its size
+	tailCost   = 300
+	routeCost  = 100 // for a cell of the table
+	maskCost   = 60  // for a row that matches
+)
+
+// scanCost estimates the cost of scanning a part, with or without a mask.
+func (s *search) scanCost(p *part, masked bool) float64 {
+	slots := s.effort.share * float64(p.Slots)
+	selectivity := float64(p.matches) / float64(p.Vectors)
+	bytes := slots * float64(s.codec.BlockSize()) / simd.BlockSlots
+	if masked {
+		return bytes * min(1, selectivity*simd.BlockSlots)
+	}
+	return bytes + tailCost*min(slots, 8*float64(s.query.K)/selectivity)
+}
+
+// maskPays reports whether to mask slots, rather than drop rows only after they pass the scan.
+// A mask is kept with its filter, so it is nearly free for one that recurs.
+func (s *search) maskPays(p *part) bool {
+	if p.match.Recurs() {
+		return 4*p.matches < 3*p.Vectors
+	}
+	return s.scanCost(p, true)+maskCost*float64(p.matches) < s.scanCost(p, false)
+}
+
+// cheaperDirect reports whether scoring each of a part's matches costs less than a search for them.
+func (s *search) cheaperDirect(p *part, allMatches int) bool {
+	hits := float64(s.query.K) * float64(p.matches) / float64(allMatches)
+	perRecord := float64(recordCost + s.codec.RecordSize)
+	scan := s.scanCost(p, p.match != nil) + routeCost*float64(len(p.Cells))*math.Sqrt(s.effort.share)
+	return perRecord*(float64(p.matches)-2*hits) < scan
+}
+
+// effort is how hard a search tries.
+type effort struct {
+	reach         float32 // how far into its spread a cell's best rows are taken to lie
+	first, second float32 // standard errors allowed for, in the scan and after it
+	share         float64 // of the slots that it expects to scan
+	shortlist     int     // the number of rows to rerank; 0 leaves that to the error bound
+}
+
+// The source's rerank budget, for Hamming distances, which have no error bound.
+const (
+	hammingRows    = 100
+	hammingPerHit  = 7
+	exhaustiveFrom = 0.9995 // a recall target from which every cell is scanned
+)
+
+// Tunables for experiments.
+var (
+	RouteMiss   = 0.8
+	FirstShift  = -0.5
+	SecondShift = -0.5
+)
+
+func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, selectivity float64) effort {
+	recall := q.Recall
+	if recall == 0 {
+		recall = DefaultRecall
+	}
+	miss := max(1-recall, 1e-6)
+	var e effort
+	// Among few matches, the k-th lies as far away as a much later hit among all rows. Among
+	// matches that lie together, it doesn't.
+	reach, _ := lookUp(calibration, float64(q.K), RouteMiss*miss)
+	e.reach, e.share = lookUp(calibration, float64(q.K)/selectivity, RouteMiss*miss)
+	e.reach = max(e.reach, reach)
+	if recall >= exhaustiveFrom {
+		q.Probes = math.MaxInt
+	}
+
+	// Most true neighbours lie well above the cut-off, so the codes lose far fewer than this tail.
+	errors := math.Sqrt2 * math.Erfinv(1-2*min(miss, 0.2))
+	e.first, e.second = float32(errors+FirstShift), float32(errors+SecondShift)
+	if !c.Refines() {
+		e.first = e.second
+	}
+	if e.shortlist = q.Rerank; e.shortlist == 0 && c.Coarse == codec.Hamming {
+		e.shortlist = max(hammingRows, hammingPerHit*q.K)
+	}
+	if e.shortlist > 0 {
+		e.shortlist, e.second = max(e.shortlist, q.K), 0
+		if !c.Refines() {
+			e.first = 0
+		}
+	}
+	return e
+}
+
+// lookUp interpolates a calibration, on logarithmic scales of k and of the share missed.
+func lookUp(c segment.Calibration, k, miss float64) (reach float32, share float64) {
+	if len(c.Curves) == 0 {
+		return 1, 1 // enough for nearly any row, by the triangle inequality
+	}
+	shares := &segment.MissShares
+	level := 1
+	for level < len(shares)-1 && shares[level] > miss {
+		level++
+	}
+	along := float32(max(0, math.Log(miss/shares[level-1])/math.Log(shares[level]/shares[level-1])))
+	reachOf := func(c segment.Curve) float32 { return c.Reach[level-1] + along*(c.Reach[level]-c.Reach[level-1]) }
+
+	below := c.Curves[0]
+	for _, above := range c.Curves[1:] {
+		if float64(above.K) >= k {
+			t := float32(max(0, math.Log(k/float64(below.K))/math.Log(float64(above.K)/float64(below.K))))
+			return reachOf(below) + t*(reachOf(above)-reachOf(below)), float64(below.Share + t*(above.Share-below.Share))
+		}
+		below = above
+	}
+	return reachOf(below), min(1, float64(below.Share)*math.Sqrt(k/float64(below.K)))
+}

@@ -1,0 +1,190 @@
+// Package reader searches one set of segments.
+//
+// A search has one plan for the whole set. It prepares the query, and then works in rounds: route
+// to the most promising cells that are left, scan them, and rerank the best of what passed. The
+// k-th best exact score so far is the cut-off for both slots and cells, and the search ends when
+// no cell could still beat it.
+//
+// The package is not covered by the compatibility promise.
+package reader
+
+import (
+	"context"
+	"math"
+	"sync"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/filter"
+	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/segment"
+)
+
+// DefaultRecall is what a Query aims at unless it says otherwise.
+const DefaultRecall = 0.95
+
+var (
+	lowest  = float32(math.Inf(-1))
+	highest = float32(math.MaxFloat32)
+)
+
+// Query is one search. The root package's Query documents the fields.
+type Query struct {
+	Vector    []float32
+	Column    string
+	K         int
+	Filter    filter.Filter
+	Recall    float64
+	Probes    int
+	Rerank    int
+	Margin    float64
+	Exact     bool
+	Threshold *float32
+	Threads   int
+}
+
+// Hit is a row of a member of the set, with its final score.
+type Hit struct {
+	Member, Row uint32
+	Score       float32
+}
+
+// Reader searches a state, which the caller keeps open.
+type Reader struct {
+	*segment.State
+	Reads *iopath.Reads // nil reads every record through its mapping
+}
+
+// search is the working state of one query. Its memory is reused.
+type search struct {
+	Reader
+	ctx    context.Context
+	query  Query
+	column int
+	codec  *codec.Codec
+	q      codec.Query
+	effort effort
+	parts  []part
+
+	router
+	visits []visit   // every cell scanned; a slot's tag is its position here
+	round  int       // the first of this round's visits
+	passed simd.Pool // slots that passed a scan; lowest once they have been refined
+	shortlist
+	best
+
+	cutoff float32 // the estimate that a slot must beat
+	bar    float32 // the estimate that a cell must promise
+	picks  []uint32
+}
+
+var searches = sync.Pool{New: func() any { return new(search) }}
+
+// Search calls emit with the hits, best first. emit runs under Guard, and must not keep the slice.
+func (r Reader) Search(ctx context.Context, query *Query, emit func([]Hit) error) error {
+	s := searches.Get().(*search)
+	defer s.recycle()
+	return r.Guard(func() error {
+		if err := s.start(ctx, r, query); err != nil {
+			return err
+		}
+		for {
+			if more, err := s.route(); err != nil {
+				return err
+			} else if !more {
+				return s.finish(emit)
+			}
+			if err := s.scanRound(); err != nil {
+				return err
+			}
+			if err := s.settle(); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+// recycle drops the references to the caller's data, and keeps s for reuse unless it grew huge.
+func (s *search) recycle() {
+	s.Reader, s.ctx, s.query = Reader{}, nil, Query{}
+	clear(s.parts)
+	clear(s.tables)
+	clear(s.records[:cap(s.records)])
+	clear(s.tiers[:cap(s.tiers)])
+	if len(s.passed.Scores)+cap(s.merits)+cap(s.estimates) < 1<<20 {
+		searches.Put(s)
+	}
+}
+
+func (q *Query) validate() error {
+	switch {
+	case q.K < 1:
+		return errs.Invalid("K is %d, and must be at least 1", q.K)
+	case !(q.Recall >= 0 && q.Recall <= 1):
+		return errs.Invalid("Recall %v is outside 0 to 1", q.Recall)
+	case !(q.Margin >= 0 && q.Margin <= 1):
+		return errs.Invalid("Margin %v is outside 0 to 1", q.Margin)
+	case q.Probes < 0 || q.Rerank < 0 || q.Threads < 0:
+		return errs.Invalid("Probes (%d), Rerank (%d) and Threads (%d) cannot be negative", q.Probes, q.Rerank, q.Threads)
+	case q.Threshold != nil && *q.Threshold != *q.Threshold:
+		return errs.Invalid("Threshold is NaN")
+	}
+	return nil
+}
+
+// start prepares the query, plans each segment, and scores the rows that need no scan.
+func (s *search) start(ctx context.Context, r Reader, query *Query) (err error) {
+	s.Reader, s.ctx, s.query = r, ctx, *query
+	if err := query.validate(); err != nil {
+		return err
+	}
+	if s.column, err = r.Need(query.Column); err != nil {
+		return err
+	}
+	s.codec = r.Columns[s.column].Codec
+	if err := s.q.Prepare(s.codec, query.Vector); err != nil {
+		return err
+	}
+	if err := s.plan(); err != nil {
+		return err
+	}
+	s.visits, s.passed.N = s.visits[:0], 0
+	s.shortlist.reset()
+	s.best.reset(s.query.K)
+	if query.Threshold != nil {
+		s.floor = math.Nextafter32(s.codec.Score(*query.Threshold), float32(math.Inf(1)))
+	}
+	s.startRouting()
+	for i := range s.parts {
+		if p := &s.parts[i]; p.direct {
+			if err := s.scoreRows(i, p.Present); err != nil {
+				return err
+			}
+		}
+	}
+	s.raise()
+	return nil
+}
+
+// finish reranks all that could still matter, and hands over the hits.
+func (s *search) finish(emit func([]Hit) error) error {
+	if err := s.drain(); err != nil {
+		return err
+	}
+	for i := range s.parts {
+		if p := &s.parts[i]; !p.direct && p.Zeros != nil && s.floor <= 0 {
+			if err := s.scoreRows(i, p.Zeros); err != nil {
+				return err
+			}
+		}
+	}
+	return emit(s.hits())
+}
+
+func resize[T any](s []T, n int) []T {
+	if n <= cap(s) {
+		return s[:n]
+	}
+	return append(s[:cap(s)], make([]T, n-cap(s))...)
+}

@@ -1,0 +1,130 @@
+package reader
+
+import (
+	"bytes"
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"github.com/segivf/segivf/internal/bitset"
+	"github.com/segivf/segivf/iopath"
+)
+
+// best collects the rows whose exact merit is, or was, among the k best.
+type best struct {
+	k      int
+	floor  float32 // the least merit that can be a hit
+	merits []float32
+	owners []ref
+	kept   int // rows left by the last tighten
+
+	records []*byte
+	tiers   []*iopath.Tier
+	scores  []float32
+	fetch   iopath.Batch
+	keys    []uint64
+	sorted  []Hit
+}
+
+func (b *best) reset(k int) {
+	b.k, b.floor, b.merits, b.owners, b.kept = k, lowest, b.merits[:0], b.owners[:0], 0
+}
+
+// tighten raises the floor to the k-th best merit, and drops the rows below it. Ties stay.
+func (b *best) tighten() {
+	if len(b.merits) < b.k || len(b.merits) == b.kept {
+		return
+	}
+	b.floor, b.kept = max(b.floor, nth(b.merits, lowest, b.k)), 0
+	for i, merit := range b.merits {
+		if b.merits[b.kept], b.owners[b.kept] = merit, b.owners[i]; merit >= b.floor {
+			b.kept++
+		}
+	}
+	b.merits, b.owners = b.merits[:b.kept], b.owners[:b.kept]
+}
+
+// rerank scores the fine records of some rows, which may lie in any of the parts, as one batch.
+func (s *search) rerank(rows []ref) error {
+	s.records, s.scores = resize(s.records, len(rows)), resize(s.scores, len(rows))
+	for i, r := range rows {
+		s.records[i] = &s.parts[r.part].Record(int(r.row))[0]
+	}
+	if s.Reads == nil || s.Reads.Direct() {
+		s.q.Merits(s.scores, s.records)
+	} else if err := s.fetchMerits(rows); err != nil {
+		return err
+	}
+	for i, merit := range s.scores {
+		if merit >= s.floor && merit > lowest {
+			s.merits, s.owners = append(s.merits, merit), append(s.owners, rows[i])
+		}
+	}
+	if len(s.merits) > 2*max(s.k, s.kept)+1024 {
+		s.tighten()
+	}
+	return s.ctx.Err()
+}
+
+func (s *search) fetchMerits(rows []ref) error {
+	s.tiers = resize(s.tiers, len(rows))
+	for i, r := range rows {
+		s.tiers[i] = s.parts[r.part].Tier
+	}
+	return s.Reads.Fetch(s.ctx, &s.fetch, s.tiers, s.records, s.codec.RecordSize, func(from int, records []*byte) {
+		s.q.Merits(s.scores[from:], records)
+	})
+}
+
+// scoreRows reranks every row of a part that is among the given ones and may be a hit.
+func (s *search) scoreRows(at int, among bitset.Set) error {
+	p := &s.parts[at]
+	s.batch = s.batch[:0]
+	for i, word := range among {
+		if p.match != nil {
+			word &= p.match.Rows[i]
+		}
+		for ; word != 0; word &= word - 1 {
+			if row := 64*i + bits.TrailingZeros64(word); row < p.member.Rows() && !p.member.Deletes.Has(row) {
+				s.batch = append(s.batch, ref{uint32(at), uint32(row)})
+			}
+		}
+		if len(s.batch) >= 512 || i == len(among)-1 {
+			if err := s.rerank(s.batch); err != nil {
+				return err
+			}
+			s.batch = s.batch[:0]
+		}
+	}
+	return nil
+}
+
+// hits returns the k best rows in order, with ties by id.
+func (s *search) hits() []Hit {
+	s.tighten()
+	s.keys, s.sorted = s.keys[:0], s.sorted[:0]
+	for i, merit := range s.merits {
+		s.keys = append(s.keys, uint64(^order(merit))<<32|uint64(i))
+	}
+	slices.Sort(s.keys)
+	for _, key := range s.keys {
+		r := s.owners[uint32(key)]
+		s.sorted = append(s.sorted, Hit{s.parts[r.part].index, r.row, s.codec.Score(s.merits[uint32(key)])})
+	}
+	for from, to := 0, 1; from < min(s.k, len(s.sorted)); from, to = to, to+1 {
+		for to < len(s.sorted) && s.sorted[to].Score == s.sorted[from].Score {
+			to++
+		}
+		if to-from > 1 {
+			slices.SortFunc(s.sorted[from:to], s.byID)
+		}
+	}
+	return s.sorted[:min(s.k, len(s.sorted))]
+}
+
+func (s *search) byID(a, b Hit) int {
+	if a.Member == b.Member {
+		return cmp.Compare(a.Row, b.Row)
+	}
+	return bytes.Compare(s.Members[a.Member].ID(int(a.Row)), s.Members[b.Member].ID(int(b.Row)))
+}

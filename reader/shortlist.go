@@ -1,0 +1,179 @@
+package reader
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/segment"
+)
+
+// ref is a row of a part.
+type ref struct{ part, row uint32 }
+
+// shortlist is the distinct live rows whose whole coarse code has been scored.
+type shortlist struct {
+	rows      []ref
+	estimates []float32 // lowest once reranked
+	places    []int32   // a hash table of positions in rows, counted from 1, to drop spill copies
+	tails     []*byte
+	batch     []ref
+}
+
+func (l *shortlist) reset() {
+	l.rows, l.estimates = l.rows[:0], l.estimates[:0]
+	l.places = resize(l.places, 256)
+	clear(l.places)
+}
+
+func (l *shortlist) place(r ref) *int32 {
+	mask := uint64(len(l.places) - 1)
+	at := (uint64(r.part)<<32 | uint64(r.row)) * 0x9e3779b97f4a7c15 >> bits.LeadingZeros64(mask)
+	for l.places[at] != 0 && l.rows[l.places[at]-1] != r {
+		at = (at + 1) & mask
+	}
+	return &l.places[at]
+}
+
+// makeRoom keeps the hash table sparse, for n more rows.
+func (l *shortlist) makeRoom(n int) {
+	if n = 3 * (len(l.rows) + n); n <= len(l.places) {
+		return
+	}
+	l.places = resize(l.places, 2<<bits.Len(uint(n)))
+	clear(l.places)
+	for i, r := range l.rows {
+		*l.place(r) = int32(i + 1)
+	}
+}
+
+// add lists a row. Of a row's copies the best estimate counts, whatever their order.
+func (l *shortlist) add(r ref, estimate float32) {
+	if place := l.place(r); *place == 0 {
+		l.rows, l.estimates = append(l.rows, r), append(l.estimates, estimate)
+		*place = int32(len(l.rows))
+	} else if old := &l.estimates[*place-1]; *old != lowest && estimate > *old {
+		*old = estimate
+	}
+}
+
+// refine moves about the n best slots that passed the scan to the shortlist. It reads their tails
+// for the row and the rest of the code, and drops the rows that are deleted or don't match.
+func (s *search) refine(n int) (count int, err error) {
+	scores := s.passed.Scores[:s.passed.N]
+	picks := s.pick(scores, s.cutoff, n, min(n/4, math.MaxInt-n))
+	size := s.codec.TailSize()
+	tail := func(at uint32) []byte {
+		return s.parts[s.visits[s.passed.Tags[at]].part].Tails[int(s.passed.Slots[at])*size:][:size]
+	}
+	s.tails, s.dots = resize(s.tails, len(picks)), resize(s.dots, len(picks))
+	refines := s.codec.Refines()
+	for i, at := range picks {
+		if s.tails[i] = &tail(at)[0]; refines {
+			s.tails[i] = codec.TailPlane(tail(at))
+		}
+	}
+	if refines {
+		simd.BitDots(s.dots, s.q.Bytes, s.tails)
+	} else {
+		simd.Prefetch(s.tails)
+	}
+	clear(s.tails)
+	s.makeRoom(len(picks))
+	for i, at := range picks {
+		v, estimate := &s.visits[s.passed.Tags[at]], scores[at]
+		if scores[at] = lowest; refines {
+			estimate = s.q.Refine(v.Aim, tail(at), s.passed.Sums[at], s.dots[i])
+		}
+		if !(estimate > s.cutoff) {
+			continue
+		}
+		p, row := &s.parts[v.part], codec.TailRow(tail(at))
+		if int(row) >= p.member.Rows() {
+			return 0, errs.Corrupt(p.member.Path(), "slot %d names row %d", segment.Slot(s.passed.Slots[at]), row)
+		}
+		if p.admits(int(row)) {
+			s.add(ref{v.part, row}, estimate)
+		}
+	}
+	return len(picks), nil
+}
+
+// rerankBest gives their final scores to about the n best rows of the shortlist.
+func (s *search) rerankBest(n, spare int) (count int, err error) {
+	s.batch = s.batch[:0]
+	for _, at := range s.pick(s.estimates, s.cutoff, n, spare) {
+		s.batch, s.estimates[at] = append(s.batch, s.rows[at]), lowest
+	}
+	for piece := range slices.Chunk(s.batch, 1<<14) {
+		if err := s.rerank(piece); err != nil {
+			return 0, err
+		}
+	}
+	return len(s.batch), nil
+}
+
+// maxPassed bounds the slots that wait to be refined.
+const maxPassed = 1 << 16
+
+// settle ends a round. It does just enough with the best slots to raise the cut-off, and leaves
+// the others, since later rounds may rule them out.
+func (s *search) settle() error {
+	k := max(s.k, s.effort.shortlist)
+	for n := 2*k + 8; ; n *= 2 {
+		refined, err := s.refine(n)
+		if err != nil {
+			return err
+		}
+		if s.effort.shortlist == 0 {
+			if _, err := s.rerankBest(k, k/8); err != nil {
+				return err
+			}
+		}
+		if s.raise(); refined < n || s.cutoff > lowest && s.passed.N <= maxPassed {
+			if refined < n && s.passed.N > maxPassed {
+				s.passed.N = 0
+			}
+			return nil
+		}
+	}
+}
+
+// drain reranks the shortlist: a fixed number of rows, or until the error bound rules out the rest.
+func (s *search) drain() error {
+	if _, err := s.refine(math.MaxInt); err != nil {
+		return err
+	}
+	if s.effort.shortlist > 0 {
+		_, err := s.rerankBest(s.effort.shortlist, 0)
+		return err
+	}
+	for n := s.k + 8; ; n *= 2 {
+		if count, err := s.rerankBest(n, n/2); err != nil || count < n {
+			return err
+		}
+		s.raise()
+	}
+}
+
+// raise lifts the cut-off and the bar to what is known by now.
+func (s *search) raise() {
+	s.tighten()
+	if s.codec.Raw() {
+		return
+	}
+	s.cutoff = s.q.Estimate(s.floor)
+	s.bar = s.cutoff
+	if n := s.effort.shortlist; n > 0 {
+		s.bar = max(s.bar, nth(s.estimates, lowest, s.k))
+		s.cutoff = below(nth(s.estimates, lowest, n))
+	}
+}
+
+// enough reports whether the search has k rows, or a threshold that excuses fewer.
+func (s *search) enough() bool {
+	return s.floor > lowest || len(s.merits) >= s.k || len(s.rows) >= s.k && s.effort.shortlist > 0
+}

@@ -1,0 +1,40 @@
+package segment
+
+import (
+	"cmp"
+
+	"github.com/segivf/segivf/internal/errs"
+)
+
+// Layout shapes the cells of new segments. A zero field takes its default.
+type Layout struct {
+	// CellFactor gives a segment of n rows about CellFactor·√n cells. The default is 8.
+	CellFactor float64 `json:"cellFactor"`
+	// Spill is the number of further cells, up to 3, that get a copy of a row's coarse code.
+	// The default is 1, and -1 means none.
+	Spill int `json:"spill"`
+	// SpillMargin, if not zero, spills only rows whose second cell is at most this many times
+	// as far away as their first.
+	SpillMargin float64 `json:"spillMargin"`
+}
+
+// Or fills the zero fields of l from other.
+func (l Layout) Or(other Layout) Layout {
+	return Layout{cmp.Or(l.CellFactor, other.CellFactor), cmp.Or(l.Spill, other.Spill), cmp.Or(l.SpillMargin, other.SpillMargin)}
+}
+
+// OrDefault fills the zero fields with their defaults.
+func (l Layout) OrDefault() Layout { return l.Or(Layout{CellFactor: 8, Spill: 1}) }
+
+// Validate refuses values out of range.
+func (l Layout) Validate() error {
+	switch {
+	case !(l.CellFactor >= 0 && l.CellFactor <= 64):
+		return errs.Invalid("CellFactor %v is outside 0 to 64", l.CellFactor)
+	case l.Spill < -1 || l.Spill > MaxCopies:
+		return errs.Invalid("Spill %d is outside -1 to %d", l.Spill, MaxCopies)
+	case l.SpillMargin != 0 && !(l.SpillMargin >= 1 && l.SpillMargin <= 1e6):
+		return errs.Invalid("SpillMargin %v is neither 0 nor from 1 to 1e6", l.SpillMargin)
+	}
+	return nil
+}

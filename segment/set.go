@@ -1,0 +1,205 @@
+package segment
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/parallel"
+)
+
+// Schema is what all the segments of an index have in common.
+type Schema struct {
+	Index   ID
+	Layout  Layout
+	Columns []SchemaColumn // by name
+}
+
+// SchemaColumn is one vector column of an index.
+type SchemaColumn struct {
+	Name        string
+	Codec       *codec.Codec
+	Calibration Calibration
+}
+
+// Find returns the position of a column, or -1.
+func (s Schema) Find(name string) int {
+	return slices.IndexFunc(s.Columns, func(c SchemaColumn) bool { return c.Name == name })
+}
+
+// Need returns the position of a column, or an error that lists the columns.
+func (s Schema) Need(name string) (int, error) {
+	if at := s.Find(name); at >= 0 {
+		return at, nil
+	}
+	var names []string
+	for _, c := range s.Columns {
+		names = append(names, c.Name)
+	}
+	return -1, errs.Invalid("the index has no vector column %q, only %q", name, names)
+}
+
+// Calibration says how far a search of one column must go for a given recall.
+// The zero value stands for a column that has not been measured.
+type Calibration struct {
+	Vectors int     `json:"vectors"` // in the column when it was measured
+	Largest int     `json:"largest"` // in its largest segment then
+	Written int64   `json:"written"` // the index's count of rows written then
+	Curves  []Curve `json:"curves"`  // by ascending K
+}
+
+// Same reports whether two calibrations were measured on the same rows.
+func (c Calibration) Same(other Calibration) bool {
+	return c.Vectors == other.Vectors && c.Largest == other.Largest && c.Written == other.Written
+}
+
+// Curve is the calibration for one number of hits.
+type Curve struct {
+	K     int       `json:"k"`
+	Reach []float32 `json:"reach"` // for each of MissShares, how far into a cell's spread to look
+	Share float32   `json:"share"` // of all slots, which a default search scans
+}
+
+// MissShares are the shares of the true neighbours that a Curve's reaches leave in unscanned cells.
+var MissShares = [...]float64{0.5, 0.3, 0.15, 0.08, 0.04, 0.02, 0.01, 0.004, 0.001}
+
+// Member is a segment with its deletes.
+type Member struct {
+	*Segment
+	Deletes Deletes
+}
+
+// Live counts the rows that are not deleted.
+func (m Member) Live() int { return m.Rows() - m.Deletes.Count() }
+
+// State is the contents of an index at one moment. No id is live in two members.
+type State struct {
+	Schema
+	Members    []Member
+	Checkpoint []byte
+	Generation uint64 // of the last commit
+	Written    int64  // rows ever flushed
+}
+
+// Clone returns a state whose lists may be changed.
+func (s State) Clone() State {
+	s.Columns, s.Members = slices.Clone(s.Columns), slices.Clone(s.Members)
+	return s
+}
+
+// Set is an immutable State that keeps its segments open while it has references.
+type Set struct {
+	State
+	refs atomic.Int64
+}
+
+// NewSet takes references of its own on the members. The caller holds one reference on the set.
+func NewSet(state State) *Set {
+	s := &Set{State: state}
+	s.refs.Store(1)
+	for _, m := range s.Members {
+		m.Retain()
+		m.Deletes.folded.retain()
+	}
+	return s
+}
+
+// Retain takes a reference. It fails if the last one has gone.
+func (s *Set) Retain() bool {
+	for n := s.refs.Load(); n > 0; n = s.refs.Load() {
+		if s.refs.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// Release gives up a reference. It does nothing to a nil set.
+func (s *Set) Release() {
+	if s != nil && s.refs.Add(-1) == 0 {
+		s.release()
+	}
+}
+
+func (s State) release() {
+	for _, m := range s.Members {
+		m.Deletes.folded.Release()
+		m.Release()
+	}
+}
+
+// Guard runs read, and turns a fault in a mapping into an error that names the file.
+func (s *State) Guard(read func() error) error {
+	err := parallel.Guard(read)
+	for i := 0; err != nil && i < len(s.Members); i++ {
+		err = s.Members[i].Deletes.blame(s.Members[i].Blame(err))
+	}
+	return err
+}
+
+// Lookup finds the live row that has an id. Call it under Guard.
+func (s *State) Lookup(id string) (member, row int, ok bool) {
+	for i, m := range s.Members {
+		if row, ok := m.Find(id); ok && !m.Deletes.Has(row) {
+			return i, row, true
+		}
+	}
+	return 0, 0, false
+}
+
+// Vectors counts the vectors in a column, taking deleted rows to have had one, and the most in one
+// segment.
+func (s *State) Vectors(column int) (all, largest int) {
+	for _, m := range s.Members {
+		if c := m.Columns[column]; c != nil {
+			all, largest = all+max(0, c.Vectors-m.Deletes.Count()), max(largest, c.Vectors)
+		}
+	}
+	return all, largest
+}
+
+// Files returns the names of the files that the state's members lie in.
+func (s *State) Files() []string {
+	var names []string
+	for _, m := range s.Members {
+		names = append(names, m.File, m.Deletes.File())
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// Check reads every member through, and reports all that are damaged.
+func (s *State) Check(ctx context.Context) error {
+	var all error
+	for _, m := range s.Members {
+		all = errors.Join(all, m.Check(ctx), m.Deletes.Verify())
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return all
+}
+
+// Current holds the set that searches use. The zero value holds none.
+type Current struct{ set atomic.Pointer[Set] }
+
+// Acquire returns the set with a reference for the caller, or ErrClosed if there is none.
+func (c *Current) Acquire() (*Set, error) {
+	for {
+		s := c.set.Load()
+		if s == nil {
+			return nil, errs.ErrClosed
+		}
+		if s.Retain() {
+			return s, nil
+		}
+	}
+}
+
+// Peek returns the set with no reference, for the one caller who may replace it.
+func (c *Current) Peek() *Set { return c.set.Load() }
+
+// Replace takes over the caller's reference on s, which may be nil, and releases the old set.
+func (c *Current) Replace(s *Set) { c.set.Swap(s).Release() }

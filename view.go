@@ -1,0 +1,165 @@
+package segivf
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/fields"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
+	"github.com/segivf/segivf/writer"
+)
+
+// view has the reading methods of both Index and Snapshot.
+type view struct {
+	current *segment.Current
+	reads   *iopath.Reads
+}
+
+// read runs do on the current set.
+func (v view) read(do func(reader.Reader) error) error {
+	set, err := v.current.Acquire()
+	if err != nil {
+		return err
+	}
+	defer set.Release()
+	return do(reader.Reader{State: &set.State, Reads: v.reads})
+}
+
+func fieldsOf(m segment.Member, row int) (map[string]any, error) {
+	decoded, err := fields.Decode(m.Fields(row))
+	if err != nil {
+		return nil, errs.Corrupt(m.Path(), "row %d: %v", row, err)
+	}
+	return decoded, nil
+}
+
+func docOf(r reader.Reader, member, row int, withFields, withVectors bool) (d Doc, err error) {
+	m := r.Members[member]
+	d.ID = string(m.ID(row))
+	for i := 0; withVectors && i < len(r.Columns); i++ {
+		record := m.Record(i, row)
+		switch name := r.Columns[i].Name; {
+		case record != nil && name == "":
+			d.Vector = m.Columns[i].Codec.Decode(record)
+		case d.Vector == nil || record != nil:
+			if d.Vectors == nil {
+				d.Vectors = map[string][]float32{} // so that Upsert takes the document back
+			}
+			if record != nil {
+				d.Vectors[name] = m.Columns[i].Codec.Decode(record)
+			}
+		}
+	}
+	if withFields {
+		d.Fields, err = fieldsOf(m, row)
+	}
+	return d, err
+}
+
+// Get returns a document, or ErrNotFound. With Float32 its vectors are exact. With Int8 they may be
+// off by about 1% of their distance from the centre, and under Cosine may be scaled to unit length.
+func (v view) Get(ctx context.Context, id string) (d Doc, err error) {
+	if err := ctx.Err(); err != nil {
+		return d, err
+	}
+	err = v.read(func(r reader.Reader) error {
+		return r.Guard(func() (err error) {
+			member, row, ok := r.Lookup(id)
+			if !ok {
+				return fmt.Errorf("%w: %.64q", ErrNotFound, id)
+			}
+			d, err = docOf(r, member, row, true, true)
+			return err
+		})
+	})
+	return d, err
+}
+
+// Count returns the number of documents that match. The zero Filter matches all.
+func (v view) Count(ctx context.Context, f Filter) (count int, err error) {
+	err = v.read(func(r reader.Reader) (err error) {
+		count, err = r.Count(ctx, f.f)
+		return err
+	})
+	return count, err
+}
+
+// Scroll says which documents to list, and what of them.
+type Scroll struct {
+	From        string // the least id, which need not exist
+	Filter      Filter
+	WithFields  bool
+	WithVectors bool
+}
+
+// Scroll yields documents in the byte order of their ids, from the view as it is when the loop
+// starts. An error is the last thing that it yields.
+func (v view) Scroll(ctx context.Context, s Scroll) iter.Seq2[Doc, error] {
+	return func(yield func(Doc, error) bool) {
+		err := v.read(func(r reader.Reader) error {
+			cursor, err := r.Scroll(ctx, s.From, s.Filter.f)
+			for more := true; err == nil && more; {
+				var d Doc
+				err = r.Guard(func() (err error) {
+					var member, row int
+					if member, row, more = cursor.Next(); more {
+						d, err = docOf(r, member, row, s.WithFields, s.WithVectors)
+					}
+					return err
+				})
+				if more = more && err == nil && yield(d, nil); more {
+					err = ctx.Err()
+				}
+			}
+			return err
+		})
+		if err != nil {
+			yield(Doc{}, err)
+		}
+	}
+}
+
+// Checkpoint returns that of the last visible batch that had one. It is nil if none had, and after Close.
+func (v view) Checkpoint() (checkpoint []byte) {
+	_ = v.read(func(r reader.Reader) error {
+		checkpoint = bytes.Clone(r.Checkpoint)
+		return nil
+	})
+	return checkpoint
+}
+
+// Columns describes the vector columns, by name. Centre is nil until it is frozen. After Close it returns nil.
+func (v view) Columns() (columns map[string]Column) {
+	_ = v.read(func(r reader.Reader) error {
+		columns = map[string]Column{}
+		for _, c := range r.Columns {
+			spec := c.Codec.Spec
+			columns[c.Name] = Column{spec.Dim, spec.Metric, spec.Precision, spec.Coarse, slices.Clone(c.Codec.Centre()), false}
+		}
+		return nil
+	})
+	return columns
+}
+
+// Check reads every visible segment through, and returns an error that names each damaged file.
+func (v view) Check(ctx context.Context) error {
+	return v.read(func(r reader.Reader) error { return r.Check(ctx) })
+}
+
+// Backup makes dir an index that holds exactly what is visible now, while writes and searches go on.
+// If dir holds an earlier backup of this index, only new files are copied, and a ReadOnly index on
+// dir follows it. After an error, dir holds what it held before. A dir with another index is refused.
+func (v view) Backup(ctx context.Context, dir string) error {
+	return v.read(func(r reader.Reader) error {
+		if err := iopath.MakeDir(dir); err != nil {
+			return err
+		}
+		return writer.Backup(ctx, *r.State, iopath.OS(dir))
+	})
+}

@@ -1,0 +1,153 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/segment"
+)
+
+// Backup makes dir an index that holds exactly a state. dir is empty of indexes, or holds an earlier
+// backup of the same one; only the files that it lacks are copied, and verified on the way.
+// Until the last step, dir holds what it held before.
+func Backup(ctx context.Context, state segment.State, dir iopath.Dir) (err error) {
+	lock, err := dir.Lock()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	b := backup{dir: dir}
+	if err := b.survey(state.Index); err != nil {
+		return err
+	}
+	state = state.Clone()
+	state.Generation = max(state.Generation, b.old.Generation+1)
+	state.Members = slices.DeleteFunc(state.Members, func(m segment.Member) bool { return m.Live() == 0 })
+	manifest := segment.NewManifest(state)
+	manifest.Name = segment.NewManifestName(state.Generation)
+	if err := b.fill(ctx, state, manifest); err != nil {
+		b.remove(b.made, nil)
+		return err
+	}
+	b.remove(b.present, manifest.Files())
+	return nil
+}
+
+type backup struct {
+	dir           iopath.Dir
+	old           *segment.Manifest
+	present, made []string
+}
+
+// survey reads what the directory holds, and refuses another index's.
+func (b *backup) survey(index segment.ID) (err error) {
+	if b.present, err = b.dir.List(); err != nil {
+		return err
+	}
+	b.present = slices.DeleteFunc(b.present, func(name string) bool { return !segment.Owned(name) })
+	for _, name := range b.present {
+		if strings.HasSuffix(name, segment.TempFile) {
+			continue
+		}
+		if owner, err := segment.IndexOf(b.dir, name); err == nil && owner != index {
+			return errs.Invalid("%s holds another index", b.dir.Path(""))
+		}
+	}
+	// A first backup that was cut short leaves files and no manifest.
+	if b.old, err = segment.LatestManifest(b.dir, ""); errors.Is(err, errs.ErrNoIndex) || errors.Is(err, fs.ErrNotExist) {
+		b.old, err = new(segment.Manifest), nil
+	}
+	return err
+}
+
+func (b *backup) fill(ctx context.Context, state segment.State, manifest *segment.Manifest) error {
+	for i, m := range state.Members {
+		e := &manifest.Entries[i]
+		var old segment.Entry
+		if at := slices.IndexFunc(b.old.Entries, func(old segment.Entry) bool { return old.Name == m.Name }); at >= 0 {
+			old = b.old.Entries[at]
+		}
+		if e.Place = old.Place; !slices.Contains(b.present, old.File) {
+			e.Place = segment.Place{Name: m.Name, File: segment.NewFileName(segment.SegmentFile), Size: m.Size}
+			if err := b.put(e.File, func(w io.Writer) error { return m.CopyTo(ctx, w) }); err != nil {
+				return err
+			}
+		}
+		if e.Deletes != "" && (e.Deletes != old.Deletes || !slices.Contains(b.present, e.Deletes)) {
+			if err := b.put(e.Deletes, m.Deletes.CopyFileTo); err != nil {
+				return err
+			}
+		}
+	}
+	if err := b.dir.Sync(); err != nil {
+		return err
+	}
+	if err := b.put(manifest.Name, manifest.Write); err != nil {
+		return err
+	}
+	return b.dir.Sync()
+}
+
+// put gives a file its name only once it is whole.
+func (b *backup) put(name string, write func(io.Writer) error) error {
+	temp := segment.NewFileName(segment.TempFile)
+	b.made = append(b.made, temp, name)
+	if err := writeSynced(b.dir, temp, write); err != nil {
+		return err
+	}
+	return b.dir.Rename(temp, name)
+}
+
+// remove does its best, the newest file first. What stays is removed by the next backup.
+func (b *backup) remove(names, except []string) {
+	for _, name := range slices.Backward(names) {
+		if !slices.Contains(except, name) {
+			_ = b.dir.Remove(name)
+		}
+	}
+}
+
+// Lost is a segment that Salvage could not keep.
+type Lost struct {
+	File string // of the segment
+	Rows int    // that were live in it
+	Err  error  // what is wrong
+}
+
+// Salvage copies the sound segments of from's latest commit to a new index. It returns the rows
+// that it kept, and the segments that it could not.
+func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, err error) {
+	manifest, err := segment.LatestManifest(from, "")
+	if err != nil {
+		return 0, nil, err
+	}
+	if _, err := segment.LatestManifest(to, ""); !errors.Is(err, errs.ErrNoIndex) {
+		return 0, nil, errs.Invalid("%s already holds an index", to.Path(""))
+	}
+	state := segment.State{Schema: manifest.Schema, Written: manifest.Written}
+	for _, e := range manifest.Entries {
+		set, err := manifest.OpenMember(from, e)
+		if err == nil {
+			defer set.Release()
+			err = set.Check(ctx)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return 0, nil, ctx.Err()
+		case err != nil:
+			lost = append(lost, Lost{e.File, e.Live, err})
+		default:
+			state.Members, rows = append(state.Members, set.Members...), rows+e.Live
+		}
+	}
+	if lost == nil { // otherwise the checkpoint would vouch for rows that are gone
+		state.Checkpoint = manifest.Checkpoint
+	}
+	return rows, lost, Backup(ctx, state, to)
+}

@@ -1,0 +1,188 @@
+package writer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/fields"
+	"github.com/segivf/segivf/internal/filter"
+	"github.com/segivf/segivf/internal/segbuild"
+	"github.com/segivf/segivf/segment"
+)
+
+// errRecoded says that a column's codec changed while a batch was being encoded.
+var errRecoded = errors.New("the codec changed")
+
+// Write applies a batch to the buffer. It first flushes a full buffer, and freezes the centre of
+// any column to which the batch brings enough vectors. After an error nothing of the batch is applied.
+func (w *Writer) Write(ctx context.Context, b Batch) error {
+	if b.Checkpoint != nil && len(*b.Checkpoint) > MaxCheckpoint {
+		return errs.Invalid("the checkpoint has %d bytes, and the limit is %d", len(*b.Checkpoint), MaxCheckpoint)
+	}
+	return w.run(ctx, func(ctx context.Context) error {
+		if err := w.makeRoom(ctx); err != nil {
+			return err
+		}
+		for {
+			schema, err := w.schemaFor(ctx, b.Ops)
+			if err != nil {
+				return err
+			}
+			rows, err := w.encode(ctx, schema, b.Ops)
+			if err != nil {
+				return err
+			}
+			if err := w.apply(ctx, schema, b, rows); !errors.Is(err, errRecoded) {
+				return err
+			}
+		}
+	})
+}
+
+func (w *Writer) apply(ctx context.Context, schema segment.Schema, b Batch, rows []segbuild.Row) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := transaction{ctx, w.state(), w.buffers()}
+	if !slices.EqualFunc(schema.Columns, t.set.Columns, func(a, b segment.SchemaColumn) bool { return a.Codec == b.Codec }) {
+		return errRecoded
+	}
+	// Ops that read can fail, so a batch that has any is staged in a buffer of its own.
+	staged := slices.ContainsFunc(b.Ops, func(op Op) bool { return op.Kind != Upsert && op.Kind != Delete })
+	if staged {
+		t.buffers = slices.Insert(t.buffers, 0, newBuffer(len(schema.Columns), 0))
+	}
+	err := t.set.Guard(func() error {
+		for i := range b.Ops {
+			if err := t.do(&b.Ops[i], &rows[i]); err != nil {
+				return &errs.RowError{Row: i, ID: b.Ops[i].ID, Err: err}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if staged {
+		for id, row := range t.buffers[0].rows {
+			w.buffer.put(id, row)
+		}
+	}
+	if b.Checkpoint != nil {
+		w.buffer.checkpoint = new(bytes.Clone(*b.Checkpoint))
+	}
+	w.buffer.batches++
+	return nil
+}
+
+// transaction sees the latest version of each row, and writes to its first buffer.
+type transaction struct {
+	ctx     context.Context
+	set     *segment.Set
+	buffers []*buffer // the newest first
+}
+
+func (t *transaction) do(op *Op, encoded *segbuild.Row) error {
+	switch op.Kind {
+	case Upsert:
+		t.buffers[0].put(encoded.ID, encoded)
+	case Delete:
+		t.buffers[0].put(encoded.ID, nil)
+	case DeleteWhere, EditWhere:
+		ids, err := t.matching(op.Filter)
+		for i := 0; err == nil && i < len(ids); i++ {
+			if op.Kind == DeleteWhere {
+				t.buffers[0].put(ids[i], nil)
+			} else {
+				err = t.change(ids[i], op, encoded)
+			}
+		}
+		return err
+	case Edit, SetVectors:
+		return t.change(op.ID, op, encoded)
+	}
+	return nil
+}
+
+// buffered returns the newest buffer's word on an id.
+func (t *transaction) buffered(id string) (row *segbuild.Row, ok bool) {
+	for _, b := range t.buffers {
+		if row, ok := b.rows[id]; ok {
+			return row, true
+		}
+	}
+	return nil, false
+}
+
+// change writes a row again with other fields or vectors. The codes that stay are copied.
+func (t *transaction) change(id string, op *Op, encoded *segbuild.Row) error {
+	old, ok := t.buffered(id)
+	if !ok {
+		if member, row, found := t.set.Lookup(id); found {
+			old = segbuild.CopyRow(t.set.Members[member].Segment, row)
+		}
+	}
+	if old == nil {
+		return errs.ErrNotFound
+	}
+	row := *old
+	if op.Kind == SetVectors {
+		row.Vectors = slices.Clone(row.Vectors)
+		for name := range op.Vectors {
+			row.Vectors[t.set.Find(name)] = encoded.Vectors[t.set.Find(name)]
+		}
+	} else if err := editFields(&row, op.Edit); err != nil {
+		return err
+	}
+	t.buffers[0].put(row.ID, &row)
+	return nil
+}
+
+func editFields(row *segbuild.Row, edit func(map[string]any) error) error {
+	m, err := fields.Decode(row.Fields)
+	if err != nil {
+		return errs.Corrupt("the row", "%w", err)
+	}
+	if m == nil {
+		m = map[string]any{}
+	}
+	if err := edit(m); err != nil {
+		return err
+	}
+	row.Fields, err = encodeFields(m)
+	return err
+}
+
+// matching returns the ids whose latest version passes a filter.
+func (t *transaction) matching(f filter.Filter) ([]string, error) {
+	ids := map[string]bool{}
+	for _, b := range t.buffers {
+		for id, row := range b.rows {
+			if latest, _ := t.buffered(id); row != nil && latest == row && f.Matches(t.filterRow(row)) {
+				ids[id] = true
+			}
+		}
+	}
+	for _, m := range t.set.Members {
+		match, err := m.Match(t.ctx, f)
+		if err != nil {
+			return nil, err
+		}
+		for row := range match.Rows.All() {
+			id := string(m.ID(row))
+			if _, replaced := t.buffered(id); !replaced && !m.Deletes.Has(row) {
+				ids[id] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(ids)), nil
+}
+
+func (t *transaction) filterRow(row *segbuild.Row) filter.Row {
+	return filter.Row{ID: []byte(row.ID), Fields: row.Fields, HasVector: func(name string) bool {
+		return row.Vectors[t.set.Find(name)] != nil
+	}}
+}
