@@ -23,8 +23,7 @@ func openWords(s *source) (decoder, error) {
 		return nil, err
 	}
 	sample = bytes.TrimLeft(sample, "\r\n")
-	w := &words{src: s, text: text, lines: bufio.NewScanner(text), claimed: -1}
-	w.lines.Buffer(make([]byte, 64<<10), 2*maxRowBytes)
+	w := &words{src: s, text: text, lines: bufio.NewReaderSize(text, 64<<10), claimed: -1}
 	if header := wordsHeader.FindSubmatch(sample); header != nil {
 		w.claimed, _ = strconv.ParseInt(string(header[1]), 10, 64) // the pattern admits only what fits
 		w.dim, _ = strconv.Atoi(string(header[2]))
@@ -83,7 +82,7 @@ func looksLikeTable(sample []byte) bool {
 type words struct {
 	src     *source
 	text    *textReader
-	lines   *bufio.Scanner
+	lines   *bufio.Reader
 	line    int64
 	dim     int
 	claimed int64 // rows, by the header; -1 without one
@@ -94,14 +93,12 @@ func (w *words) nextLine() (string, error) {
 	for {
 		w.text.startRow()
 		w.line++
-		if !w.lines.Scan() || w.lines.Err() != nil {
-			if err := w.lines.Err(); err != nil {
-				return "", err
-			}
-			return "", io.EOF
+		line, err := w.lines.ReadString('\n')
+		if err != nil && (err != io.EOF || line == "") {
+			return "", err
 		}
-		if line := bytes.TrimRight(w.lines.Bytes(), " \t\r"); len(line) > 0 {
-			return string(line), nil
+		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
+			return line, nil
 		}
 	}
 }
