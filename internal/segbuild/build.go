@@ -26,6 +26,7 @@ type Job struct {
 	Buffer Buffer           // new rows, which the build reorders
 	Inputs []segment.Member // verified, and then their live rows are copied; raw ones are encoded if the schema has a centre
 	Peers  []segment.Member // to seed from, if no input can
+	Seed   *Seed            // for a schema of one column, if no peer can either
 
 	Workers int
 	Memory  int64                                     // a bound on the build's heap

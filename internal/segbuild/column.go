@@ -19,6 +19,20 @@ const (
 	minCellRows = 32   // with fewer, padding and routing outweigh the scan
 )
 
+// Seed is a table of centroids that lies outside any segment.
+type Seed struct {
+	segment.Clustering
+	hotstart.Seed
+}
+
+// Cells is the number of cells that a segment of n rows aims at.
+func Cells(layout segment.Layout, n int) int {
+	if n <= oneCellRows {
+		return 1
+	}
+	return max(1, min(int(layout.OrDefault().CellFactor*math.Sqrt(float64(n))), n/minCellRows))
+}
+
 // placement is a row's place in one cell.
 type placement struct {
 	cell     uint32 // counted from 1, so that 0 means no copy
@@ -82,15 +96,14 @@ func (c *columnBuilder) points() hotstart.Points {
 
 // cluster trains the centroids, and then places each row and copies its code.
 func (c *columnBuilder) cluster(ctx context.Context) (err error) {
-	config := hotstart.Config{Cells: 1, Workers: c.Workers, Memory: c.Memory / 2}
+	config := hotstart.Config{Cells: Cells(c.Schema.Layout, len(c.coded)), Workers: c.Workers, Memory: c.Memory / 2}
 	var (
 		seed *hotstart.Seed
 		rule spill.Rule
 	)
 	c.Clustering = segment.Clustering{Lineage: c.builder.Name, Table: c.builder.Name}
-	if n := len(c.coded); n > oneCellRows {
+	if config.Cells > 1 {
 		layout := c.Schema.Layout.OrDefault()
-		config.Cells = max(1, min(int(layout.CellFactor*math.Sqrt(float64(n))), n/minCellRows))
 		rule = spill.Rule{Copies: max(layout.Spill, 0), Margin: layout.SpillMargin}
 		seed = c.seed()
 	}
@@ -138,9 +151,13 @@ func (c *columnBuilder) seed() *hotstart.Seed {
 	donor := c.largest(family)
 	if donor == nil {
 		family = c.Peers
-		if donor = c.largest(family); donor == nil {
-			return nil
-		}
+		donor = c.largest(family)
+	}
+	if donor == nil && c.Seed == nil {
+		return nil
+	} else if donor == nil {
+		c.Clustering.Lineage, c.Clustering.Table = c.Seed.Lineage, c.Seed.Table
+		return &c.Seed.Seed
 	}
 	c.Clustering.Lineage, c.Clustering.Table = donor.Lineage, donor.Table
 	shares := func(m segment.Member) bool {
