@@ -156,7 +156,7 @@ func (c *columnBuilder) seed() *hotstart.Seed {
 	if donor == nil && c.Seed == nil {
 		return nil
 	} else if donor == nil {
-		c.Clustering.Lineage, c.Clustering.Table = c.Seed.Lineage, c.Seed.Table
+		c.Clustering.Lineage, c.Clustering.Table = c.Seed.Lineage, c.Seed.Clustering.Table
 		return &c.Seed.Seed
 	}
 	c.Clustering.Lineage, c.Clustering.Table = donor.Lineage, donor.Table
