@@ -27,6 +27,7 @@ func (m *Model) Assign(ctx context.Context, points Points, rule spill.Rule, emit
 		keep = spill.Candidates
 	}
 	j := newJob(ctx, m.config)
+	j.room *= deskBuffers // it needs only one
 	return j.each(points.N, j.batch(points.N, points.Dim), func(d *desk, from, to int) error {
 		d.begin(to-from, points.Dim)
 		for row := from; row < to; row++ {
@@ -64,15 +65,20 @@ func (m *Model) hints(from, keep int) func(place int) []uint32 {
 			next++
 			return m.shortlist.of(next - 1)
 		}
-		switch cell := m.seed.carried(from + place); {
-		case cell == simd.NoCell:
-			return nil
-		case m.Kept && keep == 1:
+		cell := m.seed.carried(from + place)
+		if m.Kept && keep == 1 && cell != simd.NoCell {
 			return m.router.cells.All()[cell : cell+1]
-		default:
-			return m.nearby.of(int(cell))
 		}
+		return m.near(cell)
 	}
+}
+
+// near returns the candidates for the rows of one of the seed's cells, or nil if they need routing.
+func (m *Model) near(cell uint32) []uint32 {
+	if int(cell)*m.nearby.keep >= len(m.nearby.cells) {
+		return nil
+	}
+	return m.nearby.of(int(cell))
 }
 
 // carry puts a row's carried cell, if it has one, ahead of those that were found.

@@ -114,15 +114,14 @@ func split(j job, s *sample, old Table, members *buckets, shares []int, rounds i
 		if shares[group] == 1 && group < old.Cells() {
 			parts[group] = old.record(group)
 		} else if shares[group] > 0 {
-			// A part that is split in turn finds no room on the desk, and reads its rows.
-			room := d.part
-			if size := len(members.of(group)) * (old.Dim + 4); size <= j.room {
-				room = resize(room, size)
+			var room []byte
+			// The desk has room for one part, so the parts of a part read their rows.
+			if size := len(members.of(group)) * (old.Dim + 4); size <= j.room && !j.nested {
+				d.part = resize(d.part, size)
+				room = d.part
 			}
-			inner := j.alone(d)
-			d.part, inner.room = nil, 0
-			part, err := divide(inner, s.subset(members.of(group), room), shares[group], rounds)
-			d.part, parts[group] = room, part.Records
+			part, err := divide(j.alone(d), s.subset(members.of(group), room), shares[group], rounds)
+			parts[group] = part.Records
 			return err
 		}
 		return nil

@@ -83,6 +83,9 @@ type Config struct {
 	// the table and the state of eight rows for each cell are needed whatever it says.
 	Memory    int64
 	NoPruning bool // visits every row in every round, for the same result
+	// NoKeeping fits a seed's table to the rows even if it could be kept. Segments that share a table
+	// share their routing, but a table of its own suits a segment that will stand alone.
+	NoKeeping bool
 }
 
 // Model is a trained table, and what the training learnt of the rows' cells.
@@ -102,7 +105,7 @@ type Model struct {
 	n         int
 	router    *router
 	seed      *Seed
-	nearby    ranking // for each cell of the seed, the cells of Table around it
+	nearby    ranking // for each cell of the seed, the cells of Table around it; or empty
 	rows      []int   // the sample, ascending
 	shortlist ranking // for each of rows
 }
@@ -116,17 +119,9 @@ func Train(ctx context.Context, points Points, seed *Seed, config Config) (*Mode
 	if config.Memory <= 0 {
 		config.Memory = defaultMemory
 	}
-	t := newTrainer(ctx, points, config)
 	m := &Model{config: config, n: points.N, seed: seed}
-	err := parallel.Guard(func() error {
-		if seed == nil {
-			return t.cold(m)
-		}
-		if err := seed.validate(points.Dim); err != nil {
-			return err
-		}
-		return t.warm(m)
-	})
+	t := &trainer{job: newJob(ctx, config), model: m, points: points, cells: min(config.Cells, points.N)}
+	err := parallel.Guard(t.train)
 	if err == nil && m.Table.Cells() >= graphCells {
 		m.Graph, err = centroidgraph.Build(ctx, points.Dim, m.Table.Records, config.Workers)
 	}

@@ -21,7 +21,7 @@ var oneCopy = spill.Rule{Copies: 1}
 // plainLloyd clusters all rows with flat scans, from random rows.
 func plainLloyd(t *testing.T, rows Table, config Config) *lloyd {
 	t.Helper()
-	j := newJob(t.Context(), config)
+	j := newJob(t.Context(), Config{Memory: defaultMemory, NoPruning: config.NoPruning})
 	s, err := draw(j, rows.points(), rows.Cells(), math.MaxInt)
 	if err != nil {
 		t.Fatal(err)
@@ -234,6 +234,24 @@ func TestCancellation(t *testing.T) {
 		_, err := Train(ctx, points, nil, Config{Cells: 200, Workers: 2, Memory: 900 << 10})
 		if cancel(); !errors.Is(err, context.Canceled) || reads.Load() > after+5000 {
 			t.Errorf("cancelled at read %d: %v after %d reads", after, err, reads.Load())
+		}
+	}
+}
+
+func TestOnlyLooseCellsWithRivalsAreStretched(t *testing.T) {
+	for name, c := range map[string]struct {
+		squares float64 // of two rows whose mean has length 1
+		rivals  bool
+		want    float64
+	}{
+		"tight": {2.02, true, 1},
+		"loose": {18, true, 3},
+		"alone": {18, false, 1},
+	} {
+		record := make([]byte, 20)
+		centroid(record, []float32{2, 15: 0}, c.squares, 2, c.rivals)
+		if got := math.Sqrt(simd.RecordDot(record, record)); math.Abs(got-c.want) > 1e-3 {
+			t.Errorf("%s: length %v, want %v", name, got, c.want)
 		}
 	}
 }

@@ -8,13 +8,17 @@ import (
 	"github.com/segivf/segivf/internal/simd"
 )
 
+// deskBuffers is the number of large buffers on a desk. Those of all desks get a quarter of the memory.
+const deskBuffers = 3
+
 // job is the means that a piece of work may use. None of them changes its result.
 type job struct {
-	ctx   context.Context
-	desks []*desk // one for each worker
-	room  int     // bytes for each of a desk's large buffers
-	prune bool
-	tally *tally
+	ctx    context.Context
+	desks  []*desk // one for each worker
+	room   int     // bytes for each of a desk's large buffers
+	prune  bool
+	nested bool // within one chunk of another job
+	tally  *tally
 }
 
 type tally struct{ visited, skipped atomic.Int64 }
@@ -28,7 +32,7 @@ type desk struct {
 	records [][]byte   // of the batch
 	places  []uint32   // where each of records belongs
 	hints   [][]uint32 // the candidates for each of records
-	sum     []float32
+	sums    []float32
 	found   ranking
 	probed  ranking
 	visits  buckets
@@ -36,7 +40,7 @@ type desk struct {
 
 func newJob(ctx context.Context, config Config) job {
 	j := job{ctx: ctx, desks: make([]*desk, max(config.Workers, 1)), prune: !config.NoPruning, tally: new(tally)}
-	j.room = int(config.Memory / 16 / int64(len(j.desks)))
+	j.room = int(config.Memory / 4 / deskBuffers / int64(len(j.desks)))
 	for worker := range j.desks {
 		j.desks[worker] = &desk{worker: worker}
 	}
@@ -52,7 +56,7 @@ func (j job) each(n, grain int, fn func(d *desk, from, to int) error) error {
 
 // alone returns the job as one of its workers may carry it on.
 func (j job) alone(d *desk) job {
-	j.desks = []*desk{d}
+	j.desks, j.nested = []*desk{d}, true
 	return j
 }
 

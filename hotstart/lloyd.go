@@ -33,8 +33,8 @@ type lloyd struct {
 	rounds       int
 }
 
-// runLloyd improves table in place for at most the given number of rounds, of which the last ends
-// with each centroid at the mean of its members.
+// runLloyd improves table in place for at most the given number of rounds, each of which assigns the
+// rows and then updates the centroids. A shortlist must be in the order that table gives it.
 func runLloyd(j job, s *sample, table Table, shortlist ranking, rounds int) (*lloyd, error) {
 	n, cells := s.len(), table.Cells()
 	l := &lloyd{
@@ -64,6 +64,14 @@ func runLloyd(j job, s *sample, table Table, shortlist ranking, rounds int) (*ll
 
 // assign moves each row to its nearest centroid, and counts those that moved.
 func (l *lloyd) assign() (int64, error) {
+	if l.rounds == 0 && l.shortlist.keep > 0 {
+		// The shortlists were ranked by these centroids, though they give no bounds.
+		for i := range l.homes {
+			l.homes[i] = l.shortlist.padded(i)[0]
+			l.touch(l.homes[i])
+		}
+		return int64(len(l.homes)), nil
+	}
 	centroids, s := l.table.centroids(), l.sample
 	farthest, runnerUp := l.largestMoves()
 	prune := l.job.prune && l.rounds > 0
@@ -182,18 +190,30 @@ func bestTwo(centroids *simd.Centroids, record []byte, cells []uint32) (cell uin
 	return cell, best, second
 }
 
-// update moves the centroid of each changed cell to its members' mean. One worker sums a cell, in
-// the order of its rows.
+// update recomputes the centroid of each changed cell. A worker takes a range of cells and sums their
+// rows in order, which reads memory forwards and rounds alike whatever the ranges are.
 func (l *lloyd) update() error {
-	l.members.fill(l.homes, len(l.moves))
-	grain := max(len(l.moves)*2048/l.sample.len(), 1)
-	return l.job.each(len(l.moves), grain, func(d *desk, from, to int) error {
-		mean := make([]byte, l.table.Dim+4)
+	s, dim, cells := l.sample, l.table.Dim, len(l.moves)
+	l.members.fill(l.homes, cells)
+	return l.job.each(cells, min((cells-1)/len(l.job.desks)+1, l.job.room/(4*dim)), func(d *desk, from, to int) error {
+		d.begin(1, dim)
+		d.sums = resize(d.sums, (to-from)*dim)
+		clear(d.sums)
+		squares := make([]float64, to-from)
+		for i, home := range l.homes {
+			if at := int(home) - from; uint(at) < uint(len(squares)) && l.changed[home].Load() {
+				simd.AddRecord(d.sums[at*dim:][:dim], s.record(i, d.spare(dim)))
+				squares[at] += float64(s.squares[i])
+			}
+			if i%4096 == 0 && l.job.ctx.Err() != nil {
+				return l.job.ctx.Err()
+			}
+		}
 		for cell := from; cell < to; cell++ {
 			l.moves[cell] = 0
-			if members := l.members.of(cell); l.changed[cell].Swap(false) && len(members) > 0 {
-				l.sample.mean(d, mean, members)
-				l.move(cell, mean)
+			if n := len(l.members.of(cell)); l.changed[cell].Swap(false) && n > 0 {
+				centroid(d.spare(dim), d.sums[(cell-from)*dim:][:dim], squares[cell-from], n, cells > 1)
+				l.move(cell, d.spare(dim))
 			}
 		}
 		return nil

@@ -15,84 +15,13 @@ const (
 	routedRows  = 4096
 	// A router probes as many groups as hold routedShare of the trial rows' two nearest cells, but
 	// at most maxProbes, which keeps the time near linear on data without structure.
-	routedShare = 0.95
+	routedShare = 0.98
+	leastProbes = 2
 	maxProbes   = 16
-	trialRows   = 512
+	// A trial takes trialRows rows, or one in trialShare if that is fewer.
+	trialRows  = 512
+	trialShare = 16
 )
-
-// ranking holds the best few cells of each of some rows, best first.
-type ranking struct {
-	keep   int
-	cells  []uint32  // keep for each row, padded with simd.NoCell
-	scores []float32 // beside cells, or nil
-}
-
-func newRanking(rows, keep int) ranking {
-	return ranking{keep: keep, cells: make([]uint32, rows*keep)}
-}
-
-func (r *ranking) reset(rows, keep int) {
-	r.keep, r.cells, r.scores = keep, resize(r.cells, rows*keep), resize(r.scores, rows*keep)
-}
-
-// padded returns all the places of a row.
-func (r *ranking) padded(row int) []uint32 { return r.cells[row*r.keep:][:r.keep] }
-
-func (r *ranking) of(row int) []uint32 {
-	cells := r.padded(row)
-	for len(cells) > 0 && cells[len(cells)-1] == simd.NoCell {
-		cells = cells[:len(cells)-1]
-	}
-	return cells
-}
-
-// take copies a lane of the tile to a row.
-func (r *ranking) take(row int, tile *simd.Tile, lane int) {
-	cells, scores := r.padded(row), r.scores[row*r.keep:][:r.keep]
-	for i := range cells {
-		cells[i], scores[i] = tile.Cells[i][lane], tile.Scores[i][lane]
-	}
-}
-
-// give copies a row to a lane of the tile.
-func (r *ranking) give(row int, tile *simd.Tile, lane int) {
-	cells, scores := r.padded(row), r.scores[row*r.keep:][:r.keep]
-	for i := range cells {
-		tile.Cells[i][lane], tile.Scores[i][lane] = cells[i], scores[i]
-	}
-}
-
-// scan ranks all centroids for each record.
-func (r *ranking) scan(tile *simd.Tile, centroids *simd.Centroids, records [][]byte, keep int) {
-	r.reset(len(records), keep)
-	for from := 0; from < len(records); from += simd.TileRows {
-		rows := records[from:min(from+simd.TileRows, len(records))]
-		tile.Load(rows, keep)
-		tile.Rank(centroids, centroids.All())
-		for lane := range rows {
-			r.take(from+lane, tile, lane)
-		}
-	}
-}
-
-// choose ranks the given cells for one record, as a row.
-func (r *ranking) choose(row int, centroids *simd.Centroids, record []byte, candidates []uint32) {
-	var all [simd.MaxKeep]float32
-	centroids.Scores(all[:], record, candidates)
-	cells, scores := r.padded(row), r.scores[row*r.keep:][:r.keep]
-	for i := range cells {
-		cells[i], scores[i] = simd.NoCell, -math.MaxFloat32
-	}
-	for n, cell := range candidates {
-		score, i := all[n], min(n, r.keep-1)
-		if score > scores[i] {
-			for ; i > 0 && score > scores[i-1]; i-- {
-				cells[i], scores[i] = cells[i-1], scores[i-1]
-			}
-			cells[i], scores[i] = cell, score
-		}
-	}
-}
 
 // router finds the nearest cells for batches of rows. With many cells it puts them in groups, and
 // a row meets only those of its nearest groups.
@@ -109,11 +38,10 @@ func newRouter(j job, table Table, s *sample, rows int) (*router, error) {
 	if table.Cells() <= routedCells || rows < routedRows {
 		return r, nil
 	}
-	cells, err := draw(j, table.points(), table.Cells(), 0)
+	cells, err := sampleOf(j, table)
 	if err != nil {
 		return nil, err
 	}
-	cells.records = table.Records
 	j.tally = new(tally) // these are not rows
 	l, err := runLloyd(j, cells, pick(cells, int(1.5*math.Sqrt(float64(table.Cells())))), ranking{}, maxRounds/2)
 	if err != nil {
@@ -123,9 +51,11 @@ func newRouter(j job, table Table, s *sample, rows int) (*router, error) {
 	return r, r.calibrate(j, s, l.homes)
 }
 
+func (s *sample) trial() []uint32 { return strata(min(trialRows, s.len()/trialShare+1), s.len()) }
+
 // calibrate sets the number of probes from an exact search for a few rows.
 func (r *router) calibrate(j job, s *sample, groupOf []uint32) error {
-	trial := strata(trialRows, s.len())
+	trial := s.trial()
 	needs := make([]int, 2*len(trial))
 	err := j.each(len(trial), simd.TileRows, func(d *desk, from, to int) error {
 		d.begin(to-from, s.points.Dim)
@@ -143,7 +73,7 @@ func (r *router) calibrate(j job, s *sample, groupOf []uint32) error {
 		return nil
 	})
 	slices.Sort(needs)
-	r.probes = max(needs[int(routedShare*float64(len(needs)))], 2)
+	r.probes = max(needs[int(routedShare*float64(len(needs)))], leastProbes)
 	return err
 }
 
@@ -240,12 +170,35 @@ func (r *router) list(j job, dst ranking, s *sample, hint func(i int) []uint32) 
 	return r.rank(j, s, dst.keep, hint, func(i int, cells []uint32, _ float32) { copy(dst.padded(i), cells) })
 }
 
-// around returns the cells nearest to each centroid of another table.
-func (r *router) around(j job, other Table) (ranking, error) {
-	s, err := draw(j, other.points(), other.Cells(), 0)
+// around returns the cells nearest to each centroid of an old table, in which homes gives the cells
+// of a sample. It returns none if trial rows find fewer of their nearest cells there than by routing.
+func (r *router) around(j job, old Table, s *sample, homes []uint32) (ranking, error) {
+	cells, err := sampleOf(j, old)
 	if err != nil {
 		return ranking{}, err
 	}
-	nearby := newRanking(other.Cells(), simd.MaxKeep)
-	return nearby, r.list(j, nearby, s, nil)
+	var trial, theirs []uint32
+	for _, i := range s.trial() {
+		if int(homes[i]) < old.Cells() {
+			trial, theirs = append(trial, i), append(theirs, homes[i])
+		}
+	}
+	wanted, offered := newRanking(len(trial), 2), newRanking(len(trial), simd.MaxKeep)
+	if err := r.list(j, wanted, s.subset(trial, nil), nil); err != nil {
+		return ranking{}, err
+	}
+	if err := r.list(j, offered, cells.subset(theirs, nil), nil); err != nil {
+		return ranking{}, err
+	}
+	hits := 0
+	for i, cell := range wanted.cells {
+		if slices.Contains(offered.padded(i/2), cell) {
+			hits++
+		}
+	}
+	if float64(hits) <= routedShare*float64(len(wanted.cells)) {
+		return ranking{}, nil
+	}
+	nearby := newRanking(old.Cells(), simd.MaxKeep)
+	return nearby, r.list(j, nearby, cells, nil)
 }

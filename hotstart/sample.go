@@ -42,6 +42,13 @@ func draw(j job, points Points, n, room int) (*sample, error) {
 	})
 }
 
+// sampleOf returns all the centroids of a table as a sample.
+func sampleOf(j job, table Table) (*sample, error) {
+	s, err := draw(j, table.points(), table.Cells(), 0)
+	s.records = table.Records
+	return s, err
+}
+
 func (s *sample) len() int { return len(s.rows) }
 
 // record returns the i-th record, in spare if it has to be read.
@@ -74,19 +81,26 @@ func (s *sample) subset(positions []uint32, room []byte) *sample {
 	return part
 }
 
-// mean writes the record of the mean of the rows at the given positions, of which there are some.
-func (s *sample) mean(d *desk, dst []byte, positions []uint32) {
-	dim := s.points.Dim
-	d.begin(1, dim)
-	d.sum = resize(d.sum, dim)
-	clear(d.sum)
-	for _, at := range positions {
-		simd.AddRecord(d.sum, s.record(int(at), d.spare(dim)))
-	}
+// centroid writes the record of the centroid of n rows, from the sums of their vectors and of their
+// squared lengths.
+//
+// The centroid of a tight cell is its mean. The mean of a loose cell is much shorter than its rows,
+// and so near to everything that every query would probe it. So a centroid is stretched towards
+// the length of its rows, all the way once the mean has lost half of their squared length. Loose
+// cells then compete by angle, as in spherical k-means. A cell without rivals keeps its mean.
+func centroid(dst []byte, sum []float32, squares float64, n int, rivals bool) {
 	clear(dst)
 	// A mean below this has a square of zero, and a step whose inverse would overflow.
-	if step := simd.Peak(d.sum) / 127; step > 1e-36 {
-		simd.Quantise(simd.RecordValues(dst), d.sum, 1/step)
-		binary.LittleEndian.PutUint32(dst[dim:], math.Float32bits(step/float32(len(positions))))
+	step := simd.Peak(sum) / 127
+	if step < 1e-36 {
+		return
 	}
+	_, steps := simd.Quantise(simd.RecordValues(dst), sum, 1/step)
+	// These are the scales that give the length of the mean and that of the rows.
+	scale, full := float64(step)/float64(n), math.Sqrt(squares/float64(n)/float64(steps))
+	if rivals && n > 1 && scale < full {
+		lost := 1 - (scale*scale)/(full*full)
+		scale += float64(min(2*lost, 1) * (full - scale))
+	}
+	binary.LittleEndian.PutUint32(dst[len(sum):], math.Float32bits(float32(scale)))
 }

@@ -1,82 +1,106 @@
 package hotstart
 
-import "context"
-
 const (
 	// The sample has cellRows rows for each cell if Config.Memory has room for their state, and
-	// never fewer than leastCellRows.
+	// never fewer than leastCellRows, or than leastRows in all.
 	cellRows      = 80
 	leastCellRows = 8
+	leastRows     = 2048
 	rowStateBytes = 128
 
 	// A cell with less than a foldBelow-th of the mean population is folded into its neighbours.
 	foldBelow = 4
-	// splitRounds is enough for the few pieces of one cell, since refinement follows.
-	splitRounds = 3
+
+	// A cold start refines the whole table twice, and a warm one once. The rounds within a group or
+	// a split cell can be few, since that follows.
+	refineRounds = maxRounds / 2
+	groupRounds  = 5
+	splitRounds  = 3
 )
 
 // trainer holds what the steps of one training share.
 type trainer struct {
 	job    job
+	model  *Model
 	points Points
 	cells  int
-	memory int
 	sample *sample
 }
 
-func newTrainer(ctx context.Context, points Points, config Config) *trainer {
-	return &trainer{job: newJob(ctx, config), points: points, cells: min(config.Cells, points.N), memory: int(config.Memory)}
+func (t *trainer) train() error {
+	if seed := t.model.seed; seed != nil {
+		if err := seed.validate(t.points.Dim); err != nil {
+			return err
+		}
+		if err := t.keep(); err != nil || t.model.Kept {
+			return err
+		}
+	}
+	if err := t.drawSample(); err != nil {
+		return err
+	}
+	if t.model.seed != nil && t.cells > 1 {
+		return t.warm()
+	}
+	return t.cold()
 }
 
 // drawSample sizes the sample to the memory that the desks and the tables leave.
 func (t *trainer) drawSample() (err error) {
-	room := t.memory - t.memory/4 - 3*t.cells*(t.points.Dim+4)
-	n := min(max(min(t.cells*cellRows, room/rowStateBytes), t.cells*leastCellRows), t.points.N)
+	room := int(t.model.config.Memory) - deskBuffers*t.job.room*len(t.job.desks) - 3*t.cells*(t.points.Dim+4)
+	n := min(max(min(t.cells*cellRows, room/rowStateBytes), t.cells*leastCellRows, leastRows), t.points.N)
 	t.sample, err = draw(t.job, t.points, n, room-n*rowStateBytes)
 	return err
 }
 
-// cold trains from nothing.
-func (t *trainer) cold(m *Model) error {
-	if err := t.drawSample(); err != nil {
-		return err
+// cold trains on the sample alone.
+func (t *trainer) cold() error {
+	if t.cells == 1 {
+		l, err := runLloyd(t.job, t.sample, pick(t.sample, 1), ranking{}, 1)
+		if err != nil {
+			return err
+		}
+		return t.finish(l)
 	}
-	table, err := divide(t.job, t.sample, t.cells, maxRounds)
+	table, err := divide(t.job, t.sample, t.cells, groupRounds)
 	if err != nil {
 		return err
 	}
-	l, err := t.refine(m, table, nil, maxRounds/2)
+	l, err := t.refine(table, Table{}, nil)
 	if err != nil {
 		return err
 	}
 	if table, err = t.rebalance(table, &l.members, table.Cells()); err != nil {
 		return err
 	}
-	if l, err = t.refine(m, table, nil, maxRounds/2); err != nil {
+	if l, err = t.refine(table, Table{}, nil); err != nil {
 		return err
 	}
-	return t.finish(m, l)
+	return t.finish(l)
 }
 
-// refine finds each row's shortlist, and improves the table in place by rounds over those.
-func (t *trainer) refine(m *Model, table Table, hints func(*router) (func(i int) []uint32, error), rounds int) (*lloyd, error) {
-	r, err := newRouter(t.job, table, t.sample, t.sample.len())
+// refine finds each row's shortlist, and improves the table in place by rounds over those. If homes
+// gives the rows' cells in an old table, and the cells around those will do, rows meet no others.
+func (t *trainer) refine(table, old Table, homes []uint32) (*lloyd, error) {
+	m, s := t.model, t.sample
+	r, err := newRouter(t.job, table, s, s.len())
 	if err != nil {
 		return nil, err
 	}
 	var hint func(i int) []uint32
-	if hints != nil {
-		if hint, err = hints(r); err != nil {
+	if homes != nil {
+		if m.nearby, err = r.around(t.job, old, s, homes); err != nil {
 			return nil, err
 		}
+		hint = func(i int) []uint32 { return m.near(homes[i]) }
 	}
-	if m.shortlist.keep == 0 {
-		m.rows, m.shortlist = t.sample.rows, newRanking(t.sample.len(), shortlistCells)
+	if m.rows == nil {
+		m.rows, m.shortlist = s.rows, newRanking(s.len(), shortlistCells)
 	}
-	if err := r.list(t.job, m.shortlist, t.sample, hint); err != nil {
+	if err := r.list(t.job, m.shortlist, s, hint); err != nil {
 		return nil, err
 	}
-	l, err := runLloyd(t.job, t.sample, table, m.shortlist, rounds)
+	l, err := runLloyd(t.job, s, table, m.shortlist, refineRounds)
 	if err != nil {
 		return nil, err
 	}
@@ -87,13 +111,23 @@ func (t *trainer) refine(m *Model, table Table, hints func(*router) (func(i int)
 // rebalance folds the tiny groups and splits the largest, to reach the wanted number of cells.
 // Groups past the table's cells have no centroid yet.
 func (t *trainer) rebalance(table Table, members *buckets, groups int) (Table, error) {
-	least := max(t.sample.len()/max(t.cells, groups)/foldBelow, 1)
-	shares := apportion(members, groups, t.cells, least, t.cells)
-	return split(t.job, t.sample, table, members, shares, splitRounds)
+	shares := apportion(members, groups, t.cells, t.tiny(groups), t.cells)
+	next, err := split(t.job, t.sample, table, members, shares, splitRounds)
+	// Copies of one row don't split, and the cells that they leave unused need no folding.
+	for cell := 0; cell < table.Cells() && next.Cells() < t.cells; cell++ {
+		if shares[cell] == 0 && len(members.of(cell)) > 0 {
+			next.Records = append(next.Records, table.record(cell)...)
+		}
+	}
+	return next, err
 }
 
+// tiny returns the population below which one of so many groups is folded.
+func (t *trainer) tiny(groups int) int { return max(t.sample.len()/max(t.cells, groups)/foldBelow, 1) }
+
 // finish gives the model its table, and a router for the rows outside the sample.
-func (t *trainer) finish(m *Model, l *lloyd) (err error) {
+func (t *trainer) finish(l *lloyd) (err error) {
+	m := t.model
 	m.Table, m.Spread = l.table, l.spread()
 	m.router, err = newRouter(t.job, m.Table, t.sample, t.points.N-t.sample.len())
 	return err

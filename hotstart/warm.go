@@ -10,62 +10,57 @@ const (
 	// keepRatio is how far the wanted number of cells may be from that of a table that is kept.
 	keepRatio = 1.5
 	// keepSpread is how much the spread may grow under a table that is kept.
-	keepSpread = 1.2
-	// A row is a misfit if its squared distance is over misfitSpread times the seed's spread.
+	keepSpread = 1.1
+	// A row is a misfit if its squared distance is over misfitSpread times the usual one.
 	misfitSpread = 3
 	// A cell is crowded if it has crowdedRatio times its share of the rows. A table is kept while
 	// misfits and the rows of crowded cells are each at most strayShare of all.
 	crowdedRatio = 5
 	strayShare   = 0.03
 
-	fitRows    = 2048
-	warmRounds = 3
+	fitRows = 2048
 )
 
-// warm trains from the model's seed.
-func (t *trainer) warm(m *Model) error {
-	table := m.seed.Table
-	ratio := float64(t.cells) / float64(table.Cells())
-	if ratio >= 1/keepRatio && ratio <= keepRatio {
-		if err := t.keep(m); err != nil || m.Kept {
-			return err
-		}
+// warm fits the seed's table to the sample, as LIRE does.
+func (t *trainer) warm() error {
+	m := t.model
+	old := m.seed.Table
+	if float64(old.Cells()) > keepRatio*float64(t.cells) {
+		old, m.seed = thin(m.seed, t.cells), nil
 	}
-	if err := t.drawSample(); err != nil {
-		return err
-	}
-	if ratio < 1/keepRatio {
-		table, m.seed = thin(m.seed, t.cells), &Seed{Spread: m.seed.Spread}
-	}
-	homes, err := t.settle(table, m.seed)
+	homes, err := t.settle(old)
 	if err != nil {
 		return err
 	}
 	var members buckets
-	members.fill(homes, table.Cells()+1)
-	next, err := t.rebalance(table, &members, table.Cells()+1)
+	members.fill(homes, old.Cells()+1)
+	used := 0
+	for cell := range old.Cells() {
+		if len(members.of(cell)) >= t.tiny(old.Cells()) {
+			used++
+		}
+	}
+	if 2*used < old.Cells() { // the rows lie elsewhere, and the seed would only mislead
+		return t.cold()
+	}
+	table, err := t.rebalance(old, &members, old.Cells()+1)
 	if err != nil {
 		return err
 	}
-	l, err := t.refine(m, next, func(r *router) (func(int) []uint32, error) {
-		m.nearby, err = r.around(t.job, table)
-		return func(i int) []uint32 {
-			if home := int(homes[i]); home < table.Cells() {
-				return m.nearby.of(home)
-			}
-			return nil
-		}, err
-	}, warmRounds)
+	l, err := t.refine(table, old, homes)
 	if err != nil {
 		return err
 	}
-	return t.finish(m, l)
+	return t.finish(l)
 }
 
 // keep makes the seed's table the model's, if a small sample fits it.
-func (t *trainer) keep(m *Model) error {
-	seed := m.seed
+func (t *trainer) keep() error {
+	m, seed := t.model, t.model.seed
 	cells := seed.Table.Cells()
+	if m.config.NoKeeping || float64(max(cells, t.cells)) > keepRatio*float64(min(cells, t.cells)) {
+		return nil
+	}
 	s, err := draw(t.job, t.points, max(fitRows, 2*cells), 0)
 	if err != nil {
 		return err
@@ -74,7 +69,7 @@ func (t *trainer) keep(m *Model) error {
 	if err != nil {
 		return err
 	}
-	homes, squares, err := t.locate(r, s, seed)
+	homes, squares, err := t.locate(r, s)
 	if err != nil {
 		return err
 	}
@@ -95,16 +90,16 @@ func (t *trainer) keep(m *Model) error {
 	}
 	m.Table, m.Kept, m.Spread, m.router = seed.Table, true, seed.Spread, r
 	if seed.Carried != nil {
-		m.nearby, err = r.around(t.job, seed.Table)
+		m.nearby, err = r.around(t.job, seed.Table, s, homes)
 	}
 	return err
 }
 
 // locate returns each row's cell, carried or else found, and its squared distance from it.
-func (t *trainer) locate(r *router, s *sample, seed *Seed) (homes []uint32, squares []float64, err error) {
+func (t *trainer) locate(r *router, s *sample) (homes []uint32, squares []float64, err error) {
 	homes, squares = make([]uint32, s.len()), make([]float64, s.len())
 	hint := func(i int) []uint32 {
-		if homes[i] = seed.carried(s.rows[i]); homes[i] == simd.NoCell {
+		if homes[i] = t.model.seed.carried(s.rows[i]); homes[i] == simd.NoCell {
 			return nil
 		}
 		return homes[i : i+1]
@@ -117,16 +112,22 @@ func (t *trainer) locate(r *router, s *sample, seed *Seed) (homes []uint32, squa
 
 // settle returns the cell of each row of the sample in an old table. Misfits get the cell after the
 // last: a new topic may be thinly spread over many old cells, and crowd none of them.
-func (t *trainer) settle(table Table, seed *Seed) ([]uint32, error) {
+func (t *trainer) settle(table Table) ([]uint32, error) {
 	r, err := newRouter(t.job, table, t.sample, t.sample.len())
 	if err != nil {
 		return nil, err
 	}
-	homes, squares, err := t.locate(r, t.sample, seed)
+	r.probes = leastProbes // a near cell is enough to be split with
+	homes, squares, err := t.locate(r, t.sample)
 	if err != nil {
 		return nil, err
 	}
-	limit := misfitSpread * min(seed.Spread, cappedMean(slices.Clone(squares[:min(len(squares), 4096)])))
+	var picked []float64
+	for _, i := range strata(fitRows, len(squares)) {
+		picked = append(picked, squares[i])
+	}
+	slices.Sort(picked)
+	limit := misfitSpread * picked[len(picked)/2]
 	for i, square := range squares {
 		if square > limit {
 			homes[i] = uint32(table.Cells())

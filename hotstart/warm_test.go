@@ -84,3 +84,29 @@ func TestThinningFollowsPopulations(t *testing.T) {
 		t.Errorf("the %d centroids are not the populous ones", got.Cells())
 	}
 }
+
+func TestNoKeepingRefits(t *testing.T) {
+	first := build(t, topics(1, 4000, 32, 0, 10), nil, Config{Cells: 100}, oneCopy)
+	warm := build(t, join(first.rows, topics(2, 4000, 32, 0, 10)), first.seed(4000), Config{Cells: 140, NoKeeping: true}, oneCopy)
+	if warm.Kept {
+		t.Fatal("the table was kept")
+	}
+	wantAsGood(t, warm, 140, 1.1)
+}
+
+func TestNearbyCellsServeAsRoutingDoes(t *testing.T) {
+	first := build(t, topics(1, 8000, 32, 0, 10), nil, Config{Cells: 300}, oneCopy)
+	carried := build(t, first.rows, first.seed(8000), Config{Cells: 300}, oneCopy)
+	if !carried.Kept || carried.nearby.keep == 0 {
+		t.Fatal("the rows were routed")
+	}
+	same := 0
+	for row, cells := range build(t, first.rows, first.seed(0), Config{Cells: 300}, oneCopy).cells {
+		if slices.Equal(cells, carried.cells[row]) {
+			same++
+		}
+	}
+	if same < 8000*95/100 {
+		t.Errorf("%d of 8000 rows have the same cells", same)
+	}
+}
