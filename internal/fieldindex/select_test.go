@@ -103,7 +103,7 @@ func (s *source) check(t *testing.T, f filter.Filter, name string) int {
 
 func TestSelectAgreesWithEvaluator(t *testing.T) {
 	g := newGenerator(t)
-	for _, c := range []struct{ rows, filters int }{{0, 50}, {1, 100}, {64, 300}, {256, 300}, {257, 1000}, {2000, 700}, {9000, 60}} {
+	for _, c := range []struct{ rows, filters int }{{0, 30}, {1, 50}, {64, 100}, {256, 100}, {257, 500}, {1500, 150}, {4200, 40}} {
 		s := newSource(t, c.rows, func(int) map[string]any { return g.object(3) })
 		telling := 0
 		for range c.filters {

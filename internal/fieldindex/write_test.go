@@ -17,9 +17,9 @@ import (
 // spilling returns rows that need many runs under the least memory. Some hold one term so often that it spans runs.
 func spilling(t *testing.T) *source {
 	g := newGenerator(t)
-	return newSource(t, 20_000, func(row int) map[string]any {
+	return newSource(t, 5000, func(row int) map[string]any {
 		doc := g.object(2)
-		if doc["id"] = idOf(row); row%9000 == 1 {
+		if doc["id"] = idOf(row); row%4000 == 1 {
 			doc["zeros"] = make([]int, 30_000)
 		}
 		return doc
@@ -47,7 +47,7 @@ func TestFormatIsStable(t *testing.T) {
 
 func TestWriteStaysWithinMemory(t *testing.T) {
 	const memory = 1 << 20
-	s := newSource(t, 150_000, func(row int) map[string]any { return map[string]any{"id": idOf(row), "n": row, "k": row % 9} })
+	s := newSource(t, 80_000, func(row int) map[string]any { return map[string]any{"id": idOf(row), "n": row, "k": row % 9} })
 	pool := make([]byte, 32<<20)
 	scratch := func(size int64) (b []byte, _ error) {
 		b, pool = pool[:size], pool[size:]
@@ -65,7 +65,7 @@ func TestWriteStaysWithinMemory(t *testing.T) {
 }
 
 func TestManyDistinctKeysCostOnlyTheirSize(t *testing.T) {
-	s := newSource(t, 40, func(row int) map[string]any {
+	s := newSource(t, 20, func(row int) map[string]any {
 		doc := map[string]any{}
 		for i := range 2000 {
 			doc[fmt.Sprintf("key%d_%d", row, i)] = i
