@@ -115,7 +115,7 @@ public final class LucenePeer {
     }
   }
 
-  /** Answers each line "k depth ef first end" with the seconds taken, then k rows for each query. */
+  /** Answers each line "k depth ef queries" with the seconds taken, then k rows for each query. */
   private static void serve(MMapDirectory index, float[][] queries, VectorSimilarityFunction similarity)
       throws IOException {
     try (DirectoryReader reader = DirectoryReader.open(index)) {
@@ -135,11 +135,11 @@ public final class LucenePeer {
       BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
       for (String line; (line = requests.readLine()) != null; ) {
         int[] request = Arrays.stream(line.split(" ")).mapToInt(Integer::parseInt).toArray();
-        int k = request[0], depth = request[1], ef = request[2], first = request[3];
-        int[] found = new int[(request[4] - first) * k];
+        int k = request[0], depth = request[1], ef = request[2];
+        int[] found = new int[request[3] * k];
         long start = System.nanoTime();
         for (int at = 0; at < found.length; at += k) {
-          ScoreDoc[] hits = searcher.search(queries[first + at / k], depth, ef);
+          ScoreDoc[] hits = searcher.search(queries[at / k], depth, ef);
           for (int i = 0; i < k; i++) {
             found[at + i] = i < hits.length ? rows[hits[i].doc] : -1;
           }

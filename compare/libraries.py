@@ -146,7 +146,8 @@ class Scann(Peer):
             training_sample_size=96 * self.cells(),
             min_partition_size=5,
             spherical=not self.l2,
-            quantize_centroids=True,
+            # A batch is routed twice as fast through float centroids as through 8-bit ones.
+            quantize_centroids=False,
             soar_lambda=1.5 if variant.endswith("soar") else None,
         )
         builder.score_ah(int(variant[0]), anisotropic_quantization_threshold=float("nan") if self.l2 else 0.2)

@@ -37,9 +37,9 @@ class Lucene(Peer):
         # The process ends when this one does, and its input closes.
         java = subprocess.Popen(self.java("search", out), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-        def run(k: int, depth: int, ef: int, part: slice) -> tuple[float, Array]:
+        def run(k: int, depth: int, ef: int, count: int) -> tuple[float, Array]:
             assert java.stdin and java.stdout
-            print(k, depth, ef, part.start, part.stop, file=java.stdin, flush=True)
+            print(k, depth, ef, count, file=java.stdin, flush=True)
             reply = java.stdout.readline().split()
             if not reply:
                 raise RuntimeError(f"Lucene ended with status {java.wait()}")

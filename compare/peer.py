@@ -8,8 +8,8 @@ from pathlib import Path
 
 from vectors import Array, Dataset, read
 
-# Given an effort and a range of queries, returns the seconds that the library took and the rows that it found.
-Run = Callable[[int, slice], tuple[float, Array]]
+# Given an effort and a number of queries, returns the seconds that the library took and the rows that it found.
+Run = Callable[[int, int], tuple[float, Array]]
 
 # Rerank depths to try for each k.
 DEPTHS = {10: (20, 40, 80, 160), 100: (150, 250, 400, 800)}
@@ -57,9 +57,9 @@ class Peer(ABC):
     def timed(self, search: Callable[[Array, int], Array]) -> Run:
         """Times one call for all the queries, so that Python's cost per call is spread over them."""
 
-        def run(effort: int, part: slice) -> tuple[float, Array]:
+        def run(effort: int, count: int) -> tuple[float, Array]:
             start = time.perf_counter()
-            found = search(self.queries[part], effort)
+            found = search(self.queries[:count], effort)
             return time.perf_counter() - start, found
 
         return run

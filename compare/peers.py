@@ -2,7 +2,7 @@
 
 build  saves each index under INDEXES/PEER, with its time and size. An index that is already there is kept.
 serve  prints one line of JSON that lists the builds and settings, and then answers each line of its input,
-       {"setting", "effort", "first", "end", "rows"}, with {"seconds", "rows"}.
+       {"setting", "effort", "queries", "rows"}, with {"seconds", "rows"}.
 """
 
 import argparse
@@ -85,7 +85,7 @@ def serve(peer: Peer, home: Path) -> None:
     print(json.dumps(hello), file=replies, flush=True)
     for line in sys.stdin:
         ask = json.loads(line)
-        seconds, found = settings[ask["setting"]][1].run(ask["effort"], slice(ask["first"], ask["end"]))
+        seconds, found = settings[ask["setting"]][1].run(ask["effort"], ask["queries"])
         rows = found.astype("i4").tolist() if ask["rows"] else None
         print(json.dumps({"seconds": seconds, "rows": rows}), file=replies, flush=True)
 

@@ -45,10 +45,10 @@ class Yardstick(Peer):
         # Its queries are saved centred and rotated: the yardstick leaves that step out of its time.
         queries = self.module.aligned(saved["queries"])
 
-        def run(k: int, shortlist: int, probes: int, part: slice) -> tuple[float, Array]:
-            found = np.empty((len(queries[part]), k), np.int32)
+        def run(k: int, shortlist: int, probes: int, count: int) -> tuple[float, Array]:
+            found = np.empty((count, k), np.int32)
             start = time.perf_counter()
-            kernel.search(ctypes.byref(index), queries[part].ctypes, len(found), k, probes, shortlist, found.ctypes)
+            kernel.search(ctypes.byref(index), queries.ctypes, count, k, probes, shortlist, found.ctypes)
             return time.perf_counter() - start, found
 
         return [

@@ -1,0 +1,149 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/bench/report"
+	"github.com/segivf/segivf/internal/probe"
+)
+
+// Reads describes a run of the IO workload.
+type Reads struct {
+	Rounds int // how often each path takes its turn
+	// Adapt is how long an index is searched before it is timed, so that the automatic choice of
+	// path, which is made once a second, has met the state of the cache.
+	Adapt time.Duration
+	// NoEvict times the index as it lies, in place of warm and cold.
+	NoEvict bool
+}
+
+// IOResult gives the milliseconds per default Query with k = 100 for each state of the page cache,
+// by read path: "auto", "mmap" and "uring".
+type IOResult struct {
+	Machine Machine            `json:"machine"`
+	Data    Shape              `json:"data"`
+	Warm    map[string]float64 `json:"warm,omitempty"`
+	Cold    map[string]float64 `json:"cold,omitempty"`
+	AsIs    map[string]float64 `json:"as_is,omitempty"`
+	// Used is the path that the index said it was on, by state and then by the path asked for.
+	Used map[string]map[string]string `json:"used"`
+	// Resident is the most fine-record pages that were left in memory before any cold query.
+	Resident int `json:"resident_pages"`
+}
+
+var readPaths = []struct {
+	name string
+	path segivf.ReadPath
+}{{"auto", segivf.ReadAuto}, {"mmap", segivf.ReadMapped}, {"uring", segivf.ReadRing}}
+
+// IO times each read path with the fine records in memory, and with them evicted before each query.
+// It fails if the pages don't go, or if the paths find different rows.
+func (r Runner) IO(ctx context.Context, d *Data, o Reads) (_ *IOResult, err error) {
+	if o.Rounds < 1 {
+		return nil, errors.New("there must be at least one round")
+	}
+	ix, err := r.build(ctx, d, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer ix.release(&err)
+
+	result := &IOResult{Machine: ix.machine(), Data: d.Shape, Used: map[string]map[string]string{}}
+	type state struct {
+		name    string
+		ms      *map[string]float64
+		prepare func(*segivf.Query) error
+	}
+	states := []state{{"warm", &result.Warm, nil}, {"cold", &result.Cold, ix.evictor(&result.Resident)}}
+	if o.NoEvict {
+		states = []state{{"as_is", &result.AsIs, nil}}
+	}
+	var want [][]int
+	for at, s := range states {
+		*s.ms, result.Used[s.name] = map[string]float64{}, map[string]string{}
+		// One index is open at a time, since a page that another has mapped can't be evicted.
+		for turn := range o.Rounds * len(readPaths) {
+			r.progress("Timing reads", at*o.Rounds*len(readPaths)+turn, len(states)*o.Rounds*len(readPaths))
+			path := readPaths[turn%len(readPaths)]
+			ix.runner.Options.Reads = path.path
+			p, err := ix.timeReads(ctx, o, s.prepare)
+			if err != nil {
+				return nil, fmt.Errorf("%s, %s: %w", s.name, path.name, err)
+			}
+			if want == nil {
+				want = p.rows
+			} else if !slices.EqualFunc(want, p.rows, slices.Equal) {
+				return nil, fmt.Errorf("%s, %s: the hits differ from those of the first path", s.name, path.name)
+			}
+			took := p.seconds * 1000 / float64(d.Queries)
+			if best, ok := (*s.ms)[path.name]; !ok || took < best {
+				(*s.ms)[path.name], result.Used[s.name][path.name] = took, ix.Stats().Reads.Path
+			}
+		}
+	}
+	return result, nil
+}
+
+func (ix *index) timeReads(ctx context.Context, o Reads, prepare func(*segivf.Query) error) (pass, error) {
+	if _, err := ix.reopen(ctx); err != nil {
+		return pass{}, err
+	}
+	// Only a warm run may meet its own queries beforehand: as it lies, that would bring their pages in.
+	q, n := segivf.Query{K: depth}, ix.data.Queries
+	if prepare != nil || o.NoEvict {
+		n = min(n, 5)
+	}
+	for start := time.Now(); ; {
+		if _, err := ix.search(ctx, q, n, prepare); err != nil {
+			return pass{}, err
+		}
+		if time.Since(start) >= o.Adapt {
+			return ix.search(ctx, q, ix.data.Queries, prepare)
+		}
+	}
+}
+
+var errResident = errors.New("the fine records' pages could not be evicted")
+
+// evictor returns a function that drops the fine records' pages, and keeps in most the largest
+// number that stayed.
+func (ix *index) evictor(most *int) func(*segivf.Query) error {
+	var fine int64
+	for _, segment := range ix.Stats().Segments {
+		fine += segment.Columns[""].FineBytes
+	}
+	pages := int(fine) / os.Getpagesize()
+	return func(*segivf.Query) error {
+		resident, err := probe.EvictFine(ix.Index)
+		// The kernel keeps a large folio that reaches into the next section.
+		if *most = max(*most, resident); err == nil && resident > pages/20+1 {
+			err = fmt.Errorf("%w: %d of %d stayed in memory, so %s may not be on a disk", errResident, resident, pages, ix.dir)
+		}
+		return err
+	}
+}
+
+// Page lays out the result.
+func (o *IOResult) Page() report.Page {
+	t := report.Table{Title: "Milliseconds per query, k = 100", Head: []string{"", "auto", "mmap", "uring", "mmap over uring", "auto over the better"}}
+	for i, took := range []map[string]float64{o.Warm, o.Cold, o.AsIs} {
+		if took == nil {
+			continue
+		}
+		row := []string{[]string{"warm", "cold", "as_is"}[i]}
+		for _, path := range readPaths {
+			row = append(row, fmt.Sprintf("%s (%s)", figure(took[path.name]), o.Used[row[0]][path.name]))
+		}
+		t.Add(append(row, times(ratio(took["mmap"], took["uring"])), times(ratio(took["auto"], min(took["mmap"], took["uring"]))))...)
+	}
+	notes := append(o.Data.notes(), "In brackets is the path that the index was on.")
+	return page("segivf: read paths", o.Machine, report.Section{Title: o.Data.Name, Notes: notes, Tables: []report.Table{t}},
+		"The paths take turns, and a time is the mean per query of a path's fastest turn. Cold drops the fine records' pages "+
+			"before each query, outside the timing, and checks with mincore that they went.")
+}

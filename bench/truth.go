@@ -1,0 +1,266 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/segivf/segivf"
+)
+
+// A subset tells which rows a search may return.
+type subset func(row int) bool
+
+func everyRow(int) bool { return true }
+
+// A truth is the right answer to each query of a data set, among some of its rows.
+type truth struct {
+	data    *Data
+	among   subset
+	nearest [][]int
+}
+
+// truth returns the right answers among all rows, and computes them if the data came with none.
+func (r Runner) truth(ctx context.Context, d *Data) (*truth, error) {
+	if d.nearest == nil {
+		truths, err := r.exact(ctx, d, everyRow)
+		if err != nil {
+			return nil, err
+		}
+		d.nearest = truths[0].nearest
+	}
+	return &truth{d, everyRow, d.nearest}, nil
+}
+
+// recall is the share of the true k neighbours that were found. A row that ties with the last of
+// them counts as one.
+func (t *truth) recall(found [][]int, k int) float64 {
+	var hits, wanted int
+	query, row := t.data.newExactVector(), t.data.newExactVector()
+	for q, rows := range found {
+		want := t.nearest[q][:min(k, len(t.nearest[q]))]
+		if len(want) == 0 {
+			continue
+		}
+		query.set(t.data.queries[q])
+		last := row.load(want[len(want)-1]).cost(query)
+		n := 0
+		for _, at := range slices.Compact(slices.Sorted(slices.Values(rows))) {
+			if slices.Contains(want, at) ||
+				at >= 0 && at < t.data.Rows && t.among(at) && row.load(at).cost(query) <= last+1e-12*math.Abs(last) {
+				n++
+			}
+		}
+		hits, wanted = hits+min(n, len(want)), wanted+len(want)
+	}
+	return float64(hits) / float64(max(wanted, 1))
+}
+
+// An exactVector is a vector in float64, ready to be compared.
+type exactVector struct {
+	data   *Data
+	room   []float32
+	values []float64
+	bias   float64
+}
+
+func (d *Data) newExactVector() *exactVector {
+	return &exactVector{data: d, room: make([]float32, d.Dim), values: make([]float64, d.Dim)}
+}
+
+func (v *exactVector) load(row int) *exactVector { return v.set(v.data.vector(row, v.room)) }
+
+func (v *exactVector) set(values []float32) *exactVector {
+	for i, value := range values {
+		v.values[i] = float64(value)
+	}
+	switch square := floats.Dot(v.values, v.values); {
+	case v.data.Metric == segivf.L2:
+		v.bias = square / 2
+	case v.data.Metric == segivf.Cosine && square > 0:
+		floats.Scale(1/math.Sqrt(square), v.values)
+	}
+	return v
+}
+
+// cost ranks rows for one query under the data's metric: the lowest is the best.
+func (v *exactVector) cost(query *exactVector) float64 {
+	return v.bias - floats.Dot(v.values, query.values)
+}
+
+type neighbour struct {
+	cost float64
+	row  int
+}
+
+func (a neighbour) compare(b neighbour) int {
+	return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(a.row, b.row))
+}
+
+// A shortlist keeps at least the best depth neighbours that it was offered.
+type shortlist struct {
+	best []neighbour
+	full bool // best[depth-1] is a cut-off
+}
+
+func (s *shortlist) offer(n neighbour) {
+	if s.full && n.cost > s.best[depth-1].cost {
+		return
+	}
+	if s.best = append(s.best, n); len(s.best) == 2*depth {
+		s.trim()
+	}
+}
+
+func (s *shortlist) trim() {
+	slices.SortFunc(s.best, neighbour.compare)
+	s.best, s.full = s.best[:min(depth, len(s.best))], len(s.best) >= depth
+}
+
+// exact finds the truth within each subset, in one pass over the rows and in memory that doesn't
+// grow with them.
+func (r Runner) exact(ctx context.Context, d *Data, subsets ...subset) ([]*truth, error) {
+	queries := make([]*exactVector, d.Queries)
+	for q := range queries {
+		queries[q] = d.newExactVector().set(d.queries[q])
+	}
+	lists := make([][]shortlist, runtime.GOMAXPROCS(0)) // for each worker, by subset and then query
+	for worker := range lists {
+		lists[worker] = make([]shortlist, len(subsets)*len(queries))
+	}
+	err := r.eachBlock(ctx, "Computing true neighbours", d, len(lists), func(worker, first int, rows []*exactVector) {
+		var within [blockRows][]int
+		for i := range rows {
+			for s, among := range subsets {
+				if among(first + i) {
+					within[i] = append(within[i], s)
+				}
+			}
+		}
+		for q, query := range queries {
+			for i, row := range rows {
+				if within[i] == nil {
+					continue
+				}
+				n := neighbour{row.cost(query), first + i}
+				for _, s := range within[i] {
+					lists[worker][s*len(queries)+q].offer(n)
+				}
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	truths := make([]*truth, len(subsets))
+	for s, among := range subsets {
+		truths[s] = &truth{d, among, make([][]int, len(queries))}
+		for q := range queries {
+			var all shortlist
+			for _, own := range lists {
+				all.best = append(all.best, own[s*len(queries)+q].best...)
+			}
+			all.trim()
+			for _, n := range all.best {
+				truths[s].nearest[q] = append(truths[s].nearest[q], n.row)
+			}
+		}
+	}
+	return truths, nil
+}
+
+// blockRows is few enough that a block stays in the nearest cache while every query meets it.
+const blockRows = 8
+
+// eachBlock shows every row once, in blocks, to visit, which runs on that many workers.
+func (r Runner) eachBlock(ctx context.Context, task string, d *Data, workers int, visit func(worker, first int, rows []*exactVector)) error {
+	var next atomic.Int64
+	var group sync.WaitGroup
+	for worker := range workers {
+		group.Go(func() {
+			rows := make([]*exactVector, blockRows)
+			for i := range rows {
+				rows[i] = d.newExactVector()
+			}
+			for ctx.Err() == nil {
+				first := int(next.Add(blockRows) - blockRows)
+				if first >= d.Rows {
+					return
+				}
+				block := rows[:min(blockRows, d.Rows-first)]
+				for i, row := range block {
+					row.load(first + i)
+				}
+				visit(worker, first, block)
+				if worker == 0 {
+					r.progress(task, first, d.Rows)
+				}
+			}
+		})
+	}
+	group.Wait()
+	return ctx.Err()
+}
+
+// byTopic orders the rows, and the queries, so that those close in the order are close in space:
+// each goes with the nearest of a few rows that stand for topics.
+func (r Runner) byTopic(ctx context.Context, d *Data) (rows []int, queries [][]float32, err error) {
+	topics := make([]*exactVector, min(48, d.Rows))
+	for i := range topics {
+		topics[i] = d.newExactVector().load(i * d.Rows / len(topics))
+	}
+	place := func(v *exactVector) neighbour {
+		best := neighbour{cost: math.Inf(1)}
+		for i, topic := range topics {
+			if cost := topic.cost(v) + v.bias; cost < best.cost {
+				best = neighbour{cost, i}
+			}
+		}
+		return best
+	}
+	order := func(places []neighbour) []int {
+		order := sequence(len(places))
+		slices.SortFunc(order, func(a, b int) int {
+			return cmp.Or(cmp.Compare(places[a].row, places[b].row), cmp.Compare(places[a].cost, places[b].cost))
+		})
+		return order
+	}
+
+	rowPlaces, queryPlaces := make([]neighbour, d.Rows), make([]neighbour, d.Queries)
+	err = r.eachBlock(ctx, "Sorting rows by topic", d, runtime.GOMAXPROCS(0), func(_, first int, block []*exactVector) {
+		for i, row := range block {
+			rowPlaces[first+i] = place(row)
+		}
+	})
+	for q, query := range d.queries {
+		queryPlaces[q] = place(d.newExactVector().set(query))
+	}
+	for _, q := range order(queryPlaces) {
+		queries = append(queries, d.queries[q])
+	}
+	return order(rowPlaces), queries, err
+}
+
+func sequence(n int) []int {
+	values := make([]int, n)
+	for i := range values {
+		values[i] = i
+	}
+	return values
+}
+
+// members returns the subset that holds these rows.
+func members(d *Data, rows []int) subset {
+	in := make([]bool, d.Rows)
+	for _, row := range rows {
+		in[row] = true
+	}
+	return func(row int) bool { return in[row] }
+}

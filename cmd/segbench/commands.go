@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf/bench"
+)
+
+func nrtCommand() *cobra.Command {
+	w := newWorkload(&cobra.Command{
+		Use:     "nrt",
+		Short:   "Stream adds, overwrites and deletes beside searches",
+		Example: "  segbench nrt data/words --rate 10000 --report nrt.html",
+	}, 1000)
+	var s bench.Stream
+	w.Flags().IntVar(&s.Intervals, "intervals", 15, "stream for this many refreshes")
+	w.Flags().DurationVar(&s.Interval, "interval", time.Second, "time between refreshes")
+	w.Flags().IntVar(&s.CommitEvery, "commit-every", 5, "commit at every so many refreshes, or never for 0")
+	w.Flags().Float64Var(&s.Rate, "rate", 0, "rows to write a second (default: as many as the index takes)")
+	w.Flags().Float64Var(&s.QPS, "qps", 500, "searches a second")
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) { return r.NRT(ctx, d, s) })
+}
+
+func refreshCommand() *cobra.Command {
+	w := newWorkload(&cobra.Command{
+		Use:     "refresh",
+		Short:   "Time small refreshes and one-row commits on a full index, and count syncs",
+		Example: "  segbench refresh data/words",
+	}, 1).loaded()
+	rounds := w.Flags().Int("rounds", 500, "upserts of 100 rows to time")
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		return r.Refresh(ctx, d, *rounds)
+	})
+}
+
+func commitsCommand() *cobra.Command {
+	w := newWorkload(&cobra.Command{
+		Use:     "commits",
+		Short:   "Set an index loaded in many commits against a compacted one",
+		Example: "  segbench commits data/words",
+	}, 1000).timed(5 * time.Second)
+	w.Flags().IntVar(&w.runner.Commits, "commits", 10, "commit this many times during the load")
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) { return r.ManyCommits(ctx, d) })
+}
+
+func driftCommand() *cobra.Command {
+	w := newWorkload(&cobra.Command{
+		Use:     "drift",
+		Short:   "Replace every row five times, topic by topic, and set the index against a fresh one",
+		Example: "  segbench drift data/words",
+	}, 1000).timed(3 * time.Second)
+	steps := w.Flags().Int("commits", 10, "commits in each replacement")
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		return r.Drift(ctx, d, *steps)
+	})
+}
+
+func warmCommand() *cobra.Command {
+	return newWorkload(&cobra.Command{
+		Use:     "warm",
+		Short:   "Set the clustering of a warm flush and a warm merge against a cold start",
+		Example: "  segbench warm data/words",
+	}, 1000).run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) { return r.Warm(ctx, d) })
+}
+
+func filterCommand() *cobra.Command {
+	w := newWorkload(&cobra.Command{
+		Use:     "filter",
+		Short:   "Sweep the selectivity of filters, independent of the vectors and correlated with them",
+		Example: "  segbench filter data/words -k 100",
+	}, 200).timed(5 * time.Second).kept().loaded()
+	k := w.Flags().IntP("k", "k", 10, "hits per query: 10 or 100")
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) { return r.Filter(ctx, d, *k) })
+}
+
+func ioCommand() *cobra.Command {
+	w := newWorkload(&cobra.Command{
+		Use:   "io",
+		Short: "Time mapped reads, io_uring and the automatic choice, with a warm and a cold cache",
+		Long: `Time mapped reads, io_uring and the automatic choice, with a warm and a cold cache.
+
+Cold needs Linux, and an index on a disk: if TMPDIR is in memory, give --index.`,
+		Example: `  segbench io data/words --json
+  segbench io data/words --index /mnt/ssd/words --no-evict`,
+	}, 100).kept().loaded()
+	var o bench.Reads
+	w.Flags().IntVar(&o.Rounds, "rounds", 2, "turns that each path takes")
+	w.Flags().DurationVar(&o.Adapt, "adapt", 1200*time.Millisecond, "search for this long before each turn, so that the automatic choice can be made")
+	w.Flags().BoolVar(&o.NoEvict, "no-evict", false, "time the index as it lies, as under a memory limit of your own")
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) { return r.IO(ctx, d, o) })
+}
+
+func ablationCommand() *cobra.Command {
+	return newWorkload(&cobra.Command{
+		Use:     "ablation",
+		Short:   "Start from the SegmentIVF proposal's settings, and make segivf's changes one by one",
+		Example: "  segbench ablation data/fashion --markdown ablation.md",
+	}, 500).timed(10 * time.Second).run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		return r.Ablation(ctx, d)
+	})
+}
+
+func scaleCommand() *cobra.Command {
+	w := newCommand(&cobra.Command{
+		Use:     "scale",
+		Short:   "Stream synthetic data of any size, and measure memory, disk and time",
+		Example: "  segbench scale --rows 1000000 --dim 1024\n  segbench scale --rows 1000000,10000000 --dim 256",
+		Args:    cobra.NoArgs,
+	}, 100).seeded().timed(3 * time.Second).kept().loaded()
+	sizes := w.Flags().IntSlice("rows", []int{30_000, 300_000}, "the sizes to build")
+	dim := w.Flags().Int("dim", syntheticDim, "dimension")
+	return w.runWith(func(ctx context.Context, _ []string) (result, error) {
+		var sets []*bench.Data
+		for _, rows := range *sizes {
+			data, err := bench.Synthetic(rows, *dim, w.source.MaxQueries, w.seed)
+			if err != nil {
+				return nil, err
+			}
+			sets = append(sets, data)
+		}
+		return w.runner.Scale(ctx, sets)
+	})
+}
+
+func compareCommand() *cobra.Command {
+	w := newCommand(&cobra.Command{
+		Use:   "compare FOLDER...",
+		Short: "Time segivf beside the saved indexes of other libraries",
+		Long: `Time segivf beside the saved indexes of other libraries.
+
+"make compare" installs the peers, builds their indexes, and runs this command.`,
+		Example: "  make compare SETS=fashion PEERS='faiss hnswlib'",
+		Args:    cobra.MinimumNArgs(1),
+	}, 1000).timed(40 * time.Second).kept()
+	names := w.Flags().StringArray("peer", nil, "`name` of a peer; repeat it for each")
+	python := w.Flags().String("python", "python3", "the Python in which the peers are installed")
+	script := w.Flags().String("script", "compare/peers.py", "the program that searches a peer's index")
+	indexes := w.Flags().String("indexes", "peers", "`folder` of the peers' indexes, by data set")
+	return w.runWith(func(ctx context.Context, folders []string) (result, error) {
+		comparison := &bench.Comparison{}
+		for _, folder := range folders {
+			data, err := w.data([]string{folder})
+			if err != nil {
+				return nil, err
+			}
+			var peers []bench.Peer
+			home := filepath.Join(*indexes, data.Name)
+			for _, name := range *names {
+				peers = append(peers, bench.Peer{
+					Command: []string{*python, *script, "serve", name, folder, home},
+					Recalls: filepath.Join(home, name, "recalls.json"),
+				})
+			}
+			runner := w.runner
+			if runner.Keep != "" {
+				runner.Keep = filepath.Join(runner.Keep, data.Name)
+			}
+			if err := runner.Compare(ctx, comparison, data, peers); err != nil {
+				return nil, err
+			}
+		}
+		return comparison, nil
+	})
+}

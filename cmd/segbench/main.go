@@ -1,0 +1,52 @@
+// Segbench measures segivf on synthetic data or on your own.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf/bench"
+)
+
+func main() {
+	// A signal cancels the workload, which then removes its temporary indexes.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := rootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "segbench:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := newWorkload(&cobra.Command{
+		Use:   "segbench",
+		Short: "Build an index, reopen it, and measure recall against speed",
+		Long: `Build an index, reopen it, and measure recall against speed.
+
+DATA is a folder of base.fbin, queries.fbin, truth.ibin and metric, or an ann-benchmarks
+HDF5 file. Other files go in --base, --queries and --truth. A missing truth is computed.
+With no data, segbench makes synthetic data. Indexes are built under TMPDIR, and removed.
+
+Results go to standard output, and progress to standard error.`,
+		Example: `  segbench
+  segbench data/words --report words.html
+  segbench --base sift_base.fvecs --queries sift_query.fvecs --truth sift_groundtruth.ivecs --metric l2`,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}, 1000).timed(3 * time.Second).kept().loaded().run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		return r.Search(ctx, d)
+	})
+	root.AddCommand(
+		nrtCommand(), refreshCommand(), commitsCommand(), driftCommand(), warmCommand(), filterCommand(),
+		ioCommand(), scaleCommand(), ablationCommand(), compareCommand(),
+	)
+	return root
+}
