@@ -101,32 +101,37 @@ func (b *builder) linkNearest() error {
 		}
 		subsets = append(subsets, subset)
 	}
-	return parallel.For(b.ctx, b.workers, len(b.links), 4*simd.TileRows, func(_, from, to int) error {
-		var (
-			tile       simd.Tile
-			p          pruner
-			records    [simd.TileRows][]byte
-			candidates [simd.TileRows][]uint32
-		)
-		for cells := range slices.Chunk(b.centroids.All()[from:to], simd.TileRows) {
-			for lane, cell := range cells {
-				records[lane], candidates[lane] = b.centroids.Record(cell), candidates[lane][:0]
+	// Several tiles meet one block of centroids while it is in the cache.
+	const tileCount, blockBytes = 16, 128 << 10
+	block := (blockBytes/len(b.centroids.Record(0))/8 + 1) * 8
+	return parallel.For(b.ctx, b.workers, len(b.links), tileCount*simd.TileRows, func(_, from, to int) error {
+		var records [][]byte
+		for cell := from; cell < to; cell++ {
+			records = append(records, b.centroids.Record(uint32(cell)))
+		}
+		batches := slices.Collect(slices.Chunk(records, simd.TileRows))
+		tiles, candidates := make([]simd.Tile, len(batches)), make([][]uint32, to-from)
+		keep := simd.MaxKeep
+		for _, subset := range subsets {
+			keep = min(keep, len(subset))
+			for i, batch := range batches {
+				tiles[i].Load(batch, keep)
 			}
-			keep := simd.MaxKeep
-			for _, subset := range subsets {
-				keep = min(keep, len(subset))
-				tile.Load(records[:len(cells)], keep)
-				tile.Rank(b.centroids, subset)
-				for lane := range cells {
-					for i := range keep {
-						candidates[lane] = append(candidates[lane], tile.Cells[i][lane])
-					}
+			for cells := range slices.Chunk(subset, block) {
+				for i := range tiles {
+					tiles[i].Rank(b.centroids, cells)
 				}
-				keep = 8
 			}
-			for lane, cell := range cells {
-				b.links[cell] = p.prune(b.centroids, cell, candidates[lane])
+			for at := range candidates {
+				for i := range keep {
+					candidates[at] = append(candidates[at], tiles[at/simd.TileRows].Cells[i][at%simd.TileRows])
+				}
 			}
+			keep = degree / 2
+		}
+		var p pruner
+		for at := range candidates {
+			b.links[from+at] = p.prune(b.centroids, uint32(from+at), candidates[at])
 		}
 		return nil
 	})

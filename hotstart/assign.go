@@ -30,25 +30,26 @@ func (m *Model) Assign(ctx context.Context, points Points, rule spill.Rule, emit
 	j.room *= deskBuffers // it needs only one
 	return j.each(points.N, j.batch(points.N, points.Dim), func(d *desk, from, to int) error {
 		d.begin(to-from, points.Dim)
+		d.squares = resize(d.squares, to-from)
 		for row := from; row < to; row++ {
 			record := d.spare(points.Dim)
 			points.Read(row, record)
+			var ok bool
+			if d.squares[row-from], ok = squareLength(record); !ok {
+				return errLength(row)
+			}
 			d.add(record, row-from)
 		}
 		m.router.search(d, keep, m.hints(from, keep))
 		distances := make([]float64, keep)
 		for at, record := range d.records {
 			row, cells := from+int(d.places[at]), d.found.of(at)
-			square, ok := squareLength(record)
-			if !ok {
-				return errLength(row)
-			}
 			scores := d.found.scores[at*keep:][:len(cells)]
 			if m.Kept {
 				m.carry(row, record, cells, scores)
 			}
 			for i, score := range scores {
-				distances[i] = squareDistance(square, score)
+				distances[i] = squareDistance(d.squares[row-from], score)
 			}
 			emit(d.worker, row, record, rule.Choose(m.router.cells, cells, distances[:len(cells)]))
 		}

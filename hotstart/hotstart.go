@@ -5,6 +5,8 @@
 // A warm start keeps the seed's table if the rows still fit it. If they don't, it splits the
 // oversized cells, folds the tiny ones, and rechecks each row against the cells near its old one.
 //
+// A centroid is the mean of its rows, but that of a loose cell is stretched towards their length.
+//
 // Points and centroids are records: Dim int8 values, never -128, and then a little-endian float32
 // scale. Dim is a multiple of 16, and distances are Euclidean. No result depends on the number of
 // workers or on the kernel set.
@@ -24,8 +26,8 @@ import (
 
 const (
 	// graphCells is the size of table from which a query finds its cells sooner through the graph
-	// than by a scan. Rows come in batches, which two levels serve better at every size.
-	graphCells = 8192
+	// than by a scan of their codes. Rows come in batches, which two levels serve better at every size.
+	graphCells = 1 << 15
 
 	defaultMemory = 128 << 20
 )
@@ -113,6 +115,10 @@ type Model struct {
 // Train clusters the points, from a seed unless that is nil. The model refers to the seed until
 // its last Assign, and for good to a table that it has kept.
 func Train(ctx context.Context, points Points, seed *Seed, config Config) (*Model, error) {
+	return train(ctx, points, seed, config, graphCells)
+}
+
+func train(ctx context.Context, points Points, seed *Seed, config Config, graphCells int) (*Model, error) {
 	if points.N < 1 || points.Dim < 16 || points.Dim%16 != 0 || config.Cells < 1 {
 		return nil, fmt.Errorf("hotstart: cannot make %d cells of %d rows with %d dimensions", config.Cells, points.N, points.Dim)
 	}

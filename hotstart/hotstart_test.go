@@ -171,16 +171,14 @@ func TestDegenerateRows(t *testing.T) {
 }
 
 func TestManyCellsHaveAGraph(t *testing.T) {
-	if build(t, topics(8, 100, 16, 0, 5), nil, Config{Cells: 10}, oneCopy).Graph != nil {
-		t.Error("10 cells have a graph")
-	}
-	if simd.Active() == simd.Plain {
-		t.Skip("too slow without assembly")
-	}
-	rows := topics(8, graphCells, 16, 0, 500)
-	b := build(t, rows, &Seed{Table: rows, Spread: 1}, Config{Cells: graphCells}, oneCopy)
-	if _, err := centroidgraph.Open(b.Graph, 16, b.Table.Records); err != nil {
-		t.Error(err)
+	for cells, want := range map[int]bool{10: false, 100: true} {
+		m, err := train(t.Context(), topics(8, 1000, 16, 0, 5).points(), nil, Config{Cells: cells}, 50)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := centroidgraph.Open(m.Graph, 16, m.Table.Records); (m.Graph != nil) != want || (err == nil) != want {
+			t.Errorf("%d cells have a graph of %d bytes: %v", cells, len(m.Graph), err)
+		}
 	}
 }
 
@@ -217,6 +215,15 @@ func TestBadInput(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want one about %s", err, want)
 		}
+	}
+}
+
+func TestBadRowOutsideTheSample(t *testing.T) {
+	b := build(t, topics(2, 8000, 16, 0, 10), nil, Config{Cells: 300, Memory: 1}, oneCopy)
+	binary.LittleEndian.PutUint32(b.rows.record(7)[16:], math.Float32bits(float32(math.NaN())))
+	err := b.Assign(t.Context(), b.rows.points(), oneCopy, func(int, int, []byte, []uint32) {})
+	if b.router.groups == nil || err == nil || !strings.Contains(err.Error(), "row 7") {
+		t.Errorf("error %v, want one about a routed row 7", err)
 	}
 }
 

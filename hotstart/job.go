@@ -33,6 +33,7 @@ type desk struct {
 	places  []uint32   // where each of records belongs
 	hints   [][]uint32 // the candidates for each of records
 	sums    []float32
+	squares []float32 // by place
 	found   ranking
 	probed  ranking
 	visits  buckets
