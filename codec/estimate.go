@@ -76,8 +76,11 @@ type Approach struct {
 // Distance returns the distance between the query and the centroid.
 func (q *Query) Distance(a Approach) float32 { return sqrt(max(0, q.square-2*a.Dot+a.Square)) }
 
-// Outlook returns the estimate of a typical row of a cell, and how widely its rows vary about
-// that. Rows that reach far past typical+spread are impossible, and most lie much closer.
+// radiusShare is how much of a cell's squared radius counts towards the distance of a typical
+// candidate. For the mean row it would be 1, but a query's neighbours lie on the near side.
+const radiusShare = 0.25
+
+// Outlook returns the estimate of a typical candidate in a cell, and how widely the rows vary about it.
 func (q *Query) Outlook(a Approach, radius float32) (typical, spread float32) {
 	// Centroids, radii and Bytes are all rounded to 8 bits, so no cell is known to be a point.
 	blur := 1e-4 * (a.Square + q.square)
@@ -85,11 +88,8 @@ func (q *Query) Outlook(a Approach, radius float32) (typical, spread float32) {
 		return a.Dot, q.Length * sqrt(radius*radius+1e-4*a.Square)
 	}
 	distance := max(0, q.square-2*a.Dot+a.Square)
-	return q.shift - (distance+Beta*radius*radius)/2, sqrt(distance+blur) * sqrt(radius*radius+blur)
+	return q.shift - (distance+radiusShare*radius*radius)/2, sqrt(distance+blur) * sqrt(radius*radius+blur)
 }
-
-// Beta is experimental.
-var Beta float32 = 1
 
 // Aim holds the terms that turn the codes of one cell into estimates.
 type Aim struct {

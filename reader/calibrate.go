@@ -36,7 +36,6 @@ func Stale(s *segment.State, column int) bool {
 // trial is a row that serves as a query, and what it showed.
 type trial struct {
 	Hit
-	bars    [len(trialKs)]float32   // the estimate of the k-th neighbour
 	reaches [len(trialKs)][]float32 // for each of the k neighbours, the reach that finds it
 }
 
@@ -53,13 +52,9 @@ func (r Reader) Calibrate(ctx context.Context, column, workers int) (segment.Cal
 	err := r.Guard(func() error {
 		trials, queries = r.chooseTrials(column)
 		err := parallel.For(ctx, workers, len(trials), trialGroup, func(_, from, to int) error {
-			var q codec.Query
+			j := judge{Reader: r, column: column}
 			return r.SearchBatch(ctx, queries[from:to], func(i int, hits []Hit) error {
-				if err := q.Prepare(r.Columns[column].Codec, queries[from+i].Vector); err != nil {
-					return err
-				}
-				r.judge(&trials[from+i], &q, column, hits)
-				return nil
+				return j.judge(&trials[from+i], queries[from+i].Vector, hits)
 			})
 		})
 		for i := 0; err == nil && i < len(trialKs); i++ {
@@ -70,7 +65,7 @@ func (r Reader) Calibrate(ctx context.Context, column, workers int) (segment.Cal
 		if err != nil {
 			return err
 		}
-		return r.measureShares(&c, column, trials, queries)
+		return r.measureShares(ctx, c, column, queries)
 	})
 	return c, err
 }
@@ -109,47 +104,83 @@ func (r Reader) chooseTrials(column int) (trials []trial, queries []Query) {
 	return trials, queries
 }
 
-// outlook is codec.Query.Outlook for a cell of a column.
-func outlook(q *codec.Query, c *segment.Column, cell int) (typical, spread float32) {
-	var dot [1]int32
-	simd.ByteDots(dot[:], q.Bytes[:c.Codec.Width], []*byte{&c.Coarse().Centroids[cell*c.Codec.PointSize()]})
-	at := &c.Cells[cell]
-	return q.Outlook(codec.Approach{Dot: float32(dot[0]) * at.Scale * q.Scale, Square: at.Square}, at.Radius)
+// judge works out what reach each of a trial's neighbours needs.
+type judge struct {
+	Reader
+	column   int
+	q        codec.Query
+	records  []*byte
+	dots     []int32
+	promises [len(trialKs)][]float32 // by cell of one member
 }
 
-func (r Reader) judge(t *trial, q *codec.Query, column int, hits []Hit) {
+func (j *judge) judge(t *trial, vector []float32, hits []Hit) error {
+	code := j.Columns[j.column].Codec
+	if err := j.q.Prepare(code, vector); err != nil {
+		return err
+	}
 	hits = slices.DeleteFunc(hits, func(h Hit) bool { return h.Member == t.Member && h.Row == t.Row })
-	for i, k := range trialKs {
+	var bars []float32 // the estimates of the k-th neighbours
+	for _, k := range trialKs {
 		if k <= len(hits) {
-			t.bars[i] = q.Estimate(r.Columns[column].Codec.Score(hits[k-1].Score))
+			bars = append(bars, j.q.Estimate(code.Score(hits[k-1].Score)))
 		}
 	}
-	for rank, h := range hits {
-		c := r.Members[h.Member].Columns[column]
-		if len(c.Cells) <= 1 || c.Zeros.Has(int(h.Row)) {
-			continue // always found, and later merges will put it in cells like the others
+	for member, m := range j.Members {
+		// A row in a segment of one cell is always found, but merges will soon put it among the others.
+		c := m.Columns[j.column]
+		if c == nil || len(c.Cells) <= 1 || !slices.ContainsFunc(hits, func(h Hit) bool { return int(h.Member) == member }) {
+			continue
 		}
-		var needs [len(trialKs)]float32
-		for i := range needs {
-			needs[i] = 2 // past the triangle inequality
-		}
-		for _, slot := range c.RowSlots(int(h.Row)) {
-			if !c.Holds(slot) {
-				continue
-			}
-			typical, spread := outlook(q, c, c.CellOf(slot))
-			for i, bar := range t.bars {
-				if need := (bar - typical) / spread; need < needs[i] {
-					needs[i] = max(need, 0)
+		j.rate(c, bars)
+		for place, h := range hits {
+			for i := range bars {
+				if int(h.Member) == member && place < trialKs[i] && !c.Zeros.Has(int(h.Row)) {
+					t.reaches[i] = append(t.reaches[i], need(c, int(h.Row), j.promises[i]))
 				}
 			}
 		}
-		for i, k := range trialKs {
-			if rank < k && k <= len(hits) {
-				t.reaches[i] = append(t.reaches[i], needs[i])
+	}
+	return nil
+}
+
+// rate finds the promise of every cell, against each bar.
+func (j *judge) rate(c *segment.Column, bars []float32) {
+	centroids := c.Coarse().Centroids
+	j.records, j.dots = resize(j.records, len(c.Cells)), resize(j.dots, len(c.Cells))
+	for cell := range c.Cells {
+		j.records[cell] = &centroids[cell*c.Codec.PointSize()]
+	}
+	simd.ByteDots(j.dots, j.q.Bytes[:c.Codec.Width], j.records)
+	for i := range bars {
+		j.promises[i] = resize(j.promises[i], len(c.Cells))
+	}
+	for at, cell := range c.Cells {
+		typical, spread := j.q.Outlook(codec.Approach{Dot: float32(j.dots[at]) * cell.Scale * j.q.Scale, Square: cell.Square}, cell.Radius)
+		for i, bar := range bars {
+			if j.promises[i][at] = (typical - bar) / spread; cell.Slots == 0 || !(j.promises[i][at] > lowest) {
+				j.promises[i][at] = lowest
 			}
 		}
 	}
+}
+
+// Reaches are kept within these bounds. Below the first, a search scans only each table's best cell.
+const leastReach, greatestReach = -0.5, 3
+
+// need returns the least reach at which one of a row's cells is scanned.
+func need(c *segment.Column, row int, promises []float32) float32 {
+	best := lowest
+	for _, slot := range c.RowSlots(row) {
+		if c.Holds(slot) {
+			best = max(best, promises[c.CellOf(slot)])
+		}
+	}
+	better := simd.CountAbove(promises, best)
+	if better == 0 {
+		return leastReach
+	}
+	return min(max(toll(float32(better+1))-best, leastReach), greatestReach)
 }
 
 // fit takes the quantiles of the reaches for the i-th k.
@@ -170,35 +201,30 @@ func fit(trials []trial, i int) (segment.Curve, bool) {
 }
 
 // measureShares finds how much of the index a default search scans, for the planner's costs.
-func (r Reader) measureShares(c *segment.Calibration, column int, trials []trial, queries []Query) error {
-	var (
-		q       codec.Query
-		scanned = make([]float64, len(c.Curves))
-		all     float64
-	)
-	for at := 0; at < len(trials); at += deepTrials * max(1, len(trials)/deepTrials/shareTrials) {
-		if err := q.Prepare(r.Columns[column].Codec, queries[at].Vector); err != nil {
-			return err
-		}
-		reaches := make([]float32, len(c.Curves))
-		for i, curve := range c.Curves {
-			reaches[i], _ = lookUp(*c, float64(curve.K), RouteMiss*(1-DefaultRecall))
-		}
-		for _, m := range r.Members {
-			col := m.Columns[column]
-			for cell := 0; col != nil && cell < len(col.Cells); cell++ {
-				typical, spread := outlook(&q, col, cell)
-				all += float64(col.Cells[cell].Slots)
-				for i, reach := range reaches {
-					if typical+reach*spread > trials[at].bars[i] {
-						scanned[i] += float64(col.Cells[cell].Slots)
-					}
+func (r Reader) measureShares(ctx context.Context, c segment.Calibration, column int, queries []Query) error {
+	state := r.Clone()
+	r.State, state.Columns[column].Calibration = &state, c
+	s := searches.Get().(*search)
+	defer s.recycle()
+	for i := range c.Curves {
+		var scanned, all float64
+		for at := 0; at < len(queries); at += len(queries)/shareTrials + 1 {
+			if err := s.start(ctx, r, &Query{Vector: queries[at].Vector, Column: queries[at].Column, K: c.Curves[i].K + 1}); err != nil {
+				return err
+			}
+			if err := s.rounds(); err != nil {
+				return err
+			}
+			for _, v := range s.visits {
+				scanned += float64(v.cell.Slots)
+			}
+			for _, p := range s.parts {
+				if all += float64(p.Slots); p.direct {
+					scanned += float64(p.Slots)
 				}
 			}
 		}
-	}
-	for i := range c.Curves {
-		c.Curves[i].Share = float32(scanned[i] / max(all, 1))
+		c.Curves[i].Share = float32(scanned / max(all, 1))
 	}
 	return nil
 }

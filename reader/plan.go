@@ -17,7 +17,7 @@ type part struct {
 	member  *segment.Member
 	index   uint32         // of the member
 	match   *segment.Match // nil without a filter
-	mask    []uint16       // of the slots that match, where that pays
+	mask    []uint16       // of the slots that match
 	matches int            // about how many rows could be hits
 	direct  bool           // its rows are scored one by one, with no scan
 	next    int            // the next part with the same table, or -1
@@ -26,6 +26,18 @@ type part struct {
 // admits reports whether a row may be a hit.
 func (p *part) admits(row int) bool {
 	return (p.match == nil || p.match.Rows.Has(row)) && !p.member.Deletes.Has(row)
+}
+
+func (p *part) holdsMatches(cell *segment.Cell) bool {
+	if p.mask == nil {
+		return cell.Slots > 0
+	}
+	for _, slots := range p.mask[cell.FirstBlock:][:cell.Blocks()] {
+		if slots != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // CheckFilter refuses a filter that is malformed, or names a column that the index lacks.
@@ -77,47 +89,25 @@ func (s *search) plan() (err error) {
 			continue
 		}
 		p.Coarse = p.Column.Coarse()
-		if p.match != nil && s.maskPays(p) {
+		if p.match != nil {
 			p.mask = p.member.SlotMask(p.match, s.column)
 		}
 	}
 	return s.ctx.Err()
 }
 
-// Costs, in the time of one byte of a scan. A record or a tail lies at a random place.
+// Costs, in the time of one byte of a scan.
 const (
-	recordCost = 400 // and as much again as its size
-	tailCost   = 300
-	routeCost  = 100 // for a cell of the table
-	maskCost   = 60  // for a row that matches
+	recordCost = 600  // for a fine record at a random place, and as much again as its size
+	cellCost   = 4000 // for choosing a cell and starting its scan
 )
-
-// scanCost estimates the cost of scanning a part, with or without a mask.
-func (s *search) scanCost(p *part, masked bool) float64 {
-	slots := s.effort.share * float64(p.Slots)
-	selectivity := float64(p.matches) / float64(p.Vectors)
-	bytes := slots * float64(s.codec.BlockSize()) / simd.BlockSlots
-	if masked {
-		return bytes * min(1, selectivity*simd.BlockSlots)
-	}
-	return bytes + tailCost*min(slots, 8*float64(s.query.K)/selectivity)
-}
-
-// maskPays reports whether to mask slots, rather than drop rows only after they pass the scan.
-// A mask is kept with its filter, so it is nearly free for one that recurs.
-func (s *search) maskPays(p *part) bool {
-	if p.match.Recurs() {
-		return 4*p.matches < 3*p.Vectors
-	}
-	return s.scanCost(p, true)+maskCost*float64(p.matches) < s.scanCost(p, false)
-}
 
 // cheaperDirect reports whether scoring each of a part's matches costs less than a search for them.
 func (s *search) cheaperDirect(p *part, allMatches int) bool {
 	hits := float64(s.query.K) * float64(p.matches) / float64(allMatches)
-	perRecord := float64(recordCost + s.codec.RecordSize)
-	scan := s.scanCost(p, p.match != nil) + routeCost*float64(len(p.Cells))*math.Sqrt(s.effort.share)
-	return perRecord*(float64(p.matches)-2*hits) < scan
+	blocks := min(float64(p.Slots)/simd.BlockSlots, float64(p.matches*(p.Copies+1)))
+	scan := s.effort.share * (blocks*float64(s.codec.BlockSize()) + cellCost*float64(len(p.Cells)))
+	return float64(recordCost+s.codec.RecordSize)*(float64(p.matches)-3*hits) < scan
 }
 
 // effort is how hard a search tries.
@@ -137,9 +127,9 @@ const (
 
 // Tunables for experiments.
 var (
-	RouteMiss   = 0.8
-	FirstShift  = -0.5
-	SecondShift = -0.5
+	RouteMiss   = 0.75
+	FirstShift  = 0.0
+	SecondShift = 0.2
 )
 
 func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, selectivity float64) effort {
@@ -179,7 +169,7 @@ func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, select
 // lookUp interpolates a calibration, on logarithmic scales of k and of the share missed.
 func lookUp(c segment.Calibration, k, miss float64) (reach float32, share float64) {
 	if len(c.Curves) == 0 {
-		return 1, 1 // enough for nearly any row, by the triangle inequality
+		return 1, 1 // far more than any data has needed
 	}
 	shares := &segment.MissShares
 	level := 1

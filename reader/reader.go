@@ -89,27 +89,32 @@ func (r Reader) Search(ctx context.Context, query *Query, emit func([]Hit) error
 		if err := s.start(ctx, r, query); err != nil {
 			return err
 		}
-		for {
-			if more, err := s.route(); err != nil {
-				return err
-			} else if !more {
-				return s.finish(emit)
-			}
-			if err := s.scanRound(); err != nil {
-				return err
-			}
-			if err := s.settle(); err != nil {
-				return err
-			}
+		if err := s.rounds(); err != nil {
+			return err
 		}
+		return s.finish(emit)
 	})
+}
+
+func (s *search) rounds() error {
+	for {
+		if more, err := s.route(); err != nil || !more {
+			return err
+		}
+		if err := s.scanRound(); err != nil {
+			return err
+		}
+		if err := s.settle(); err != nil {
+			return err
+		}
+	}
 }
 
 // recycle drops the references to the caller's data, and keeps s for reuse unless it grew huge.
 func (s *search) recycle() {
 	s.Reader, s.ctx, s.query = Reader{}, nil, Query{}
+	s.admitted, s.rejected = 0, 0
 	clear(s.parts)
-	clear(s.tables)
 	clear(s.records[:cap(s.records)])
 	clear(s.tiers[:cap(s.tiers)])
 	if len(s.passed.Scores)+cap(s.merits)+cap(s.estimates) < 1<<20 {

@@ -6,36 +6,35 @@ import (
 
 	"github.com/segivf/segivf/centroidgraph"
 	"github.com/segivf/segivf/codec"
-	"github.com/segivf/segivf/internal/bitset"
-	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/segment"
 )
 
+// A cell's promise is how far its typical row lies above the k-th hit so far, in units of the
+// cell's spread; it is nearly always negative. The cell is scanned if
+//
+//	promise > rankWeight * log2(rank) - reach
+//
+// where rank is its place among the cells of its table, and reach comes from the calibration.
+// Distances alone would spend most of the time on the few queries that have no close neighbour,
+// for whom every cell looks alike; ranks alone would treat all queries alike.
+var rankWeight float32 = 0.042
+
+// firstReach ranks the cells before there is a k-th hit.
+const firstReach = 0.25
+
 // Tunables for experiments.
 var (
-	fewCells   = 48      // up to here, every centroid is measured at once
-	graphCells = 1 << 16 // from here, walking the graph beats scanning the centroids' signs
-	Growth     = 3
+	Growth     = 3 // of a round over the one before
 	Lookahead  = 2
 	Spare      = 12
-	FirstRound = 4
-	roundSlots = 1 << 17 // bounds a round, so that cancellation is prompt and the cut-off fresh
+	FirstRound = 2.0
+	maxRound   = 512 // cells of one table; it keeps cancellation prompt and the cut-off fresh
 )
 
-// table is the centroids that one or more parts share.
-type table struct {
-	first    int // part
-	cells    int
-	guesses  int // where its cells start in router.guesses
-	measured int // cells whose centroid has been compared in full
-	scanned  int
-	open     int // measured cells that are still worth a scan
-}
-
-// lead is a cell whose centroid has been measured.
-type lead struct {
-	codec.Approach
-	table, cell uint32
+// toll is the promise that the cell of a rank needs, but for the reach.
+func toll(rank float32) float32 {
+	// The bits of a float are a piecewise linear logarithm.
+	return rankWeight * float32(int32(math.Float32bits(rank)-127<<23)) / (1 << 23)
 }
 
 // visit is the scan of one cell of one part.
@@ -45,31 +44,28 @@ type visit struct {
 	cell *segment.Cell
 }
 
-// router ranks cells in two steps. A scan of the centroids' signs guesses at every cell. The best
-// guesses are then measured in INT8, as many as it takes to be sure of the cells that are scanned.
+// router chooses the cells of each round.
 type router struct {
-	tables   []table
-	guesses  simd.Pool // lowest once measured
-	leads    []lead
-	promises []float32 // for each lead, the best estimate that its rows are likely to have; lowest once scanned
-	size     int       // of the next round, in cells
-	probes   int       // cells scanned so far
-	nearest  float32   // the least distance to a centroid
-	walker   centroidgraph.Walker
-	walked   bitset.Set // of guesses, for tables with a graph
-	dots     []int32
+	tables  []table
+	probes  int     // cells scanned so far
+	nearest float32 // the least distance to a centroid, for Margin
+	pooled  []float32
+
+	admitted, rejected int // rows in the last round
+
+	walker centroidgraph.Walker
+	dots   []int32
 }
 
+// startRouting gathers the parts that are scanned by their tables.
 func (s *search) startRouting() {
-	s.tables, s.leads, s.promises = s.tables[:0], s.leads[:0], s.promises[:0]
-	s.guesses.N, s.probes, s.nearest = 0, 0, highest
-	cells, matches := 0, 0
+	s.tables, s.probes, s.nearest = s.tables[:0], 0, highest
+	matches := 0
 	for i := range s.parts {
 		p := &s.parts[i]
-		if p.direct {
+		if matches += p.matches; p.direct {
 			continue
 		}
-		matches += p.matches
 		at := slices.IndexFunc(s.tables, func(t table) bool {
 			return s.parts[t.first].Table == p.Table && t.cells == len(p.Cells)
 		})
@@ -77,72 +73,14 @@ func (s *search) startRouting() {
 			p.next, s.tables[at].first = s.tables[at].first, i
 			continue
 		}
-		s.tables = append(s.tables, table{first: i, cells: len(p.Cells), guesses: s.guesses.N})
-		cells += len(p.Cells)
-		s.guess(p)
+		s.tables = resize(s.tables, len(s.tables)+1)
+		s.open(&s.tables[len(s.tables)-1], i)
 	}
-	s.size = max(2, FirstRound*s.query.K*cells/max(2*matches, 1))
-}
-
-func (p *part) walks() bool { return len(p.Cells) >= graphCells && p.Graph != nil }
-
-// guess appends an estimate for each cell of a part.
-func (s *search) guess(p *part) {
-	start := s.guesses.N
-	reserve(&s.guesses, len(p.Routes)/s.codec.RouteBlockSize()*simd.BlockSlots)
-	if len(p.Cells) > fewCells && !p.walks() {
-		run := simd.Run{Blocks: p.Routes, Cutoff: lowest}
-		s.q.Route(&run)
-		simd.Scan(&run, &s.guesses)
+	// The first round is just enough to find a fair k-th hit.
+	for i := range s.tables {
+		t := &s.tables[i]
+		t.size = min(maxRound, max(1, 2/len(s.tables), int(FirstRound*float64(s.query.K)*float64(t.cells)/float64(matches))))
 	}
-	if s.guesses.N != start+len(p.Cells) { // no scan, or damaged terms: all tie
-		s.guesses.N = start + len(p.Cells)
-		clear(s.guesses.Scores[start:s.guesses.N])
-	}
-}
-
-// measure compares about n more of a table's centroids in full, and makes them leads.
-func (s *search) measure(at, n int) error {
-	t := &s.tables[at]
-	p, guesses := &s.parts[t.first], s.guesses.Scores[t.guesses:][:t.cells]
-	var cells []uint32
-	if p.walks() && 16*(t.measured+n) < t.cells {
-		graph, err := p.Graph()
-		if err != nil {
-			return err
-		}
-		s.picks = s.walker.Nearest(graph, s.q.Bytes, s.q.Scale, s.codec.Metric == codec.Dot, t.measured+n, s.picks[:0])
-		cells = slices.DeleteFunc(s.picks, func(cell uint32) bool { return guesses[cell] == lowest })
-	}
-	if len(cells) == 0 {
-		cells = s.pick(guesses, lowest, n, n/4)
-	}
-	s.records, s.dots = resize(s.records, len(cells)), resize(s.dots, len(cells))
-	for i, cell := range cells {
-		s.records[i], guesses[cell] = &p.Centroids[int(cell)*s.codec.PointSize()], lowest
-	}
-	simd.ByteDots(s.dots, s.q.Bytes[:s.codec.Width], s.records)
-	t.measured += len(cells)
-	for i, cell := range cells {
-		c := &p.Cells[cell]
-		a := codec.Approach{Dot: float32(s.dots[i]) * c.Scale * s.q.Scale, Square: c.Square}
-		radius := c.Radius
-		for other := p.next; other >= 0; other = s.parts[other].next {
-			radius = max(radius, s.parts[other].Cells[cell].Radius)
-		}
-		typical, spread := s.q.Outlook(a, radius)
-		promise := typical + s.effort.reach*spread
-		if t.cells == 1 || !(promise < highest) { // one cell says nothing of where its rows lie
-			promise = highest
-		} else if s.query.Margin > 0 {
-			s.nearest = min(s.nearest, s.q.Distance(a))
-		}
-		if promise > s.bar {
-			t.open++
-		}
-		s.leads, s.promises = append(s.leads, lead{a, uint32(at), cell}), append(s.promises, promise)
-	}
-	return nil
 }
 
 // route chooses the next round's visits. It reports false when there are none.
@@ -150,72 +88,101 @@ func (s *search) route() (bool, error) {
 	if err := s.ctx.Err(); err != nil {
 		return false, err
 	}
-	size, spare := s.size, s.size/4
-	full := s.enough()
-	if s.query.Probes > 0 {
-		s.bar = lowest
-		if left := s.query.Probes - s.probes; left > 0 {
-			size, spare = min(size, left), 0
-		} else if full {
-			return false, nil
-		}
+	// Cells that are full of deleted rows have used up no chance of a hit, so they take no rank.
+	alive := float32(1)
+	if s.rejected > s.admitted {
+		alive = float32(2*s.admitted) / float32(s.admitted+s.rejected)
 	}
-	for i := range s.tables {
-		s.tables[i].open = 0
-	}
-	for _, at := range s.pick(s.promises, s.bar, math.MaxInt, 0) {
-		s.tables[s.leads[at].table].open++
-	}
-	ones := 0
+	s.admitted, s.rejected = 0, 0
 	for i := range s.tables {
 		t := &s.tables[i]
-		if t.cells == 1 && t.scanned == 0 {
-			ones++
-		}
-		for t.measured < t.cells {
-			want := Lookahead*(t.scanned+min(t.open, size)) + Spare
-			if t.measured >= want {
-				break
-			}
-			if err := s.measure(i, max(want-t.measured, t.measured/2)); err != nil {
-				return false, err
+		t.rank, t.taken = t.rank+alive*float32(t.taken), 0
+		t.rate(0, s.bar)
+	}
+	for measured := true; measured; {
+		s.allot()
+		measured = false
+		for i := range s.tables {
+			t := &s.tables[i]
+			if want := Lookahead*(t.scanned+t.quota) + Spare; len(t.leads) < want && t.measured < t.cells {
+				if err := s.measure(t, max(want-len(t.leads), t.measured/2)); err != nil {
+					return false, err
+				}
+				measured = true
 			}
 		}
 	}
 
-	chosen := s.pick(s.promises, s.bar, size+ones, spare)
 	s.round = len(s.visits)
-	slots := 0
-	for _, at := range chosen {
-		if slots < roundSlots {
-			slots += s.follow(s.leads[at], full)
-			s.promises[at] = lowest
+	more := false
+	for i := range s.tables {
+		t := &s.tables[i]
+		if t.quota == 0 {
+			continue
 		}
+		chosen := s.pick(t.promises, lowest, t.quota, 0)
+		for _, at := range chosen[:min(len(chosen), t.quota)] {
+			s.follow(t, &t.leads[at])
+			more = true
+		}
+		t.size = min(t.size*Growth, maxRound)
 	}
-	if 2*slots < roundSlots {
-		s.size = min(s.size*Growth, 1<<30)
-	}
-	return len(chosen) > 0, nil
+	return more, nil
 }
 
-// follow adds the visits for a lead, and returns their number of slots.
-func (s *search) follow(l lead, full bool) (slots int) {
-	t := &s.tables[l.table]
+// allot sets how many cells each table gives to this round.
+func (s *search) allot() {
+	if s.query.Probes > 0 && (s.probes < s.query.Probes || s.enough()) {
+		s.allotProbes()
+		return
+	}
+	for i := range s.tables {
+		t := &s.tables[i]
+		// A table's best cell is always scanned, since a centroid says little about a very near row.
+		if t.quota = t.size; s.bar > lowest {
+			t.quota = t.worthwhile(s.effort.reach)
+		}
+		if t.scanned == 0 {
+			t.quota = max(t.quota, 1)
+		}
+	}
+}
+
+// allotProbes shares out a fixed number of cells, by their promise alone.
+func (s *search) allotProbes() {
+	size := 0
+	s.pooled = s.pooled[:0]
+	for i := range s.tables {
+		if t := &s.tables[i]; t.cells > 1 {
+			size, s.pooled = size+t.size, append(s.pooled, t.promises...)
+		}
+	}
+	left := max(0, min(size, s.query.Probes-s.probes))
+	floor, _ := lift(s.pooled, lowest, max(left, 1), 0)
+	for i := range s.tables {
+		t := &s.tables[i]
+		if t.quota = 1 - t.scanned; t.cells > 1 {
+			t.quota = min(left, t.above(floor))
+			left -= t.quota
+		}
+	}
+}
+
+// follow adds the visits for a lead.
+func (s *search) follow(t *table, l *lead) {
+	l.typical = lowest
 	t.scanned++
+	t.taken++
 	if t.cells > 1 {
 		s.probes++
-		if full && s.query.Margin > 0 && !centroidgraph.WithinMargin(s.nearest, s.q.Distance(l.Approach), float32(s.query.Margin)) {
-			return 0
+		if s.query.Margin > 0 && s.enough() && !centroidgraph.WithinMargin(s.nearest, s.q.Distance(l.Approach), float32(s.query.Margin)) {
+			return
 		}
 	}
 	aim := s.q.Aim(l.Approach, s.effort.first, s.effort.second)
 	for at := t.first; at >= 0; at = s.parts[at].next {
-		p := &s.parts[at]
-		cell := &p.Cells[l.cell]
-		if cell.Slots > 0 && (p.mask == nil || slices.Max(p.mask[cell.FirstBlock:][:cell.Blocks()]) != 0) {
-			s.visits = append(s.visits, visit{aim, uint32(at), cell})
-			slots += int(cell.Slots)
+		if p := &s.parts[at]; p.holdsMatches(&p.Cells[l.cell]) {
+			s.visits = append(s.visits, visit{aim, uint32(at), &p.Cells[l.cell]})
 		}
 	}
-	return slots
 }

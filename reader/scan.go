@@ -25,8 +25,10 @@ func (s *search) blocksOf(v *visit) []byte {
 func (s *search) scan(at int, next []byte, pool *simd.Pool) {
 	v := &s.visits[at]
 	run := simd.Run{Blocks: s.blocksOf(v), Next: next, Cutoff: s.cutoff, First: v.cell.FirstBlock * simd.BlockSlots, Tag: uint32(at)}
-	if mask := s.parts[v.part].mask; mask != nil {
-		run.Mask, run.Next = mask[v.cell.FirstBlock:][:v.cell.Blocks()], nil
+	if p := &s.parts[v.part]; p.mask != nil {
+		if run.Mask = p.mask[v.cell.FirstBlock:][:v.cell.Blocks()]; simd.BlockSlots*p.matches < p.Vectors {
+			run.Next = nil // most of it will not be read
+		}
 	}
 	s.q.Scan(&run, v.Aim)
 	reserve(pool, v.cell.Blocks()*simd.BlockSlots)

@@ -95,9 +95,12 @@ func (s *search) refine(n int) (count int, err error) {
 		if int(row) >= p.member.Rows() {
 			return 0, errs.Corrupt(p.member.Path(), "slot %d names row %d", segment.Slot(s.passed.Slots[at]), row)
 		}
-		if p.admits(int(row)) {
-			s.add(ref{v.part, row}, estimate)
+		if !p.admits(int(row)) {
+			s.rejected++
+			continue
 		}
+		s.admitted++
+		s.add(ref{v.part, row}, estimate)
 	}
 	return len(picks), nil
 }

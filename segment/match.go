@@ -2,6 +2,7 @@ package segment
 
 import (
 	"context"
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,7 +24,6 @@ type Match struct {
 	Count int
 
 	key   string
-	uses  atomic.Int64
 	masks []atomic.Pointer[[]uint16] // by column
 }
 
@@ -69,12 +69,8 @@ func (s *Segment) Match(ctx context.Context, f filter.Filter) (*Match, error) {
 		m.Count = m.Rows.Count()
 		s.matches.put(m)
 	}
-	m.uses.Add(1)
 	return m, nil
 }
-
-// Recurs reports whether the filter has been asked for more than once.
-func (m *Match) Recurs() bool { return m.uses.Load() > 1 }
 
 // SlotMask returns, for each block of a column of the match's segment, the slots that match.
 func (s *Segment) SlotMask(m *Match, column int) []uint16 {
@@ -83,10 +79,24 @@ func (s *Segment) SlotMask(m *Match, column int) []uint16 {
 	}
 	c := s.Columns[column]
 	mask := make([]uint16, c.Slots/simd.BlockSlots)
-	for row := range m.Rows.All() {
-		for _, slot := range c.RowSlots(row) {
-			if c.Holds(slot) {
-				mask[slot/simd.BlockSlots] |= 1 << (slot % simd.BlockSlots)
+	// Start from all or from none, whichever leaves fewer rows to visit.
+	var flip uint64
+	if 2*m.Count > s.rows {
+		flip = ^flip
+		for _, cell := range c.Cells {
+			for i := range cell.Blocks() {
+				mask[int(cell.FirstBlock)+i] = 1<<min(simd.BlockSlots, int(cell.Slots)-i*simd.BlockSlots) - 1
+			}
+		}
+	}
+	stride := c.Copies + 1
+	for i, word := range m.Rows {
+		slots := c.rowSlots[64*i*stride:]
+		for word = (word ^ flip) & c.Present[i]; word != 0; word &= word - 1 {
+			for at, end := bits.TrailingZeros64(word)*stride, (bits.TrailingZeros64(word)+1)*stride; at < end && at < len(slots); at++ {
+				if block := int(slots[at] / simd.BlockSlots); block < len(mask) {
+					mask[block] ^= 1 << (slots[at] % simd.BlockSlots)
+				}
 			}
 		}
 	}
