@@ -1,8 +1,8 @@
 package codec
 
 import (
-	"encoding/binary"
 	"math/bits"
+	"unsafe"
 
 	"github.com/segivf/segivf/internal/simd"
 )
@@ -124,15 +124,25 @@ func (q *Query) Scan(run *simd.Run, aim Aim) {
 	run.Offset = q.Length - step*float32(2*c.groups()*simd.GroupBits)
 }
 
-// Refines reports whether tails hold a second plane, for TailPlane and Refine.
+// Refines reports whether tails hold a second plane, for TailDots and Refine.
 func (c *Codec) Refines() bool { return c.Coarse == Nitrox2 }
 
-// TailPlane returns the record to give simd.BitDots, with Bytes as its query.
-func TailPlane(tail []byte) *byte { return &tail[tailPlane] }
+// TailDots scores the second plane of each tail.
+func (q *Query) TailDots(dst []int32, tails []*byte) {
+	var planes [128]*byte
+	for len(tails) > 0 {
+		n := min(len(tails), len(planes))
+		for i, tail := range tails[:n] {
+			planes[i] = (*byte)(unsafe.Add(unsafe.Pointer(tail), tailPlane))
+		}
+		simd.BitDots(dst[:n], q.Bytes, planes[:n])
+		dst, tails = dst[n:], tails[n:]
+	}
+}
 
-// Refine returns the estimate from both planes, given the scan's sum and the tail's bit dot.
-func (q *Query) Refine(aim Aim, tail []byte, sum, bitDot int32) float32 {
-	terms := binary.LittleEndian.Uint32(tail[tailTerms:])
-	dot := float32(sum)*q.step + float32(bitDot)*q.Scale + aim.second
-	return dot*fromHalf(uint16(terms>>16)) + aim.alpha*fromHalf(uint16(terms)) + floatAt(tail[tailBias:])
+// Refine returns the estimate from both planes, given the scan's sum and what TailDots gave.
+func (q *Query) Refine(aim *Aim, tail *byte, sum, tailDot int32) float32 {
+	h := (*tailHeader)(unsafe.Pointer(tail))
+	dot := float32(sum)*q.step + float32(tailDot)*q.Scale + aim.second
+	return dot*fromHalf(h.scale) + aim.alpha*fromHalf(h.lean) + h.bias
 }

@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/binary"
 	"math"
+	"unsafe"
 
 	"github.com/segivf/segivf/internal/simd"
 )
@@ -16,6 +17,13 @@ const (
 	tailBias  = 8
 	tailPlane = 12
 )
+
+// tailHeader is the same bytes, for the search's inner loop.
+type tailHeader struct {
+	_           uint32
+	lean, scale uint16
+	bias        float32
+}
 
 // groups is the number of 64-byte groups that one plane takes in a block.
 func (c *Codec) groups() int { return roundUp(c.Dim, simd.GroupBits) / simd.GroupBits }
@@ -81,7 +89,7 @@ func (c *Codec) PutTail(tail []byte, row uint32, code []byte, leans Leans) {
 }
 
 // TailRow returns the row that a tail names.
-func TailRow(tail []byte) uint32 { return binary.LittleEndian.Uint32(tail[tailRow:]) }
+func TailRow(tail *byte) uint32 { return *(*uint32)(unsafe.Pointer(tail)) }
 
 // GetCode recovers the code that PutSlot and PutTail were given, byte for byte.
 func (c *Codec) GetCode(code, block []byte, lane int, tail []byte) {

@@ -127,9 +127,9 @@ const (
 
 // Tunables for experiments.
 var (
-	RouteMiss   = 0.75
-	FirstShift  = 0.0
-	SecondShift = 0.2
+	RouteMiss   = 0.55
+	FirstShift  = -0.1
+	SecondShift = 0.0
 )
 
 func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, selectivity float64) effort {

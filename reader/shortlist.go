@@ -8,7 +8,6 @@ import (
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/simd"
-	"github.com/segivf/segivf/segment"
 )
 
 // ref is a row of a part.
@@ -19,7 +18,6 @@ type shortlist struct {
 	rows      []ref
 	estimates []float32 // lowest once reranked
 	places    []int32   // a hash table of positions in rows, counted from 1, to drop spill copies
-	tails     []*byte
 	batch     []ref
 }
 
@@ -60,49 +58,58 @@ func (l *shortlist) add(r ref, estimate float32) {
 	}
 }
 
-// refine moves about the n best slots that passed the scan to the shortlist. It reads their tails
-// for the row and the rest of the code, and drops the rows that are deleted or don't match.
+// refineChunk is how many tails are fetched together. They stay in the nearest cache until used.
+const refineChunk = 128
+
+// refine moves about the n best slots that passed the scan to the shortlist.
 func (s *search) refine(n int) (count int, err error) {
-	scores := s.passed.Scores[:s.passed.N]
-	picks := s.pick(scores, s.cutoff, n, min(n/4, math.MaxInt-n))
-	size := s.codec.TailSize()
-	tail := func(at uint32) []byte {
-		return s.parts[s.visits[s.passed.Tags[at]].part].Tails[int(s.passed.Slots[at])*size:][:size]
-	}
-	s.tails, s.dots = resize(s.tails, len(picks)), resize(s.dots, len(picks))
-	refines := s.codec.Refines()
-	for i, at := range picks {
-		if s.tails[i] = &tail(at)[0]; refines {
-			s.tails[i] = codec.TailPlane(tail(at))
+	picks := s.pick(s.passed.Scores[:s.passed.N], s.cutoff, n, min(n/4, math.MaxInt-n))
+	for chunk := range slices.Chunk(picks, refineChunk) {
+		if err := s.refineSlots(chunk); err != nil {
+			return 0, err
 		}
-	}
-	if refines {
-		simd.BitDots(s.dots, s.q.Bytes, s.tails)
-	} else {
-		simd.Prefetch(s.tails)
-	}
-	clear(s.tails)
-	s.makeRoom(len(picks))
-	for i, at := range picks {
-		v, estimate := &s.visits[s.passed.Tags[at]], scores[at]
-		if scores[at] = lowest; refines {
-			estimate = s.q.Refine(v.Aim, tail(at), s.passed.Sums[at], s.dots[i])
-		}
-		if !(estimate > s.cutoff) {
-			continue
-		}
-		p, row := &s.parts[v.part], codec.TailRow(tail(at))
-		if int(row) >= p.member.Rows() {
-			return 0, errs.Corrupt(p.member.Path(), "slot %d names row %d", segment.Slot(s.passed.Slots[at]), row)
-		}
-		if !p.admits(int(row)) {
-			s.rejected++
-			continue
-		}
-		s.admitted++
-		s.add(ref{v.part, row}, estimate)
 	}
 	return len(picks), nil
+}
+
+// refineSlots reads the slots' tails, for the row and the rest of the code. It drops the rows
+// that are deleted or don't match.
+func (s *search) refineSlots(picks []uint32) error {
+	var (
+		tails     [refineChunk]*byte
+		estimates [refineChunk]float32
+		owners    [refineChunk]uint32
+	)
+	passed, size := &s.passed, s.codec.TailSize()
+	for i, at := range picks {
+		owners[i] = s.visits[passed.Tags[at]].part
+		tails[i] = &s.parts[owners[i]].Tails[int(passed.Slots[at])*size]
+		estimates[i], passed.Scores[at] = passed.Scores[at], lowest
+	}
+	simd.Prefetch(tails[:len(picks)])
+	if s.codec.Refines() {
+		var dots [refineChunk]int32
+		s.q.TailDots(dots[:len(picks)], tails[:len(picks)])
+		for i, at := range picks {
+			estimates[i] = s.q.Refine(&s.visits[passed.Tags[at]].Aim, tails[i], passed.Sums[at], dots[i])
+		}
+	}
+	var kept [refineChunk + simd.BlockSlots]uint32
+	n := simd.Above(kept[:], estimates[:len(picks)], s.cutoff)
+	s.makeRoom(n)
+	for _, i := range kept[:n] {
+		p, row := &s.parts[owners[i]], codec.TailRow(tails[i])
+		switch {
+		case int(row) >= p.member.Rows():
+			return errs.Corrupt(p.member.Path(), "slot %d names row %d", passed.Slots[picks[i]], row)
+		case p.admits(int(row)):
+			s.admitted++
+			s.add(ref{owners[i], row}, estimates[i])
+		default:
+			s.rejected++
+		}
+	}
+	return nil
 }
 
 // rerankBest gives their final scores to about the n best rows of the shortlist.

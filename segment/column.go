@@ -202,7 +202,7 @@ func (c *Column) code(row int, dst []byte) {
 func (c *Column) slotsAgree(row int) bool {
 	slots := c.RowSlots(row)
 	for _, slot := range slots {
-		if slot != NoSlot && (!c.Holds(slot) || int(codec.TailRow(c.tail(slot))) != row) {
+		if slot != NoSlot && (!c.Holds(slot) || int(codec.TailRow(&c.tail(slot)[0])) != row) {
 			return false
 		}
 	}
