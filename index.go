@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/reader"
@@ -21,6 +22,7 @@ import (
 // last Refresh, and never a part of a batch.
 type Index struct {
 	view
+	dir    iopath.Dir
 	owner  owner
 	writer *writer.Writer // nil if read-only
 
@@ -34,12 +36,26 @@ type owner interface {
 	Close() error
 }
 
+// errNoPath keeps an unset variable from meaning the working directory.
+var errNoPath = errs.Invalid("the directory's path is empty")
+
+// directory returns the directory at path, which it makes if need be.
+func directory(path string) (iopath.Dir, error) {
+	if path == "" {
+		return nil, errNoPath
+	}
+	return iopath.OS(path), iopath.MakeDir(path)
+}
+
 // Open opens the index in dir. If there is none and the options give a dimension, it creates one,
 // with the directory. Files in dir that are not the index's are left alone.
 // Only one Index at a time may write to a directory; any number may be ReadOnly.
 func Open(dir string, o Options) (*Index, error) {
 	if err := o.fill(); err != nil {
 		return nil, err
+	}
+	if dir == "" {
+		return nil, errNoPath
 	}
 	d := iopath.OS(dir)
 	// Look before locking, so that a mistaken path or option leaves nothing behind.
@@ -62,7 +78,7 @@ func open(dir iopath.Dir, o Options) (*Index, error) {
 	if err := simd.Err(); err != nil {
 		return nil, err
 	}
-	ix := new(Index)
+	ix := &Index{dir: dir}
 	ix.reads = iopath.NewReads(iopath.Config{Path: o.Reads, Budget: o.CacheBudget, NoPin: o.NoPin, Logger: o.Logger})
 	attach := ix.write
 	if o.ReadOnly {
@@ -165,7 +181,8 @@ func (ix *Index) Refresh(ctx context.Context) error { return ix.owner.Refresh(ct
 // leaves either the last commit or the failed one, whole.
 func (ix *Index) Commit(ctx context.Context) error { return ix.change(ctx, (*writer.Writer).Commit) }
 
-// Rollback discards every write since the last commit, whichever goroutine made it.
+// Rollback discards every write since the last commit, whichever goroutine made it. After a failed
+// Commit it may have to write, so that a crash cannot bring that commit back; if it fails, call it again.
 func (ix *Index) Rollback(ctx context.Context) error {
 	return ix.change(ctx, (*writer.Writer).Rollback)
 }
@@ -175,6 +192,27 @@ func (ix *Index) Rollback(ctx context.Context) error {
 // Merges run by themselves, so Compact is only for the last bit of speed in an index at rest.
 func (ix *Index) Compact(ctx context.Context, n int) error {
 	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error { return w.Compact(ctx, n) })
+}
+
+// Check reads through the last commit, as Open would now find it, and every other visible segment.
+// Its error names each file that is damaged or missing.
+func (ix *Index) Check(ctx context.Context) error {
+	return ix.read(func(r reader.Reader) error {
+		stored, _, err := segment.Load(ix.dir, "", nil, nil)
+		if err != nil {
+			return errors.Join(err, r.Check(ctx))
+		}
+		defer stored.Release()
+		all := stored.Clone()
+		for _, m := range r.Members {
+			if !slices.ContainsFunc(stored.Members, func(s segment.Member) bool { return s.Place == m.Place }) {
+				all.Members = append(all.Members, m)
+			} else {
+				err = errors.Join(err, m.Deletes.Verify())
+			}
+		}
+		return errors.Join(err, all.Check(ctx))
+	})
 }
 
 // Close stops the merges, commits, and releases the directory, even if the commit fails.
@@ -225,9 +263,10 @@ func Salvage(ctx context.Context, from, to string) (report SalvageReport, err er
 	if _, err := segment.LatestManifest(iopath.OS(from), ""); err != nil {
 		return report, err
 	}
-	if err := iopath.MakeDir(to); err != nil {
+	target, err := directory(to)
+	if err != nil {
 		return report, err
 	}
-	report.Rows, report.Lost, err = writer.Salvage(ctx, iopath.OS(from), iopath.OS(to))
+	report.Rows, report.Lost, err = writer.Salvage(ctx, iopath.OS(from), target)
 	return report, err
 }

@@ -157,9 +157,10 @@ func (v view) Check(ctx context.Context) error {
 // dir follows it. After an error, dir holds what it held before. A dir with another index is refused.
 func (v view) Backup(ctx context.Context, dir string) error {
 	return v.read(func(r reader.Reader) error {
-		if err := iopath.MakeDir(dir); err != nil {
+		target, err := directory(dir)
+		if err != nil {
 			return err
 		}
-		return writer.Backup(ctx, *r.State, iopath.OS(dir))
+		return writer.Backup(ctx, *r.State, target)
 	})
 }

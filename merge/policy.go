@@ -14,6 +14,8 @@ const (
 	Width = 6
 	// MaxRows is the largest segment that the policy makes. Compaction may go past it.
 	MaxRows = 1 << 24
+	// Backlog is the number of segments at which merges are behind. At rest there are at most 40.
+	Backlog = 48
 
 	tierRatio    = 4   // between the largest and the smallest segment of a tier
 	floorRows    = 256 // smaller segments count as this size
@@ -65,6 +67,18 @@ func Choose(segments []Candidate, limit int) []int {
 		return order[from : at+1]
 	}
 	return nil
+}
+
+// Behind reports whether writes should wait for merges. Segments too large to be merged with each
+// other don't count, since a large index has any number of them.
+func Behind(segments []Candidate) bool {
+	small := 0
+	for _, s := range segments {
+		if s.Live <= MaxRows/2 {
+			small++
+		}
+	}
+	return small >= Backlog
 }
 
 // Compact returns the merges that leave at most n segments and no deleted row.

@@ -176,15 +176,25 @@ func unseal(path string, data []byte, k kind, meta any) (envelope, error) {
 	return e, nil
 }
 
-// IndexOf returns the index that a file's header names.
-func IndexOf(dir iopath.Dir, name string) (ID, error) {
-	file, err := dir.Open(name)
-	if err != nil {
-		return 0, err
+// Stranger returns the first of the named files whose header names another index, or "".
+// Files that are unfinished or unreadable say nothing either way.
+func Stranger(dir iopath.Dir, names []string, index ID) string {
+	for _, name := range names {
+		if !dataName.MatchString(name) && !manifestName.MatchString(name) {
+			continue
+		}
+		file, err := dir.Open(name)
+		if err != nil {
+			continue
+		}
+		var header [headerSize]byte
+		_, err = file.ReadAt(header[:], 0)
+		if errors.Join(err, file.Close()) == nil && string(header[:len(magic)]) == magic &&
+			ID(binary.LittleEndian.Uint64(header[16:])) != index {
+			return name
+		}
 	}
-	var header [headerSize]byte
-	_, err = file.ReadAt(header[:], 0)
-	return ID(binary.LittleEndian.Uint64(header[16:])), errors.Join(err, file.Close())
+	return ""
 }
 
 func (e envelope) belongsTo(index, owner ID) error {

@@ -84,8 +84,10 @@ func (s *Segment) Seek(id string) int {
 }
 
 // Find returns the row that has an id, deleted or not.
-func (s *Segment) Find(id string) (row int, ok bool) {
-	if word, mask := s.bloom.place(xxhash.Sum64String(id)); *word&mask != mask {
+func (s *Segment) Find(id string) (row int, ok bool) { return s.find(id, xxhash.Sum64String(id)) }
+
+func (s *Segment) find(id string, hash uint64) (row int, ok bool) {
+	if word, mask := s.bloom.place(hash); *word&mask != mask {
 		return 0, false
 	}
 	row = s.Seek(id)

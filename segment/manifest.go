@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,16 +26,11 @@ const (
 var (
 	dataName     = regexp.MustCompile(`^[0-9a-f]{16}\.(seg|del)$`)
 	manifestName = regexp.MustCompile(`^[0-9]{20}-[0-9a-f]{16}\.manifest$`)
-	tempName     = regexp.MustCompile(`^([0-9a-f]{16}|scratch-.*)\.tmp$`)
+	tempName     = regexp.MustCompile(`^([0-9a-f]{16}|scratch-([0-9]+|[A-Z2-7]{26,}))\.tmp$`)
 )
 
 // NewFileName returns a name that has never been used.
 func NewFileName(ending string) string { return NewID().String() + ending }
-
-// NewManifestName returns a name that has never been used, and that sorts by generation.
-func NewManifestName(generation uint64) string {
-	return fmt.Sprintf("%020d-%s%s", generation, NewID(), ManifestFile)
-}
 
 // Owned reports whether a name is one that an index gives its files.
 func Owned(name string) bool {
@@ -43,6 +39,7 @@ func Owned(name string) bool {
 
 // Manifest is the list of what one commit holds.
 type Manifest struct {
+	Name       string           `json:"name"` // of its own file, so that no other manifest can pass for it
 	Generation uint64           `json:"generation"`
 	Written    int64            `json:"written"`
 	Layout     Layout           `json:"layout"`
@@ -50,7 +47,6 @@ type Manifest struct {
 	Columns    []manifestColumn `json:"columns"`
 	Entries    []Entry          `json:"segments"`
 
-	Name   string `json:"-"` // of the manifest's file
 	Schema Schema `json:"-"`
 }
 
@@ -69,9 +65,10 @@ type Entry struct {
 	Recent  []byte `json:"recent"`  // further deleted rows, as ascending gaps in varints
 }
 
-// NewManifest describes a state.
+// NewManifest describes a state, under a name that has never been used and that sorts by generation.
 func NewManifest(s State) *Manifest {
 	m := &Manifest{Generation: s.Generation, Written: s.Written, Layout: s.Layout, Checkpoint: s.Checkpoint, Schema: s.Schema}
+	m.Name = fmt.Sprintf("%020d-%s", s.Generation, NewFileName(ManifestFile))
 	for _, c := range s.Columns {
 		m.Columns = append(m.Columns, manifestColumn{c.Name, c.Codec.Spec, bytesOf(c.Codec.Centre()), c.Calibration})
 	}
@@ -119,12 +116,20 @@ func parseManifest(path string, data []byte) (*Manifest, error) {
 		if err != nil {
 			return nil, errs.Corrupt(path, "column %q: %v", c.Name, err)
 		}
+		if m.Schema.Find(c.Name) >= 0 {
+			return nil, errs.Corrupt(path, "it lists column %q twice", c.Name)
+		}
 		if slices.ContainsFunc(c.Calibration.Curves, func(c Curve) bool { return c.K < 1 || len(c.Reach) != len(MissShares) }) {
 			return nil, errs.Corrupt(path, "column %q has an impossible calibration", c.Name)
 		}
 		m.Schema.Columns = append(m.Schema.Columns, SchemaColumn{c.Name, code, c.Calibration})
 	}
+	listed := map[ID]bool{}
 	for _, e := range m.Entries {
+		if listed[e.Name] || e.Live < 1 {
+			return nil, errs.Corrupt(path, "it lists segment %s twice, or with no live row", e.Name)
+		}
+		listed[e.Name] = true
 		if !dataName.MatchString(e.File) || e.Deletes != "" && !dataName.MatchString(e.Deletes) {
 			return nil, errs.Corrupt(path, "it lists the files %q and %q", e.File, e.Deletes)
 		}
@@ -143,8 +148,8 @@ func readManifest(dir iopath.Dir, name string) (*Manifest, error) {
 		return nil, err
 	}
 	m, err := parseManifest(dir.Path(name), data)
-	if err == nil {
-		m.Name = name
+	if err == nil && m.Name != name {
+		return nil, errs.Corrupt(dir.Path(name), "it was written as %.80q", m.Name)
 	}
 	return m, err
 }
@@ -156,6 +161,14 @@ func LatestManifest(dir iopath.Dir, known string) (*Manifest, error) {
 	names, err := dir.List()
 	if err != nil {
 		return nil, err
+	}
+	return latest(dir, names, known)
+}
+
+func latest(dir iopath.Dir, names []string, known string) (*Manifest, error) {
+	missing := func(file string) bool {
+		_, found := slices.BinarySearch(names, file)
+		return !found
 	}
 	var newest *Manifest
 	for _, name := range slices.Backward(names) {
@@ -169,7 +182,7 @@ func LatestManifest(dir iopath.Dir, known string) (*Manifest, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !slices.ContainsFunc(m.Files(), func(file string) bool { return !slices.Contains(names, file) }) {
+		if !slices.ContainsFunc(m.Files(), missing) {
 			return m, nil
 		}
 		if newest == nil {
@@ -238,7 +251,7 @@ func (m *Manifest) open(held *State, dir iopath.Dir, e Entry, old *Set, reads *i
 	}
 	return member.Deletes.guard(func() error {
 		if member.Deletes = member.Deletes.With(recent...); member.Live() != e.Live {
-			return errs.Corrupt(dir.Path(e.Deletes), "it leaves %d rows, and %s expects %d", member.Live(), m.Name, e.Live)
+			return errs.Corrupt(dir.Path(cmp.Or(e.Deletes, e.File)), "it leaves %d rows, and %s expects %d", member.Live(), m.Name, e.Live)
 		}
 		return nil
 	})
@@ -248,26 +261,33 @@ func (m *Manifest) open(held *State, dir iopath.Dir, e Entry, old *Set, reads *i
 // that name is known. It uses the segments that old, which may be nil, has open.
 // A writer in another process may replace the commit meanwhile; Load then starts again.
 func Load(dir iopath.Dir, known string, old *Set, reads *iopath.Reads) (*Set, string, error) {
+	var (
+		tried   []string
+		failure error
+	)
 	for {
-		before, err := dir.List()
+		names, err := dir.List()
 		if err != nil {
 			return nil, "", err
 		}
-		set, name, err := load(dir, known, old, reads)
-		if !errors.Is(err, fs.ErrNotExist) {
-			return set, name, err
+		names = slices.DeleteFunc(names, func(name string) bool { return !Owned(name) })
+		if failure != nil && slices.Equal(names, tried) {
+			return nil, "", failure
 		}
-		if after, listErr := dir.List(); listErr != nil || slices.Equal(before, after) {
-			return nil, "", errs.Corrupt(dir.Path(""), "%v", err)
+		m, err := latest(dir, names, known)
+		if m != nil {
+			var set *Set
+			if set, err = m.openAll(dir, m.Entries, old, reads); err == nil {
+				return set, m.Name, nil
+			}
+		}
+		switch tried = names; {
+		case errors.Is(err, errs.ErrNoIndex), errors.Is(err, fs.ErrNotExist) && errors.Is(err, errs.ErrCorrupt):
+			failure = err
+		case errors.Is(err, fs.ErrNotExist):
+			failure = errs.Corrupt(dir.Path(""), "%w", err)
+		default:
+			return nil, known, err
 		}
 	}
-}
-
-func load(dir iopath.Dir, known string, old *Set, reads *iopath.Reads) (*Set, string, error) {
-	m, err := LatestManifest(dir, known)
-	if m == nil {
-		return nil, known, err
-	}
-	set, err := m.openAll(dir, m.Entries, old, reads)
-	return set, m.Name, err
 }

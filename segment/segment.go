@@ -185,6 +185,14 @@ func (s *Segment) close() {
 // Rows counts the rows, deleted ones included.
 func (s *Segment) Rows() int { return s.rows }
 
+// FileSize is the size of the segment's file, which may hold others too, or 0 if it has none.
+func (s *Segment) FileSize() int64 {
+	if s.file == nil {
+		return 0
+	}
+	return s.file.Size()
+}
+
 // Path names the segment in messages.
 func (s *Segment) Path() string { return s.path }
 

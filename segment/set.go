@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/parallel"
@@ -142,8 +144,9 @@ func (s *State) Guard(read func() error) error {
 
 // Lookup finds the live row that has an id. Call it under Guard.
 func (s *State) Lookup(id string) (member, row int, ok bool) {
+	hash := xxhash.Sum64String(id)
 	for i, m := range s.Members {
-		if row, ok := m.Find(id); ok && !m.Deletes.Has(row) {
+		if row, ok := m.find(id, hash); ok && !m.Deletes.Has(row) {
 			return i, row, true
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
@@ -30,7 +29,6 @@ func Backup(ctx context.Context, state segment.State, dir iopath.Dir) (err error
 	state.Generation = max(state.Generation, b.old.Generation+1)
 	state.Members = slices.DeleteFunc(state.Members, func(m segment.Member) bool { return m.Live() == 0 })
 	manifest := segment.NewManifest(state)
-	manifest.Name = segment.NewManifestName(state.Generation)
 	if err := b.fill(ctx, state, manifest); err != nil {
 		b.remove(b.made, nil)
 		return err
@@ -51,13 +49,8 @@ func (b *backup) survey(index segment.ID) (err error) {
 		return err
 	}
 	b.present = slices.DeleteFunc(b.present, func(name string) bool { return !segment.Owned(name) })
-	for _, name := range b.present {
-		if strings.HasSuffix(name, segment.TempFile) {
-			continue
-		}
-		if owner, err := segment.IndexOf(b.dir, name); err == nil && owner != index {
-			return errs.Invalid("%s holds another index", b.dir.Path(""))
-		}
+	if segment.Stranger(b.dir, b.present, index) != "" {
+		return errs.Invalid("%s holds another index", b.dir.Path(""))
 	}
 	// A first backup that was cut short leaves files and no manifest.
 	if b.old, err = segment.LatestManifest(b.dir, ""); errors.Is(err, errs.ErrNoIndex) || errors.Is(err, fs.ErrNotExist) {
@@ -69,17 +62,14 @@ func (b *backup) survey(index segment.ID) (err error) {
 func (b *backup) fill(ctx context.Context, state segment.State, manifest *segment.Manifest) error {
 	for i, m := range state.Members {
 		e := &manifest.Entries[i]
-		var old segment.Entry
-		if at := slices.IndexFunc(b.old.Entries, func(old segment.Entry) bool { return old.Name == m.Name }); at >= 0 {
-			old = b.old.Entries[at]
-		}
-		if e.Place = old.Place; !slices.Contains(b.present, old.File) {
+		old := b.kept(m.Name)
+		if e.Place = old.Place; old.File == "" {
 			e.Place = segment.Place{Name: m.Name, File: segment.NewFileName(segment.SegmentFile), Size: m.Size}
 			if err := b.put(e.File, func(w io.Writer) error { return m.CopyTo(ctx, w) }); err != nil {
 				return err
 			}
 		}
-		if e.Deletes != "" && (e.Deletes != old.Deletes || !slices.Contains(b.present, e.Deletes)) {
+		if e.Deletes != "" && e.Deletes != old.Deletes {
 			if err := b.put(e.Deletes, m.Deletes.CopyFileTo); err != nil {
 				return err
 			}
@@ -94,10 +84,25 @@ func (b *backup) fill(ctx context.Context, state segment.State, manifest *segmen
 	return b.dir.Sync()
 }
 
+// kept returns the earlier backup's entry for a segment if it still opens, and otherwise nothing.
+func (b *backup) kept(name segment.ID) segment.Entry {
+	for _, e := range b.old.Entries {
+		if e.Name == name {
+			if set, err := b.old.OpenMember(b.dir, e); err == nil {
+				set.Release()
+				return e
+			}
+		}
+	}
+	return segment.Entry{}
+}
+
 // put gives a file its name only once it is whole.
 func (b *backup) put(name string, write func(io.Writer) error) error {
 	temp := segment.NewFileName(segment.TempFile)
-	b.made = append(b.made, temp, name)
+	if b.made = append(b.made, temp); !slices.Contains(b.present, name) {
+		b.made = append(b.made, name)
+	}
 	if err := writeSynced(b.dir, temp, write); err != nil {
 		return err
 	}
@@ -127,7 +132,9 @@ func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, e
 	if err != nil {
 		return 0, nil, err
 	}
-	if _, err := segment.LatestManifest(to, ""); !errors.Is(err, errs.ErrNoIndex) {
+	if names, err := to.List(); err != nil {
+		return 0, nil, err
+	} else if slices.ContainsFunc(names, segment.Owned) {
 		return 0, nil, errs.Invalid("%s already holds an index", to.Path(""))
 	}
 	state := segment.State{Schema: manifest.Schema, Written: manifest.Written}

@@ -16,6 +16,7 @@ type commit struct {
 	set      *segment.Set
 	manifest string
 	attempts uint64 // the highest generation ever tried
+	doubt    bool   // the directory may show another commit, or none, until a new one succeeds
 }
 
 // Commit makes all that has been written visible and durable. Callers who wait together share one
@@ -30,7 +31,7 @@ func (w *Writer) Commit(ctx context.Context) error {
 		}
 		defer w.committing.leave()
 		w.mu.Lock()
-		done := w.durable.batches >= batches
+		done := w.durable.batches >= batches && !w.durable.doubt
 		w.mu.Unlock()
 		if done {
 			return nil
@@ -44,7 +45,7 @@ func (w *Writer) Commit(ctx context.Context) error {
 
 // sameFiles reports whether two sets would have the same manifest, given the same progress.
 func sameFiles(a, b *segment.Set) bool {
-	return slices.EqualFunc(a.Members, b.Members, func(a, b segment.Member) bool {
+	return a.Layout == b.Layout && slices.EqualFunc(a.Members, b.Members, func(a, b segment.Member) bool {
 		return a.Place == b.Place && a.Deletes.File() == b.Deletes.File()
 	}) && slices.EqualFunc(a.Columns, b.Columns, func(a, b segment.SchemaColumn) bool { return a.Calibration.Same(b.Calibration) })
 }
@@ -52,7 +53,7 @@ func sameFiles(a, b *segment.Set) bool {
 // tidy reports whether the current set differs from the last commit, but only by upkeep such as
 // merges. Committing it then gives space back, and makes nothing durable that was not. The caller holds mu.
 func (w *Writer) tidy() bool {
-	return w.visible.changes == w.durable.changes && !sameFiles(w.state(), w.durable.set)
+	return w.visible.changes == w.durable.changes && (w.durable.doubt || !sameFiles(w.state(), w.durable.set))
 }
 
 // persistUpkeep commits the current set if it is tidy.
@@ -67,7 +68,7 @@ func (w *Writer) persistUpkeep(ctx context.Context) error {
 // persist commits the current set. The caller is in the committing gate, or alone.
 func (w *Writer) persist(ctx context.Context) error {
 	return w.persistIf(ctx, func() bool {
-		if w.durable.set != nil && w.visible.changes == w.durable.changes {
+		if w.visible.changes == w.durable.changes {
 			w.durable.batches = w.visible.batches // they were empty
 			return w.tidy()
 		}
@@ -93,11 +94,11 @@ func (w *Writer) persistIf(ctx context.Context, wanted func() bool) error {
 	w.mu.Lock()
 	if w.held = nil; err == nil {
 		w.adopt(next)
+	} else if next.manifest != "" {
+		w.durable.doubt = true
 	}
 	w.mu.Unlock()
-	if w.durable.set != nil {
-		w.sweep()
-	}
+	w.sweep()
 	if err != nil {
 		return fmt.Errorf("the commit failed, and the one before it stands: %w", err)
 	}
@@ -110,7 +111,7 @@ func (w *Writer) persistIf(ctx context.Context, wanted func() bool) error {
 }
 
 // write takes three syncs at most: one file for the segments that have none, the manifest, and
-// the directory.
+// the directory. It sets next.manifest once a reader or a crash could come upon that file.
 func (w *Writer) write(ctx context.Context, state segment.State, next *commit) error {
 	state.Generation = next.attempts
 	state.Members = slices.DeleteFunc(state.Members, func(m segment.Member) bool { return m.Live() == 0 })
@@ -119,8 +120,8 @@ func (w *Writer) write(ctx context.Context, state segment.State, next *commit) e
 		return err
 	}
 	manifest, temp := segment.NewManifest(set.State), segment.NewFileName(segment.TempFile)
-	manifest.Name = segment.NewManifestName(state.Generation)
 	if err = w.writeFile(temp, manifest.Write); err == nil {
+		next.manifest = manifest.Name
 		if err = w.Dir.Rename(temp, manifest.Name); err == nil {
 			err = w.syncDir(append(manifest.Files(), temp))
 		}
@@ -130,18 +131,22 @@ func (w *Writer) write(ctx context.Context, state segment.State, next *commit) e
 		w.abandon(append([]string{manifest.Name, temp}, pack...)...)
 		return err
 	}
-	next.set, next.manifest = set, manifest.Name
+	next.set = set
 	return nil
 }
 
 // pack returns the state with every member in a file that can be trusted, and the name of the one
-// file that it wrote for that, if any.
+// file that it wrote for that, if any. It also empties shared files that are mostly dead.
 func (w *Writer) pack(ctx context.Context, state segment.State) (*segment.Set, []string, error) {
 	var homeless []*segment.Member
+	used := map[string]int64{}
+	for _, m := range state.Members {
+		used[m.File] += m.Size
+	}
 	err := state.Guard(func() error {
 		for i := range state.Members {
 			m := &state.Members[i]
-			if m.File == "" || w.suspect(m.File) {
+			if m.File == "" || w.suspect(m.File) || 2*used[m.File] < m.FileSize() {
 				homeless = append(homeless, m)
 			}
 			if w.suspect(m.Deletes.File()) {
@@ -214,7 +219,8 @@ func indexOf(members []segment.Member, name segment.ID) int {
 	return slices.IndexFunc(members, func(m segment.Member) bool { return m.Name == name })
 }
 
-// Rollback discards all that was written since the last commit.
+// Rollback discards all that was written since the last commit. If a failed commit may have
+// reached the disk, it overrules that with a new one; after an error there, only that is left to do.
 func (w *Writer) Rollback(ctx context.Context) error {
 	return w.run(ctx, func(ctx context.Context) error {
 		for _, g := range []gate{w.committing, w.flushing} {
@@ -223,17 +229,20 @@ func (w *Writer) Rollback(ctx context.Context) error {
 			}
 			defer g.leave()
 		}
-		defer w.sweep()
 		w.mu.Lock()
-		defer w.mu.Unlock()
 		w.buffer, w.sealed = newBuffer(len(w.buffer.vectors), w.buffer.batches), nil
 		w.durable.batches = w.buffer.batches
 		if w.visible.changes != w.durable.changes {
 			w.cancelMerges()
 			w.rollbacks++
-			w.publish(w.durable.set.Clone())
+			state := w.durable.set.Clone()
+			state.Layout = w.state().Layout
+			w.publish(state)
 		}
 		w.visible, w.fresh, w.loading = w.durable.progress, 0, false
-		return nil
+		w.schedule()
+		w.mu.Unlock()
+		w.sweep()
+		return w.persistIf(ctx, func() bool { return w.durable.doubt })
 	})
 }

@@ -6,18 +6,25 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
 )
+
+const resweepDelay = time.Second
 
 // files tracks which of the directory's files may go, and which cannot be trusted.
 type files struct {
 	known map[string]bool // published at some time and not yet removed; under mu
 	held  []string        // by the commit in flight; under mu
 	syncs atomic.Int64
+
+	resweep alarm // set while a file that should go is still there
 
 	unnamed   sync.Mutex      // guards the rest, and may be taken under mu
 	abandoned []string        // never to be published
@@ -82,21 +89,24 @@ func (w *Writer) syncDir(names []string) error {
 }
 
 // adoptLeftovers takes charge of the index's files in the directory, for the first sweep.
+// It refuses a directory into which another index has been copied, since that would be swept too.
 func (w *Writer) adoptLeftovers() error {
 	names, err := w.Dir.List()
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		if segment.Owned(name) {
-			w.known[name] = true
+	needed := w.needed()
+	names = slices.DeleteFunc(names, func(name string) bool { return needed[name] || !segment.Owned(name) })
+	if name := segment.Stranger(w.Dir, names, w.state().Index); name != "" {
+		return errs.Corrupt(w.Dir.Path(""), "%s belongs to another index than %s", name, w.durable.manifest)
+	}
+	for _, name := range append(names, w.durable.manifest) {
+		if name > w.durable.manifest && strings.HasSuffix(name, segment.ManifestFile) {
+			w.Logger.Warn("dropping a commit that lacks some of its files", "manifest", w.Dir.Path(name))
 		}
+		w.known[name] = true
 	}
-	// A writer that was killed may not have synced the commit that this one has opened. It must
-	// be durable before the one before it goes.
-	if needed := w.needed(); slices.ContainsFunc(names, func(name string) bool { return w.known[name] && !needed[name] }) {
-		return w.syncDir(nil)
-	}
+	delete(w.known, "")
 	return nil
 }
 
@@ -114,7 +124,7 @@ func (w *Writer) needed() map[string]bool {
 }
 
 // sweep removes the files that nothing needs. Snapshots don't count, since they have theirs mapped.
-// Where that stops the removal, as on Windows, a later sweep tries again.
+// Where that stops the removal, as on Windows, it is tried again.
 func (w *Writer) sweep() {
 	w.mu.Lock()
 	needed := w.needed()
@@ -137,6 +147,9 @@ func (w *Writer) sweep() {
 		if err := w.Dir.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			w.Logger.Debug("a file will be removed later", "error", err)
 			w.abandon(name)
+			w.mu.Lock()
+			w.after(&w.resweep, resweepDelay, w.sweep)
+			w.mu.Unlock()
 		}
 	}
 }

@@ -3,21 +3,20 @@ package writer
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"time"
 
 	"github.com/segivf/segivf/internal/segbuild"
+	"github.com/segivf/segivf/merge"
 	"github.com/segivf/segivf/segment"
 )
 
-const (
-	// memoryBytes is the size of input up to which a new segment stays in memory until a commit.
-	memoryBytes = 2 << 20
-	// stallSegments is the number of segments at which flushes wait for merges.
-	stallSegments = 48
-)
+// memoryBytes is the size of input up to which a new segment stays in memory until a commit.
+const memoryBytes = 2 << 20
 
-// makeRoom flushes if the buffers have used up their half of the memory budget.
+// makeRoom waits for merges that are behind, and flushes if the buffers have used up their half of
+// the memory budget.
 func (w *Writer) makeRoom(ctx context.Context) error {
 	full := func() bool {
 		w.mu.Lock()
@@ -28,8 +27,11 @@ func (w *Writer) makeRoom(ctx context.Context) error {
 		}
 		return size >= w.Memory/2
 	}
-	if !full() {
-		return nil
+	w.mu.Lock()
+	err := w.stall(ctx)
+	w.mu.Unlock()
+	if err != nil || !full() {
+		return err
 	}
 	return w.flushIf(ctx, full)
 }
@@ -58,7 +60,8 @@ func (w *Writer) refresh(ctx context.Context) error {
 	}
 	w.mu.Unlock()
 	if large {
-		return w.calibrate(ctx)
+		// The rows are visible all the same. The background tries again, and reports the failure.
+		_ = w.calibrate(ctx)
 	}
 	return nil
 }
@@ -96,7 +99,7 @@ func (w *Writer) flushIf(ctx context.Context, wanted func() bool) error {
 // stall is the back-pressure: it waits while there are too many segments and merges are at work on
 // them. The caller holds mu.
 func (w *Writer) stall(ctx context.Context) error {
-	ready := func() bool { return len(w.state().Members) < stallSegments || len(w.merges) == 0 }
+	ready := func() bool { return len(w.merges) == 0 || !merge.Behind(sizesOf(w.state().Members)) }
 	if ready() {
 		return nil
 	}
@@ -185,13 +188,15 @@ func (w *Writer) build(ctx context.Context, job segbuild.Job) (built *segment.Se
 		result, err = segbuild.Build(ctx, out, job)
 		return err
 	}
-	if job.Bytes() <= min(memoryBytes, w.Memory/16) {
-		var out bytes.Buffer
-		if err := write(&out); err != nil {
+	if limit := min(memoryBytes, w.Memory/16); job.Bytes() <= limit {
+		// Small rows can make a large segment, since those that lack a vector still take its space.
+		out := bounded{room: 4*limit + memoryBytes}
+		if err := write(&out); err == nil {
+			built, err = segment.FromBytes(job.Schema, job.Name, bytes.Clone(out.data))
+			return built, result, err
+		} else if !errors.Is(err, errNoRoom) {
 			return nil, result, err
 		}
-		built, err = segment.FromBytes(job.Schema, job.Name, bytes.Clone(out.Bytes()))
-		return built, result, err
 	}
 	name := segment.NewFileName(segment.SegmentFile)
 	if err := w.writeFile(name, write); err != nil {
@@ -201,6 +206,22 @@ func (w *Writer) build(ctx context.Context, job segbuild.Job) (built *segment.Se
 		w.abandon(name)
 	}
 	return built, result, err
+}
+
+var errNoRoom = errors.New("the segment is too large to stay in memory")
+
+// bounded collects at most room bytes.
+type bounded struct {
+	data []byte
+	room int64
+}
+
+func (b *bounded) Write(p []byte) (int, error) {
+	if int64(len(b.data)+len(p)) > b.room {
+		return 0, errNoRoom
+	}
+	b.data = append(b.data, p...)
+	return len(p), nil
 }
 
 // discard gives up the file of a segment that will not be published.

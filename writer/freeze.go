@@ -60,7 +60,7 @@ func (w *Writer) due(ops []Op) int {
 }
 
 // freeze gives a column that is due its centre, and encodes the column's raw rows. The centre and
-// the encoded rows become current together. It happens once, to few rows, so it holds mu throughout.
+// the encoded rows become current together. Meanwhile no flush, rollback or merge changes a segment.
 func (w *Writer) freeze(ctx context.Context, ops []Op) error {
 	if err := w.flushing.enter(ctx); err != nil {
 		return err
@@ -69,45 +69,54 @@ func (w *Writer) freeze(ctx context.Context, ops []Op) error {
 	defer w.sweep()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	column := w.due(ops)
+	set, column := w.state(), w.due(ops)
 	if column < 0 {
 		return nil
 	}
-	state := w.state().Clone()
-	raw := state.Columns[column].Codec
-	err := state.Guard(func() (err error) {
-		state.Columns[column].Codec, err = raw.WithCentre(w.sample(column, ops))
+	set.Retain()
+	defer set.Release()
+	next, raw := set.Clone(), set.Columns[column].Codec
+	err := set.Guard(func() (err error) {
+		next.Columns[column].Codec, err = raw.WithCentre(w.sample(column, ops))
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	recoded, err := w.recode(column, raw, state.Columns[column].Codec)
-	if err != nil {
-		return err
-	}
-
-	job := segbuild.Job{Schema: state.Schema, Workers: w.Workers}
-	state.Members = slices.DeleteFunc(state.Members, func(m segment.Member) bool {
-		if m.Columns[column] != nil && m.Live() > 0 {
-			job.Inputs = append(job.Inputs, m)
-		}
-		return m.Columns[column] != nil
-	})
-	if job.Inputs != nil {
-		built, _, err := w.build(ctx, job)
-		if err != nil {
-			return err
-		}
-		defer built.Release()
-		state.Members = append(state.Members, segment.Member{Segment: built})
-	}
+	w.freezing = true
 	w.cancelMerges()
-	for b, rows := range recoded {
-		for _, row := range rows {
-			b.put(row.ID, row)
+	defer func() {
+		w.freezing = false
+		w.schedule()
+		w.signal()
+	}()
+
+	// The vectors are few, but their segments may be large, with other columns.
+	w.mu.Unlock()
+	var built []segment.Member
+	for _, m := range set.Members {
+		if err != nil || m.Columns[column] == nil || m.Live() == 0 {
+			continue
+		}
+		var s *segment.Segment
+		if s, _, err = w.build(ctx, segbuild.Job{Schema: next.Schema, Inputs: []segment.Member{m}, Workers: w.Workers}); err == nil {
+			defer s.Release()
+			built = append(built, segment.Member{Segment: s})
 		}
 	}
+	w.mu.Lock()
+	if err == nil {
+		err = w.recode(column, raw, next.Columns[column].Codec)
+	}
+	if err != nil {
+		for _, m := range built {
+			w.discard(m.Segment)
+		}
+		return err
+	}
+	state := w.state().Clone()
+	state.Columns[column].Codec = next.Columns[column].Codec
+	state.Members = append(slices.DeleteFunc(state.Members, func(m segment.Member) bool { return m.Columns[column] != nil }), built...)
 	w.visible.changes++
 	w.publish(state)
 	return nil
@@ -142,8 +151,8 @@ func (w *Writer) sample(column int, ops []Op) (vectors [][]float32) {
 	return vectors
 }
 
-// recode returns copies of the buffered rows that have a raw vector, with that vector encoded.
-func (w *Writer) recode(column int, raw, to *codec.Codec) (map[*buffer][]*segbuild.Row, error) {
+// recode encodes the raw vectors of the buffered rows, all or none.
+func (w *Writer) recode(column int, raw, to *codec.Codec) error {
 	var scratch codec.Scratch
 	recoded := map[*buffer][]*segbuild.Row{}
 	for _, b := range w.buffers() {
@@ -154,10 +163,15 @@ func (w *Writer) recode(column int, raw, to *codec.Codec) (map[*buffer][]*segbui
 			row := &segbuild.Row{ID: old.ID, Fields: old.Fields, Vectors: slices.Clone(old.Vectors)}
 			row.Vectors[column] = make([]byte, segbuild.EncodedSize(to))
 			if err := segbuild.Encode(to, &scratch, raw.Decode(old.Vectors[column]), row.Vectors[column]); err != nil {
-				return nil, err
+				return err
 			}
 			recoded[b] = append(recoded[b], row)
 		}
 	}
-	return recoded, nil
+	for b, rows := range recoded {
+		for _, row := range rows {
+			b.put(row.ID, row)
+		}
+	}
+	return nil
 }

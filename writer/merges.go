@@ -29,14 +29,19 @@ type running struct {
 	rows   int
 }
 
-// candidates returns the members that are free to merge, and their sizes. The caller holds mu.
-func (w *Writer) candidates(damagedToo bool) (members []segment.Member, sizes []merge.Candidate) {
-	for _, m := range w.state().Members {
-		if !w.busy[m.Name] && (damagedToo || !w.damaged[m.Name]) {
-			members, sizes = append(members, m), append(sizes, merge.Candidate{Live: m.Live(), Deleted: m.Deletes.Count()})
-		}
+// candidates returns the members that are free to merge. The caller holds mu.
+func (w *Writer) candidates(damagedToo bool) []segment.Member {
+	return slices.DeleteFunc(slices.Clone(w.state().Members), func(m segment.Member) bool {
+		return w.busy[m.Name] || !damagedToo && w.damaged[m.Name]
+	})
+}
+
+func sizesOf(members []segment.Member) []merge.Candidate {
+	sizes := make([]merge.Candidate, len(members))
+	for i, m := range members {
+		sizes[i] = merge.Candidate{Live: m.Live(), Deleted: m.Deletes.Count()}
 	}
-	return members, sizes
+	return sizes
 }
 
 // claim reserves some of the members for a merge. The caller holds mu.
@@ -58,8 +63,8 @@ func (w *Writer) startMerges() {
 		for _, r := range w.merges {
 			limit = min(limit, r.rows/sideMergeRatio)
 		}
-		members, sizes := w.candidates(false)
-		chosen := merge.Choose(sizes, limit)
+		members := w.candidates(false)
+		chosen := merge.Choose(sizesOf(members), limit)
 		if chosen == nil {
 			return
 		}
@@ -168,6 +173,9 @@ func (w *Writer) Compact(ctx context.Context, n int) error {
 		}
 		w.mu.Lock()
 		w.fresh, w.loading = 0, false
+		if err != nil {
+			w.schedule()
+		}
 		w.mu.Unlock()
 		if err == nil {
 			err = w.calibrate(ctx)
@@ -184,10 +192,10 @@ func (w *Writer) compact(ctx context.Context, n int) error {
 	w.mu.Lock()
 	w.paused = true
 	w.cancelMerges()
-	err := w.await(ctx, func() bool { return len(w.merges) == 0 })
+	err := w.await(ctx, func() bool { return len(w.merges) == 0 && !w.freezing })
 	if w.paused = false; err == nil {
-		members, sizes := w.candidates(true)
-		for _, chosen := range merge.Compact(sizes, n) {
+		members := w.candidates(true)
+		for _, chosen := range merge.Compact(sizesOf(members), n) {
 			claimed = append(claimed, w.claim(ctx, members, chosen))
 		}
 	}

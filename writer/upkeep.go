@@ -22,20 +22,48 @@ type tasks struct {
 	merges  []*running
 	busy    map[segment.ID]bool // inputs of the merges
 	damaged map[segment.ID]bool // left out of merges, so that the others can go on
-	paused  bool                // while Compact clears the way
+
+	paused   bool // while Compact clears the way
+	freezing bool // while a column's raw segments are replaced
 
 	tending   bool // a goroutine is folding deletes, calibrating or committing upkeep
 	loading   bool // the last flush was for memory, so more is coming and calibration can wait
 	fresh     int  // rows flushed since the last refresh
 	rollbacks int
 
-	retry   *time.Timer // not nil while work waits after a failure
+	retry   alarm // set while work waits after a failure
 	backoff time.Duration
+}
+
+// alarm is a timer that is not nil while it is set, under mu.
+type alarm struct{ *time.Timer }
+
+func (a *alarm) stop() {
+	if a.Timer != nil {
+		a.Stop()
+		a.Timer = nil
+	}
+}
+
+// after sets an alarm to run work, unless it is set already. The caller holds mu.
+func (w *Writer) after(a *alarm, delay time.Duration, work func()) {
+	if a.Timer != nil || w.life.Err() != nil {
+		return
+	}
+	a.Timer = time.AfterFunc(delay, func() {
+		_ = w.run(w.life, func(context.Context) error { // fails only after Close
+			w.mu.Lock()
+			a.stop()
+			w.mu.Unlock()
+			work()
+			return nil
+		})
+	})
 }
 
 // schedule starts the background work that the current set calls for. The caller holds mu.
 func (w *Writer) schedule() {
-	if w.closed || w.life == nil || w.retry != nil {
+	if w.life.Err() != nil || w.retry.Timer != nil || w.freezing {
 		return
 	}
 	w.startMerges()
@@ -61,6 +89,13 @@ func (w *Writer) schedule() {
 	w.active.Go(func() { w.finish(work(w.life), func() { w.tending = false }) })
 }
 
+// resume is schedule for a caller who does not hold mu.
+func (w *Writer) resume() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.schedule()
+}
+
 // finish ends a background task: it runs done under mu, and looks for more work.
 func (w *Writer) finish(err error, done func()) {
 	failed := err != nil && !errors.Is(err, context.Canceled)
@@ -74,25 +109,21 @@ func (w *Writer) finish(err error, done func()) {
 	if err == nil {
 		w.backoff = 0
 	}
-	if failed && w.retry == nil && !w.closed {
+	if failed {
 		w.backoff = min(max(2*w.backoff, firstRetry), lastRetry)
-		w.retry = time.AfterFunc(w.backoff, func() {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.retry = nil
-			w.schedule()
-		})
+		w.after(&w.retry, w.backoff, w.resume)
 	}
 	w.schedule()
-	close(w.changed)
-	w.changed = make(chan struct{})
+	w.signal()
 }
 
-// Settle waits until no background work is running.
+// Settle retries at once whatever has failed, and waits until no background work is running.
 func (w *Writer) Settle(ctx context.Context) error {
 	return w.run(ctx, func(ctx context.Context) error {
+		w.sweep()
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		w.retry.stop()
 		w.schedule()
 		return w.await(ctx, func() bool { return len(w.merges) == 0 && !w.tending })
 	})
@@ -150,13 +181,13 @@ func (w *Writer) staleColumn() int {
 
 // calibrate measures each column whose calibration is stale.
 func (w *Writer) calibrate(ctx context.Context) error {
+	defer w.resume()
 	if err := w.calibrating.enter(ctx); err != nil {
 		return err
 	}
 	defer w.calibrating.leave()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	defer w.schedule()
 	for range w.state().Columns {
 		column, set := w.staleColumn(), w.state()
 		if column < 0 {

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/segivf/segivf/internal/errs"
@@ -55,6 +56,7 @@ type Writer struct {
 	Current segment.Current // replaced only under mu
 
 	lock   io.Closer
+	closed atomic.Bool
 	life   context.Context // ends at Close
 	end    context.CancelFunc
 	active sync.WaitGroup // calls in progress and background tasks
@@ -64,7 +66,6 @@ type Writer struct {
 
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when a task ends
-	closed  bool
 	buffer  *buffer
 	sealed  *buffer // being flushed, or left by a flush that failed
 	visible progress
@@ -91,39 +92,47 @@ func Open(config Config, choose func(stored *segment.Schema) (segment.Schema, er
 	if w.lock, err = w.Dir.Lock(); err != nil {
 		return nil, err
 	}
+	w.life, w.end = context.WithCancel(context.Background())
 	if err := w.load(choose); err != nil {
+		w.stop()
 		w.release()
 		return nil, errors.Join(err, w.lock.Close())
 	}
-	w.life, w.end = context.WithCancel(context.Background())
-	w.buffer = newBuffer(len(w.state().Columns), 0)
-	w.sweep()
+	w.resume() // what the last Close cut short
 	return w, nil
 }
 
 func (w *Writer) load(choose func(*segment.Schema) (segment.Schema, error)) error {
 	set, manifest, err := segment.Load(w.Dir, "", nil, w.Reads)
-	if errors.Is(err, errs.ErrNoIndex) {
-		schema, err := choose(nil)
-		if err != nil {
-			return err
-		}
-		w.Current.Replace(segment.NewSet(segment.State{Schema: schema}))
-		if err := w.persist(context.Background()); err != nil {
-			return err
-		}
-		return w.adoptLeftovers()
-	} else if err != nil {
+	var stored *segment.Schema
+	switch {
+	case err == nil:
+		stored = &set.Schema
+	case errors.Is(err, errs.ErrNoIndex):
+		set = segment.NewSet(segment.State{})
+	default:
 		return err
 	}
-	defer set.Release()
+	w.durable = commit{set: set, manifest: manifest, attempts: set.Generation, doubt: stored == nil}
 	state := set.Clone()
-	if state.Schema, err = choose(&set.Schema); err != nil {
+	if state.Schema, err = choose(stored); err != nil {
 		return err
 	}
-	w.Current.Replace(segment.NewSet(state))
-	w.durable = commit{set: segment.NewSet(state), manifest: manifest, attempts: state.Generation}
-	return w.adoptLeftovers()
+	w.publish(state)
+	w.buffer = newBuffer(len(state.Columns), 0)
+	if err := w.adoptLeftovers(); err != nil {
+		return err
+	}
+	if stored == nil {
+		return w.persist(w.life)
+	}
+	// A writer that was killed may not have synced the commit that this one has opened. It must
+	// be durable before the one before it goes.
+	if err := w.syncDir(nil); err != nil {
+		return err
+	}
+	w.sweep()
+	return nil
 }
 
 // state returns the current set. The caller holds mu.
@@ -131,10 +140,10 @@ func (w *Writer) state() *segment.Set { return w.Current.Peek() }
 
 // publish makes a state current, without the members that have no live row left. The caller holds mu.
 func (w *Writer) publish(s segment.State) {
-	s.Members = slices.DeleteFunc(s.Members, func(m segment.Member) bool { return m.Live() == 0 && !w.busy[m.Name] })
 	for _, name := range s.Files() {
 		w.known[name] = true
 	}
+	s.Members = slices.DeleteFunc(s.Members, func(m segment.Member) bool { return m.Live() == 0 && !w.busy[m.Name] })
 	w.Current.Replace(segment.NewSet(s))
 }
 
@@ -142,7 +151,7 @@ func (w *Writer) publish(s segment.State) {
 func (w *Writer) begin(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed {
+	if w.life.Err() != nil {
 		return errs.ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
@@ -162,7 +171,7 @@ func (w *Writer) run(ctx context.Context, work func(context.Context) error) erro
 	defer cancel()
 	defer context.AfterFunc(w.life, cancel)()
 	err := work(inner)
-	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil && w.life.Err() != nil {
 		return errs.ErrClosed
 	}
 	return err
@@ -186,21 +195,18 @@ func (w *Writer) await(ctx context.Context, done func() bool) error {
 	return nil
 }
 
+// signal wakes those who await. The caller holds mu.
+func (w *Writer) signal() {
+	close(w.changed)
+	w.changed = make(chan struct{})
+}
+
 // Close stops the merges, commits, and releases the lock, even if the commit fails.
 func (w *Writer) Close() error {
-	w.mu.Lock()
-	was := w.closed
-	w.closed = true
-	if w.retry != nil {
-		w.retry.Stop()
-	}
-	w.mu.Unlock()
-	if was {
+	if w.closed.Swap(true) {
 		return errs.ErrClosed
 	}
-	w.end()
-	w.active.Wait()
-
+	w.stop()
 	ctx := context.Background()
 	err := w.refresh(ctx)
 	if err == nil {
@@ -212,6 +218,16 @@ func (w *Writer) Close() error {
 	w.mu.Unlock()
 	w.sweep()
 	return errors.Join(err, w.lock.Close())
+}
+
+// stop interrupts all work, waits for it, and lets no more begin.
+func (w *Writer) stop() {
+	w.end()
+	w.mu.Lock()
+	w.retry.stop()
+	w.resweep.stop()
+	w.mu.Unlock()
+	w.active.Wait()
 }
 
 // release lets go of the sets. The names of the committed files stay, for the last sweep.
