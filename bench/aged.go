@@ -18,8 +18,8 @@ type Pair struct {
 	Data    Shape   `json:"data"`
 	Fresh   Build   `json:"fresh"`
 	Aged    Build   `json:"aged"`
-	// Slowdown is the aged index's time at recall 0.95 over the fresh one's, by Query.Recall, for
-	// the worse k. It is zero if either falls short of 0.95.
+	// Slowdown is the aged index's time at recall 0.95 over the fresh one's, for the worse k.
+	// It is zero if either falls short of 0.95.
 	Slowdown float64 `json:"slowdown"`
 	// DefaultSlowdown and RecallLoss compare the default Query, each for its worse k.
 	DefaultSlowdown float64 `json:"default_slowdown"`
@@ -123,7 +123,7 @@ func (r Runner) pair(ctx context.Context, title string, aged *index, t *truth, r
 	p := &Pair{Title: title, Machine: fresh.machine(), Data: t.data.Shape, Fresh: fresh.built, Aged: aged.built}
 	p.Data.Rows = len(rows)
 	p.Contest, err = r.contest(ctx, 0.97,
-		fresh.byRecall("fresh", t), aged.byRecall(title, t), fresh.byDefault("fresh", t), aged.byDefault(title, t))
+		fresh.byEither("fresh", t), aged.byEither(title, t), fresh.byDefault("fresh", t), aged.byDefault(title, t))
 	if err != nil {
 		return nil, err
 	}

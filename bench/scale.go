@@ -69,7 +69,7 @@ func (r Runner) Scale(ctx context.Context, sets []*Data) (_ *ScaleResult, err er
 			return nil, err
 		}
 		result.Sizes[i].OpenMS = ms(opening)
-		contenders = append(contenders, ix.byRecall(fmt.Sprint(ix.data.Rows, " rows"), t))
+		contenders = append(contenders, ix.byEither(fmt.Sprint(ix.data.Rows, " rows"), t))
 	}
 	if result.Contest, err = r.contest(ctx, 0.97, contenders...); err != nil {
 		return nil, err

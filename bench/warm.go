@@ -85,6 +85,10 @@ func (r Runner) clustering(ctx context.Context, d *Data, earlier, later []int, m
 		return c, m, err
 	}
 
+	// With the centre given, even a few rows are encoded and clustered.
+	if !r.Options.NoCentre {
+		r.Options.Centre = warm.Columns()[""].Centre
+	}
 	cold, err := r.fresh(ctx, d, rows)
 	if err != nil {
 		return c, m, err

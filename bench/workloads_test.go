@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/segivf/segivf"
 )
 
 // small has enough rows for the index to freeze its centre and cluster.
@@ -108,7 +106,7 @@ func TestAgedIndexesAreJudgedByTheirLiveRows(t *testing.T) {
 func TestWarm(t *testing.T) {
 	result := must(Runner{}.Warm(t.Context(), small(t)))(t)
 	for rows, c := range map[int]Clustering{600: result.Flush, 6000: result.Merge} {
-		if c.Rows != rows || c.WarmRecall < highRecall || c.ColdRecall < highRecall {
+		if c.Rows != rows || c.ColdCells == 0 || c.WarmRecall < highRecall || c.ColdRecall < highRecall {
 			t.Errorf("%+v", c)
 		}
 	}
@@ -152,7 +150,7 @@ func TestScale(t *testing.T) {
 
 func TestAblationEndsOnTheDefaults(t *testing.T) {
 	d := small(t)
-	entries := must(Runner{Options: segivf.Options{NoPin: true}}.Ablation(t.Context(), d))(t).Entries
+	entries := must(Runner{}.Ablation(t.Context(), d))(t).Entries
 	source, defaults := entries[0].Builds[0], entries[4].Builds[0]
 	plain := must(Runner{}.build(t.Context(), d, nil))(t)
 	var err error

@@ -6,6 +6,7 @@ import (
 	"image/color"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 
 	"gonum.org/v1/plot"
@@ -34,13 +35,11 @@ type Series struct {
 // Add appends a point.
 func (s *Series) Add(x, y float64) { s.Points = append(s.Points, plotter.XY{X: x, Y: y}) }
 
-// WriteImage writes every chart in one "svg" or "png" image, with a row for each section.
+// WriteImage writes every chart in one "svg" or "png" image, two to a row.
 func (p Page) WriteImage(w io.Writer, format string) error {
 	var grid [][]Chart
 	for _, s := range p.Sections {
-		if s.Charts != nil {
-			grid = append(grid, s.Charts)
-		}
+		grid = slices.AppendSeq(grid, slices.Chunk(s.Charts, 2))
 	}
 	if grid == nil {
 		return errors.New("this workload has no chart")

@@ -62,7 +62,7 @@ func TestImages(t *testing.T) {
 		t.Fatal(err)
 	}
 	if size, err := png.DecodeConfig(&out); err != nil || size.Width <= size.Height {
-		t.Errorf("one row of charts is %d x %d: %v", size.Width, size.Height, err)
+		t.Errorf("two rows of charts are %d x %d: %v", size.Width, size.Height, err)
 	}
 
 	out.Reset()

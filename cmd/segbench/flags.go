@@ -26,8 +26,9 @@ type workload struct {
 
 // The size of the synthetic data, unless flags say otherwise.
 const (
-	syntheticRows = 50_000
-	syntheticDim  = 128
+	syntheticRows    = 50_000
+	syntheticDim     = 128
+	syntheticQueries = 200
 )
 
 // newCommand gives a command the flags for its index and its output.
@@ -131,6 +132,9 @@ func (w *workload) data(args []string) (*bench.Data, error) {
 	if s.Path != "" || s.Base != nil || s.Queries != "" || s.Truth != "" {
 		w.runner.Progress("Reading vectors", 0, 1)
 		return bench.Load(s)
+	}
+	if !w.Flags().Changed("max-queries") {
+		s.MaxQueries = min(s.MaxQueries, syntheticQueries)
 	}
 	data, err := bench.Synthetic(cmp.Or(int(s.File.Limit), syntheticRows), cmp.Or(s.File.Dim, syntheticDim), s.MaxQueries, w.seed)
 	if err == nil {

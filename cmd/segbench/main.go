@@ -41,7 +41,7 @@ Results go to standard output, and progress to standard error.`,
   segbench --base sift_base.fvecs --queries sift_query.fvecs --truth sift_groundtruth.ivecs --metric l2`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
-	}, 1000).timed(3 * time.Second).kept().loaded().run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+	}, 1000).timed(2 * time.Second).kept().loaded().run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
 		return r.Search(ctx, d)
 	})
 	root.AddCommand(
