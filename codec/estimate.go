@@ -15,6 +15,12 @@ const (
 	twoPlanesError = 0.35
 )
 
+// The usual scale of a code, over the typical size of its row's coordinates.
+const (
+	onePlaneScale  = 2.8
+	twoPlanesScale = 1.4
+)
+
 // unrelatedLevels is the mean Hamming distance per coordinate between unrelated Nitrox2 codes.
 const unrelatedLevels = 4 * lowShare * (1 - lowShare)
 
@@ -100,15 +106,29 @@ type Aim struct {
 // Aim returns the terms for a cell. The estimates that follow from them are too high by the given
 // numbers of standard errors, so that a row whose estimate is too low to matter can be dropped.
 func (q *Query) Aim(a Approach, firstErrors, secondErrors float32) Aim {
-	var aim Aim
+	alpha, first, second := q.split(a)
+	return Aim{alpha, q.base + (0.5-q.codec.meanBit())*q.sum + firstErrors*first, q.base - 0.5*q.sum + secondErrors*second}
+}
+
+// split returns the query's share of a centroid, and the standard errors that the rest of the query
+// gives the two estimates, for a scale of 1.
+func (q *Query) split(a Approach) (alpha, first, second float32) {
 	across := q.square
 	if a.Square > negligible*1e-6 {
-		aim.alpha = a.Dot / a.Square
-		across = max(0, across-aim.alpha*a.Dot) + 1e-4*q.square
+		alpha = a.Dot / a.Square
+		across = max(0, across-alpha*a.Dot) + 1e-4*q.square
 	}
-	aim.first = q.base + (0.5-q.codec.meanBit())*q.sum + firstErrors*sqrt(onePlaneError*onePlaneError*across+q.noise)
-	aim.second = q.base - 0.5*q.sum + secondErrors*sqrt(twoPlanesError*twoPlanesError*across+q.noise)
-	return aim
+	return alpha, sqrt(onePlaneError*onePlaneError*across + q.noise), sqrt(twoPlanesError*twoPlanesError*across + q.noise)
+}
+
+// Errors returns the standard errors of the scan's estimate and of the last one, for a typical row of a cell.
+func (q *Query) Errors(a Approach, radius float32) (first, last float32) {
+	_, first, last = q.split(a)
+	coordinate := sqrt((a.Square + radius*radius) / float32(q.codec.Dim))
+	if first *= coordinate * onePlaneScale; !q.codec.Refines() {
+		return first, first
+	}
+	return first, last * coordinate * twoPlanesScale
 }
 
 // Scan sets the tables and terms of a run over a cell's blocks.

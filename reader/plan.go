@@ -62,14 +62,14 @@ func (s *search) plan() (err error) {
 		}
 	}
 	s.parts = s.parts[:0]
-	vectors, matches, most := 0, 0, 0
+	var vectors, matches, most, cells int
 	for i := range s.Members {
 		m := &s.Members[i]
 		p := part{Column: m.Columns[s.column], member: m, index: uint32(i), next: -1}
 		if p.Column == nil {
 			continue
 		}
-		vectors += p.Vectors
+		vectors, cells = vectors+p.Vectors, cells+len(p.Cells)
 		if p.matches = min(p.Vectors, m.Live()); filtered {
 			if p.match, err = m.Match(s.ctx, s.query.Filter); err != nil {
 				return err
@@ -82,7 +82,7 @@ func (s *search) plan() (err error) {
 	}
 	s.query.K = max(1, min(s.query.K, matches))
 	s.query.Rerank = min(s.query.Rerank, most)
-	s.effort = effortFor(&s.query, s.codec, s.Columns[s.column].Calibration, float64(max(matches, 1))/float64(max(vectors, 1)))
+	s.effort = effortFor(&s.query, s.codec, s.Columns[s.column].Calibration, cells, float64(max(matches, 1))/float64(max(vectors, 1)))
 	for i := range s.parts {
 		p := &s.parts[i]
 		if p.direct = s.query.Exact || p.Cells == nil || s.cheaperDirect(p, matches); p.direct {
@@ -128,11 +128,11 @@ const (
 // Tunables for experiments.
 var (
 	RouteMiss   = 0.55
-	FirstShift  = -0.1
-	SecondShift = 0.0
+	FirstShift  = -0.2
+	SecondShift = -0.2
 )
 
-func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, selectivity float64) effort {
+func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, cells int, selectivity float64) effort {
 	recall := q.Recall
 	if recall == 0 {
 		recall = DefaultRecall
@@ -144,6 +144,9 @@ func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, select
 	reach, _ := lookUp(calibration, float64(q.K), RouteMiss*miss)
 	e.reach, e.share = lookUp(calibration, float64(q.K)/selectivity, RouteMiss*miss)
 	e.reach = max(e.reach, reach)
+	if q.Recall == 0 && q.Probes > 0 { // the codes should lose less as more cells are scanned
+		miss = min(max(miss*e.share*float64(cells)/float64(q.Probes), 0.002), 0.1)
+	}
 	if recall >= exhaustiveFrom {
 		q.Probes = math.MaxInt
 	}

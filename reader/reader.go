@@ -74,9 +74,11 @@ type search struct {
 	shortlist
 	best
 
-	cutoff float32 // the estimate that a slot must beat
-	bar    float32 // the estimate that a cell must promise
-	picks  []uint32
+	bar     float32    // the estimate of the k-th hit so far, which cells are rated against
+	cutoff  float32    // what a slot must beat in a scan
+	listing float32    // what its refined estimate must beat
+	errors  [2]float32 // typical of those two estimates, in the best cell
+	picks   []uint32
 }
 
 var searches = sync.Pool{New: func() any { return new(search) }}

@@ -12,11 +12,12 @@ import (
 
 // best collects the rows whose exact merit is, or was, among the k best.
 type best struct {
-	k      int
-	floor  float32 // the least merit that can be a hit
-	merits []float32
-	owners []ref
-	kept   int // rows left by the last tighten
+	k            int
+	floor        float32 // the least merit that can be a hit
+	edge, middle float32 // the merits of the last and the middle one of the best k, or crowdRows
+	merits       []float32
+	owners       []ref
+	kept         int // rows left by the last tighten
 
 	records []*byte
 	tiers   []*iopath.Tier
@@ -26,22 +27,33 @@ type best struct {
 	sorted  []Hit
 }
 
+// crowdRows is the fewest of the best rows from which to judge how closely they crowd.
+const crowdRows = 8
+
 func (b *best) reset(k int) {
-	b.k, b.floor, b.merits, b.owners, b.kept = k, lowest, b.merits[:0], b.owners[:0], 0
+	b.k, b.merits, b.owners, b.kept = k, b.merits[:0], b.owners[:0], 0
+	b.floor, b.edge, b.middle = lowest, lowest, lowest
 }
 
-// tighten raises the floor to the k-th best merit, and drops the rows below it. Ties stay.
+// tighten raises the floor to the k-th best merit, and drops the rows below the edge. Ties stay.
 func (b *best) tighten() {
 	if len(b.merits) < b.k || len(b.merits) == b.kept {
 		return
 	}
-	b.floor, b.kept = max(b.floor, nth(b.merits, lowest, b.k)), 0
+	n := min(max(b.k, crowdRows), len(b.merits))
+	b.edge, b.kept = nth(b.merits, lowest, n), 0
 	for i, merit := range b.merits {
-		if b.merits[b.kept], b.owners[b.kept] = merit, b.owners[i]; merit >= b.floor {
+		if b.merits[b.kept], b.owners[b.kept] = merit, b.owners[i]; merit >= b.edge {
 			b.kept++
 		}
 	}
 	b.merits, b.owners = b.merits[:b.kept], b.owners[:b.kept]
+	b.middle, _ = lift(b.merits, lowest, (n+1)/2, n/8)
+	if b.middle = max(b.middle, b.edge); n == b.k {
+		b.floor = b.edge
+	} else {
+		b.floor = nth(b.merits, lowest, b.k)
+	}
 }
 
 // rerank scores the fine records of some rows, which may lie in any of the parts, as one batch.

@@ -49,6 +49,7 @@ type router struct {
 	tables  []table
 	probes  int     // cells scanned so far
 	nearest float32 // the least distance to a centroid, for Margin
+	closest float32 // the best typical estimate of a scanned cell
 	pooled  []float32
 
 	admitted, rejected int // rows in the last round
@@ -60,6 +61,7 @@ type router struct {
 // startRouting gathers the parts that are scanned by their tables.
 func (s *search) startRouting() {
 	s.tables, s.probes, s.nearest = s.tables[:0], 0, highest
+	s.closest, s.errors = lowest, [2]float32{}
 	matches := 0
 	for i := range s.parts {
 		p := &s.parts[i]
@@ -138,10 +140,15 @@ func (s *search) allot() {
 	}
 	for i := range s.tables {
 		t := &s.tables[i]
-		// A table's best cell is always scanned, since a centroid says little about a very near row.
-		if t.quota = t.size; s.bar > lowest {
+		switch {
+		case s.bar > lowest:
 			t.quota = t.worthwhile(s.effort.reach)
+		case s.query.Probes > 0: // past them for want of hits, so go gently
+			t.quota = min(t.size, 1+t.scanned/4)
+		default:
+			t.quota = t.size
 		}
+		// A table's best cell is always scanned, since a centroid says little about a very near row.
 		if t.scanned == 0 {
 			t.quota = max(t.quota, 1)
 		}
@@ -170,6 +177,10 @@ func (s *search) allotProbes() {
 
 // follow adds the visits for a lead.
 func (s *search) follow(t *table, l *lead) {
+	if l.typical > s.closest {
+		s.closest = l.typical
+		s.errors[0], s.errors[1] = s.q.Errors(l.Approach, s.parts[t.first].Cells[l.cell].Radius)
+	}
 	l.typical = lowest
 	t.scanned++
 	t.taken++

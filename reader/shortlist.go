@@ -95,7 +95,7 @@ func (s *search) refineSlots(picks []uint32) error {
 		}
 	}
 	var kept [refineChunk + simd.BlockSlots]uint32
-	n := simd.Above(kept[:], estimates[:len(picks)], s.cutoff)
+	n := simd.Above(kept[:], estimates[:len(picks)], s.listing)
 	s.makeRoom(n)
 	for _, i := range kept[:n] {
 		p, row := &s.parts[owners[i]], codec.TailRow(tails[i])
@@ -115,7 +115,7 @@ func (s *search) refineSlots(picks []uint32) error {
 // rerankBest gives their final scores to about the n best rows of the shortlist.
 func (s *search) rerankBest(n, spare int) (count int, err error) {
 	s.batch = s.batch[:0]
-	for _, at := range s.pick(s.estimates, s.cutoff, n, spare) {
+	for _, at := range s.pick(s.estimates, s.listing, n, spare) {
 		s.batch, s.estimates[at] = append(s.batch, s.rows[at]), lowest
 	}
 	for piece := range slices.Chunk(s.batch, 1<<14) {
@@ -132,7 +132,7 @@ const maxPassed = 1 << 16
 // settle ends a round. It does just enough with the best slots to raise the cut-off, and leaves
 // the others, since later rounds may rule them out.
 func (s *search) settle() error {
-	k := max(s.k, s.effort.shortlist)
+	k := max(s.k, s.effort.shortlist, crowdRows)
 	for n := 2*k + 8; ; n *= 2 {
 		refined, err := s.refine(n)
 		if err != nil {
@@ -169,18 +169,37 @@ func (s *search) drain() error {
 	}
 }
 
-// raise lifts the cut-off and the bar to what is known by now.
+// crowdErrors is the further allowance, in standard errors, where the best rows all but tie.
+var CrowdErrors float32 = 2.4
+
+// raise lifts the bar and the cut-offs to what is known by now.
 func (s *search) raise() {
 	s.tighten()
 	if s.codec.Raw() {
 		return
 	}
-	s.cutoff = s.q.Estimate(s.floor)
-	s.bar = s.cutoff
+	s.bar = s.q.Estimate(s.floor)
 	if n := s.effort.shortlist; n > 0 {
 		s.bar = max(s.bar, nth(s.estimates, lowest, s.k))
 		s.cutoff = below(nth(s.estimates, lowest, n))
+		s.listing = s.cutoff
+		return
 	}
+	// The usual allowance counts on most hits lying well above the bar. Where they crowd within the
+	// codes' error of it, as near-duplicates and tight clusters do, the cut-offs must keep further off.
+	var gap float32
+	if s.edge > lowest {
+		gap = s.q.Estimate(s.middle) - s.q.Estimate(s.edge)
+	}
+	allowance := func(err float32) float32 {
+		if !(err > 0 && err < highest) {
+			return 0
+		}
+		crowding := err / (err + 3*gap)
+		crowding *= crowding
+		return CrowdErrors * crowding * crowding * err
+	}
+	s.cutoff, s.listing = s.bar-allowance(s.errors[0]), s.bar-allowance(s.errors[1])
 }
 
 // enough reports whether the search has k rows, or a threshold that excuses fewer.
