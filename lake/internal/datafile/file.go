@@ -107,7 +107,9 @@ func (f *File) find(c Column) (*leaf, error) {
 		if l.Repeated() {
 			l.filled = byte(l.MaxDefinitionLevel())
 		}
-		if l.MaxRepetitionLevel() > 1 || !l.Leaf() && len(l.Columns()) != 1 {
+		// The repetition must be the column's own, or it is a struct, or lies in a list.
+		plain, list := l.Column == node && l.MaxRepetitionLevel() == 0, l.filled > 0 && l.MaxRepetitionLevel() == 1
+		if l.Leaf() && !plain && !list || !l.Leaf() && len(l.Columns()) != 1 {
 			return nil, fmt.Errorf("column %q holds neither plain values nor lists of them", c.Name)
 		}
 		if l.Leaf() {

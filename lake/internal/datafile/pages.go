@@ -140,7 +140,7 @@ func (c chunk) read(layout []located, rows *roaring.Bitmap, visit func(p parquet
 		}
 	}
 	pages := c.PagesFrom(wanted)
-	defer pages.Close() //nolint:errcheck // only frees buffers
+	defer pages.Close()
 	next := c.base
 	for i := 0; ; i++ {
 		if len(layout) == 0 && rows != nil && next > int64(rows.Maximum())+1 || len(layout) > 0 && i == len(layout) {

@@ -59,7 +59,7 @@ func (local) put(ctx context.Context, name string, body io.ReadSeeker, onlyNew b
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name()) //nolint:errcheck // gone already after a rename
+	defer os.Remove(f.Name())
 	_, err = io.Copy(f, body)
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err

@@ -22,6 +22,9 @@ type Client struct {
 	read atomic.Int64
 }
 
+// Requests is how many small reads are worth having in flight, to hide their latency.
+const Requests = 16
+
 // Object describes a stored object.
 type Object struct {
 	// URI starts with the folder as the caller of List spelt it.
@@ -120,7 +123,7 @@ func (c *Client) ReadAll(ctx context.Context, uri string) (data []byte, err erro
 		if err != nil {
 			return err
 		}
-		defer body.Close() //nolint:errcheck // only read
+		defer body.Close()
 		data, err = io.ReadAll(body)
 		c.read.Add(int64(len(data)))
 		return err

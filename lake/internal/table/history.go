@@ -32,3 +32,23 @@ func (h History) Nearest(snapshot string, pointers []Pointer) (Pointer, bool) {
 	}
 	return best, found
 }
+
+// Needed returns the pointers that serve some retained snapshot. They must be of one index.
+func (h History) Needed(pointers []Pointer) []Pointer {
+	// The pointer of an expired snapshot can serve only where a chain is cut.
+	pastCut := map[string]bool{}
+	for _, s := range h.Retained {
+		if _, ok := h.Retained[s.Parent]; !ok {
+			if p, ok := h.Nearest(s.ID, pointers); ok {
+				pastCut[p.Snapshot] = true
+			}
+		}
+	}
+	var needed []Pointer
+	for _, p := range pointers {
+		if _, retained := h.Retained[p.Snapshot]; retained || pastCut[p.Snapshot] {
+			needed = append(needed, p)
+		}
+	}
+	return needed
+}

@@ -44,6 +44,12 @@ type Table interface {
 	Close() error
 }
 
+// Collector is a Table that keeps files of its own in the store.
+type Collector interface {
+	// Collect removes those that are older than before, and that no retained snapshot needs.
+	Collect(ctx context.Context, before time.Time) error
+}
+
 // ErrConflict means that another builder published first.
 var ErrConflict = errors.New("another builder published an index of this snapshot first")
 
@@ -70,6 +76,8 @@ type Snapshot struct {
 	// name a snapshot that has expired.
 	Parent string
 	Time   time.Time
+	// Sequence is Iceberg's sequence number, which Puffin footers record.
+	Sequence int64
 }
 
 // History is the snapshots that can still be read.
@@ -105,6 +113,9 @@ type File struct {
 	// to be the same in every row: partition values. They have the types that
 	// datafile.File.Values returns.
 	Constants map[string]any
+	// Range, unless it is nil, bounds the values that aren't null in a column of
+	// integers, dates or timestamps, where the table's metadata can.
+	Range func(Column) (least, greatest any, ok bool)
 	// Deletes is nil if the snapshot deletes no row of the file.
 	Deletes Deletes
 }

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf/internal/report"
+	"github.com/segivf/segivf/lake"
+)
+
+func indexCommand() *cobra.Command {
+	var o lake.IndexOptions
+	cmd := &cobra.Command{
+		Use:     "index TABLE",
+		Short:   "Build an index of a column, or refresh it",
+		Example: "  segivf-lake index db.docs --catalog sqlite:///catalog.db --column embedding --store indexes",
+		Args:    cobra.ExactArgs(1),
+	}
+	columnFlags(cmd, &o.Column, &o.Metric, &o.Snapshot)
+	flags := cmd.Flags()
+	flags.Var(choice{&o.Precision}, "precision", "float32, or int8 for lean shards that rerank from the table (default: float32; int8 for Hudi)")
+	flags.Var(choice{&o.Coarse}, "coarse", "nitrox2 or rabitq (default: nitrox2; rabitq for Hudi)")
+	flags.StringVar((*string)(&o.Kind), "kind", "", "shards, or files for only a centroid per data file (default: shards)")
+	flags.BoolVar(&o.Rebuild, "rebuild", false, "read the whole table, and reuse no shard")
+	flags.BoolVar(&o.Verify, "verify", false, "read every shard, and make the damaged ones again")
+	flags.Int64Var(&o.ShardRows, "shard-rows", 0, "the rows of a full shard (default: 512 MiB of vectors)")
+	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, _ []string) error {
+		r, err := t.Index(cmd.Context(), o)
+		if err != nil {
+			return err
+		}
+		warn(cmd, r.Warnings)
+		if r.Outcome == lake.NoVectors || r.Outcome == lake.Superseded {
+			return show(cmd, r, describeBuild(r))
+		}
+		return show(cmd, r, describeBuild(r), describe(r.Contents))
+	})
+}
+
+func describeBuild(r lake.IndexReport) string {
+	switch r.Outcome {
+	case lake.NoVectors:
+		return "the column has no vectors, so there is nothing to index"
+	case lake.Superseded:
+		return fmt.Sprintf("another builder indexed snapshot %s first, and its index stands", r.Snapshot)
+	case lake.UpToDate:
+		return fmt.Sprintf("the index of snapshot %s is up to date", r.Snapshot)
+	}
+	return fmt.Sprintf("%s the index of snapshot %s: read %s, merged %s, wrote %s", r.Outcome, r.Snapshot,
+		report.Count(r.FilesRead, "data file"), report.Count(r.ShardsMerged, "shard"), report.Count(r.ShardsWritten, "shard"))
+}
+
+func describe(c lake.Contents) string {
+	if c.Kind == lake.KindFiles {
+		return fmt.Sprintf("centroids of %s; dimension %d, %s", report.Count(c.Files, "data file"), c.Dim, c.Metric)
+	}
+	return fmt.Sprintf("%s of %s in %s (%s, %s); dimension %d, %s, %s, %s", report.Count(c.Rows, "vector"), report.Count(c.Files, "data file"),
+		report.Count(c.Shards, "shard"), report.Bytes(c.Bytes), report.Count(c.Tombstones, "tombstone"), c.Dim, c.Metric, c.Precision, c.Coarse)
+}
+
+func statusCommand() *cobra.Command {
+	var which lake.Selection
+	cmd := &cobra.Command{Use: "status TABLE", Short: "Show how well each index serves the current snapshot", Args: cobra.ExactArgs(1)}
+	selectionFlags(cmd, &which)
+	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, _ []string) error {
+		statuses, err := t.Status(cmd.Context(), which)
+		if err != nil {
+			return err
+		}
+		var lines []string
+		for _, s := range statuses {
+			warn(cmd, s.Warnings)
+			lines = append(lines, describeStatus(s)...)
+		}
+		if lines == nil {
+			lines = []string{"no index"}
+		}
+		return show(cmd, statuses, lines...)
+	})
+}
+
+func describeStatus(s lake.Status) []string {
+	head := fmt.Sprintf("index %s, %s: ", s.Index, report.Count(s.Generations, "generation"))
+	switch s.IndexSnapshot {
+	case "":
+		return []string{head + "none serves snapshot " + s.Snapshot}
+	case s.Snapshot:
+		head += "up to date at snapshot " + s.Snapshot
+	default:
+		head += fmt.Sprintf("built at snapshot %s, so a search of snapshot %s scans %s", s.IndexSnapshot, s.Snapshot, report.Count(s.FilesUncovered, "data file"))
+	}
+	return []string{head, fmt.Sprintf("  column %q: %s", s.Column, describe(s.Contents))}
+}
+
+func gcCommand() *cobra.Command {
+	var o lake.GCOptions
+	cmd := &cobra.Command{Use: "gc TABLE", Short: "Remove the index files that no retained snapshot needs", Args: cobra.ExactArgs(1)}
+	selectionFlags(cmd, &o.Selection)
+	cmd.Flags().DurationVar(&o.Grace, "grace", lake.DefaultGrace, "spare files younger than this, which may belong to a running build")
+	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "only count")
+	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, _ []string) error {
+		if o.Grace < 0 {
+			return fmt.Errorf("--grace can't be negative, as %v is", o.Grace)
+		}
+		if o.Grace == 0 {
+			o.Grace = -1
+		}
+		r, err := t.GC(cmd.Context(), o)
+		if err != nil {
+			return err
+		}
+		verb := "removed"
+		if o.DryRun {
+			verb = "would remove"
+		}
+		return show(cmd, r, fmt.Sprintf("%s %s; spared %s", verb, describeRemoved(r), report.Count(r.Spared, "young file")))
+	})
+}
+
+func dropCommand() *cobra.Command {
+	var which lake.Selection
+	cmd := &cobra.Command{Use: "drop TABLE", Short: "Remove a column's indexes, or all of a table's", Args: cobra.ExactArgs(1)}
+	selectionFlags(cmd, &which)
+	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, _ []string) error {
+		r, err := t.Drop(cmd.Context(), which)
+		if err != nil {
+			return err
+		}
+		return show(cmd, r, "removed "+describeRemoved(r))
+	})
+}
+
+func describeRemoved(r lake.Removed) string {
+	return fmt.Sprintf("%s and %s (%s)", report.Count(r.Pointers, "pointer"), report.Count(r.Files, "file"), report.Bytes(r.Bytes))
+}

@@ -1,0 +1,51 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/segivf/segivf/lake/internal/generation"
+	"github.com/segivf/segivf/lake/internal/storage"
+)
+
+// Finish stores the generation that a plan and its tasks' results make, and
+// returns its name. Publishing it is the caller's step.
+func (p *Plan) Finish(ctx context.Context, files *storage.Client, results []Result) (string, *generation.Generation, error) {
+	store := generation.Store{Files: files, Folder: p.Folder}
+	if len(results) != len(p.Tasks) {
+		return "", nil, fmt.Errorf("the build has %d tasks, but %d results", len(p.Tasks), len(results))
+	}
+	next := *p.Next
+	next.Shards, next.Files = slices.Clone(next.Shards), nil
+	remade := map[uint32]bool{}
+	for i, result := range results {
+		if !slices.EqualFunc(result.Files, p.Tasks[i].Files, func(a, b generation.Covered) bool { return a.Path == b.Path }) {
+			return "", nil, fmt.Errorf("result %d is not that of task %d", i, i)
+		}
+		for _, f := range result.Files {
+			remade[f.Number] = true
+		}
+		next.Files = append(next.Files, result.Files...)
+		if result.Model != nil {
+			next.Routing, next.Calibration = result.Model.Routing, result.Model.Calibration
+		}
+		if result.Shard != nil {
+			// A gc that spares too little may have removed it meanwhile.
+			if err := store.Present(ctx, result.Shard.Blob); err != nil {
+				return "", nil, err
+			}
+			next.Shards = append(next.Shards, *result.Shard)
+		}
+	}
+	for _, f := range p.Next.Files {
+		if !remade[f.Number] {
+			next.Files = append(next.Files, f)
+		}
+	}
+	slices.SortFunc(next.Files, func(a, b generation.Covered) int { return cmp.Compare(a.Number, b.Number) })
+	next.Mask()
+	name, err := store.Put(ctx, p.Origin, &next)
+	return name, &next, err
+}

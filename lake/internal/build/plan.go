@@ -1,0 +1,212 @@
+// Package build makes the next generation of an index in three steps: plan,
+// build each shard, commit. Plans, tasks and results are plain JSON data, so
+// the middle step can run anywhere, and more than once.
+package build
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/parallel"
+	"github.com/segivf/segivf/lake/internal/datafile"
+	"github.com/segivf/segivf/lake/internal/generation"
+	"github.com/segivf/segivf/lake/internal/shardcache"
+	"github.com/segivf/segivf/lake/internal/storage"
+	"github.com/segivf/segivf/lake/internal/table"
+	"github.com/segivf/segivf/segment"
+)
+
+// Job is what every step of one build needs.
+type Job struct {
+	Folder string            `json:"folder"`
+	Cache  shardcache.Cache  `json:"cache"`
+	Origin generation.Origin `json:"origin"`
+	Column datafile.Column   `json:"column"`
+}
+
+// Options shape a plan.
+type Options struct {
+	// ShardRows is the size at which a shard is full, or 0 for the default.
+	ShardRows int64
+	// Tasks is how many tasks are worth making, to keep workers busy.
+	Tasks int
+	// Verify reads every shard to find damage, and not only its size.
+	Verify bool
+}
+
+// Plan is a generation that lacks only the results of its tasks.
+type Plan struct {
+	Job
+	Next  *generation.Generation `json:"next"`
+	Tasks []Task                 `json:"tasks"`
+	// Repairs says why shards are being made again from the table.
+	Repairs []string `json:"repairs"`
+}
+
+// Task makes one shard, out of new data files or out of old shards.
+type Task struct {
+	Files  []generation.Covered `json:"files"`
+	Shards []generation.Shard   `json:"shards,omitempty"`
+	// Model asks for the new shard's centroids, and a calibration measured on it, to be the index's.
+	Model bool `json:"model,omitempty"`
+}
+
+const (
+	// shardBytes bounds the records of a shard, which a task holds in memory.
+	shardBytes = 512 << 20
+	// minTaskRows keeps a small build from being cut into shards that the next refresh would merge.
+	minTaskRows = 2 * tinyRows
+	// A centre from fewer than poorCentre rows is replaced once there are enough.
+	poorCentre = 256
+)
+
+// NewPlan plans the step from base to a snapshot's live files. To start afresh,
+// base has only its Spec and FilesOnly set, and may lack the dimension. The
+// plan is nil if the dimension is then still unknown, for want of any vector.
+func NewPlan(ctx context.Context, files *storage.Client, job Job, base *generation.Generation, live []table.File, o Options) (*Plan, error) {
+	p := &Plan{Job: job}
+	next, uncovered, err := base.Compare(ctx, live)
+	if err != nil {
+		return nil, err
+	}
+	p.Next, next.Column = next, job.Column.Name
+	lost, err := p.checkShards(ctx, files, o.Verify)
+	if err != nil {
+		return nil, err
+	}
+	if err := countRows(ctx, files, uncovered); err != nil {
+		return nil, err
+	}
+	var held int64
+	for _, s := range next.Shards {
+		held += s.Live()
+	}
+	outgrown := !next.FilesOnly && next.CentreRows < poorCentre && len(uncovered) > 0 && held+liveRows(uncovered) >= codec.CentreRows
+	uncovered = append(uncovered, uncover(next, func(f generation.Covered) bool { return outgrown || lost[f.Shard] })...)
+	if err := countRows(ctx, files, uncovered); err != nil {
+		return nil, err
+	}
+
+	var sample [][]float32
+	if next.CentreRows == 0 || outgrown {
+		if sample, err = takeSample(ctx, files, job.Column, uncovered, &next.Spec); sample == nil {
+			return nil, err
+		}
+	}
+	c, err := codec.New(next.Spec, next.Centre)
+	if err != nil {
+		return nil, fmt.Errorf("column %q: %w", job.Column.Name, err)
+	}
+	full := min(cmp.Or(o.ShardRows, shardBytes/int64(c.RecordSize)), segment.MaxRows)
+	for _, shards := range chooseMerges(next.Shards, full) {
+		p.Tasks = append(p.Tasks, Task{Files: next.Part(shards...).Files, Shards: shards})
+	}
+	groups := groupFiles(uncovered, full, o.Tasks)
+	for _, group := range groups {
+		p.Tasks = append(p.Tasks, Task{Files: group})
+	}
+	if sample != nil {
+		err = train(ctx, next, c, sample, len(groups))
+	}
+	p.chooseModel()
+	return p, err
+}
+
+// chooseModel makes the largest new shard the model, if it is at least twice
+// the size of the last.
+func (p *Plan) chooseModel() {
+	largest, rows := -1, 2*int64(p.Next.Calibration.Vectors)
+	if len(p.Next.Centroids) == 0 {
+		rows = 0
+	}
+	for i, task := range p.Tasks {
+		if n := liveRows(task.Files); n >= rows {
+			largest, rows = i, n
+		}
+	}
+	if largest >= 0 {
+		p.Tasks[largest].Model = true
+	}
+}
+
+// checkShards returns the shards that are missing or damaged.
+func (p *Plan) checkShards(ctx context.Context, files *storage.Client, verify bool) (map[string]bool, error) {
+	store, shards := generation.Store{Files: files, Folder: p.Folder}, p.Next.Shards
+	faults := make([]error, len(shards))
+	err := parallel.For(ctx, storage.Requests, len(shards), 1, func(_, i, _ int) error {
+		if verify {
+			faults[i] = store.Copy(ctx, io.Discard, shards[i].Blob)
+		} else {
+			faults[i] = store.Present(ctx, shards[i].Blob)
+		}
+		if generation.Lost(faults[i]) {
+			return nil
+		}
+		return faults[i]
+	})
+	lost := map[string]bool{}
+	for i, fault := range faults {
+		if fault != nil {
+			lost[shards[i].File], p.Repairs = true, append(p.Repairs, fault.Error())
+		}
+	}
+	return lost, err
+}
+
+// uncover takes files out of g, to be read again.
+func uncover(g *generation.Generation, chosen func(generation.Covered) bool) (files []generation.Covered) {
+	g.Files = slices.DeleteFunc(g.Files, func(f generation.Covered) bool {
+		if chosen(f) {
+			files = append(files, generation.Covered{File: f.File, Number: g.NextFile})
+			g.NextFile++
+		}
+		return chosen(f)
+	})
+	g.Mask()
+	return files
+}
+
+// countRows fills in the row counts that the table didn't know.
+func countRows(ctx context.Context, files *storage.Client, list []generation.Covered) error {
+	return parallel.For(ctx, storage.Requests, len(list), 1, func(_, i, _ int) error {
+		if list[i].Rows >= 0 {
+			return nil
+		}
+		data, err := datafile.Open(ctx, files, list[i].Path, list[i].Size)
+		if err == nil {
+			list[i].Rows = data.Rows()
+		}
+		return err
+	})
+}
+
+func liveRows(files []generation.Covered) (rows int64) {
+	for _, f := range files {
+		rows += max(f.Rows-f.Deleted.Len(), 0)
+	}
+	return rows
+}
+
+// groupFiles cuts files into runs of about equal rows. Neighbours by path stay
+// together, so a partition lies in few shards.
+func groupFiles(files []generation.Covered, full int64, tasks int) (groups [][]generation.Covered) {
+	left := liveRows(files)
+	n := max((left+full-1)/full, min(int64(tasks), left/minTaskRows), 1)
+	for ; len(files) > 0; n = max(n-1, 1) {
+		end, rows := 1, liveRows(files[:1])
+		// A file goes to the group that its middle falls in.
+		for ; end < len(files); end++ {
+			more := liveRows(files[end : end+1])
+			if n > 1 && rows+more/2 > left/n || rows+more > full {
+				break
+			}
+			rows += more
+		}
+		groups, files, left = append(groups, files[:end]), files[end:], left-rows
+	}
+	return groups
+}

@@ -1,0 +1,169 @@
+package build
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"runtime"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/hotstart"
+	"github.com/segivf/segivf/internal/parallel"
+	"github.com/segivf/segivf/internal/segbuild"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/lake/internal/datafile"
+	"github.com/segivf/segivf/lake/internal/generation"
+	"github.com/segivf/segivf/lake/internal/shardcache"
+	"github.com/segivf/segivf/lake/internal/storage"
+	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
+)
+
+// Result is what a task made.
+type Result struct {
+	// Files are the task's, in the same order, as they are now covered.
+	Files []generation.Covered `json:"files"`
+	// Shard is nil if they have no vectors, or the index has no shards.
+	Shard *generation.Shard `json:"shard"`
+	Model *Model            `json:"model,omitempty"`
+}
+
+// Model is what the whole index learns from one shard.
+type Model struct {
+	generation.Routing
+	Calibration segment.Calibration `json:"calibration"`
+}
+
+// workingBytes bounds a build's memory for clustering and layout, beyond its rows.
+const workingBytes = 1 << 30
+
+// Run does a task of the index g. It writes one new file, which nothing refers
+// to until the result is committed.
+func (j Job) Run(ctx context.Context, files *storage.Client, g *generation.Generation, task Task) (Result, error) {
+	store := generation.Store{Files: files, Folder: j.Folder}
+	schema, err := g.Schema()
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{Files: slices.Clone(task.Files)}
+	job := segbuild.Job{Schema: schema, Name: segment.NewID(), Workers: runtime.GOMAXPROCS(0), Memory: workingBytes,
+		Scratch: func(size int64) (*iopath.Mapping, error) { return iopath.HeapMapping(make([]byte, size), nil), nil }}
+	if len(g.Centroids) > 0 {
+		table := hotstart.Table{Dim: schema.Columns[0].Codec.Width, Records: g.Centroids}
+		job.Seed = &segbuild.Seed{Clustering: g.Clustering, Seed: hotstart.Seed{Table: table, Spread: g.Clustering.Spread}}
+	}
+	for _, shard := range task.Shards {
+		m, err := j.Cache.Open(ctx, store, schema, shard)
+		if generation.Lost(err) {
+			// The table still has the rows.
+			return j.Run(ctx, files, g, Task{Files: task.Files, Model: task.Model})
+		}
+		if err != nil {
+			return Result{}, err
+		}
+		defer m.Release()
+		job.Inputs = append(job.Inputs, m)
+	}
+	if job.Inputs == nil {
+		if job.Buffer, err = j.read(ctx, files, g, schema.Columns[0].Codec, result.Files); err != nil {
+			return Result{}, err
+		}
+	}
+	shard := generation.Shard{Segment: job.Name, Rows: lay(result.Files)}
+	if shard.Rows == 0 {
+		return result, nil
+	}
+	shard.Blob, err = store.PutShard(ctx, j.Origin, func(w io.Writer) error {
+		built, err := segbuild.Build(ctx, w, job)
+		if err == nil && int64(built.Rows) != shard.Rows {
+			err = fmt.Errorf("a shard has %d rows, but its files have %d", built.Rows, shard.Rows)
+		}
+		return err
+	})
+	if err != nil {
+		return Result{}, err
+	}
+	result.Shard, job.Buffer = &shard, nil
+	for i, f := range result.Files {
+		if f.Held.Len() > 0 {
+			result.Files[i].Shard = shard.File
+		}
+	}
+	if task.Model {
+		result.Model, err = learn(ctx, store, schema, shard)
+	}
+	return result, err
+}
+
+// lay gives files their places in a shard of their live rows, which sort by id,
+// and returns the number of rows.
+func lay(files []generation.Covered) (rows int64) {
+	order := make([]*generation.Covered, len(files))
+	for i := range files {
+		order[i] = &files[i]
+	}
+	slices.SortFunc(order, func(a, b *generation.Covered) int { return cmp.Compare(a.Number, b.Number) })
+	for _, f := range order {
+		f.Shard, f.First, f.Held = "", uint32(min(rows, math.MaxUint32)), generation.NewBitmap(f.Live())
+		rows += f.Held.Len()
+	}
+	return rows
+}
+
+// read encodes the files' vectors, and fills in their balls and held positions.
+func (j Job) read(ctx context.Context, files *storage.Client, g *generation.Generation, c *codec.Codec, list []generation.Covered) (segbuild.Buffer, error) {
+	buffers := make([]segbuild.Buffer, len(list))
+	err := parallel.For(ctx, runtime.GOMAXPROCS(0), len(list), 1, func(_, i, _ int) error {
+		f := &list[i]
+		data, err := datafile.Open(ctx, files, f.Path, f.Size)
+		if err != nil {
+			return err
+		}
+		var scratch codec.Scratch
+		held, ball := roaring.New(), generation.BallMaker{Spec: g.Spec}
+		err = f.ReadVectors(ctx, data, j.Column, c.Dim, func(position uint32, vector []float32) error {
+			ball.Add(vector)
+			if g.FilesOnly {
+				return c.Validate(&scratch, vector)
+			}
+			encoded := make([]byte, segbuild.EncodedSize(c))
+			buffers[i] = append(buffers[i], &segbuild.Row{ID: generation.RowID(f.Number, position), Vectors: [][]byte{encoded}})
+			held.Add(position)
+			return segbuild.Encode(c, &scratch, vector, encoded)
+		})
+		f.Held, f.Ball = generation.NewBitmap(held), ball.Ball()
+		return mixed(err)
+	})
+	return slices.Concat(buffers...), err
+}
+
+// mixed says what to do about a vector of the wrong length.
+func mixed(err error) error {
+	if _, ok := errors.AsType[*generation.LengthError](err); ok {
+		return fmt.Errorf("%w: an index needs rows of one length; if all rows have a new one, rebuild it (--rebuild)", err)
+	}
+	return err
+}
+
+// learn calibrates on a shard, and takes its centroids.
+func learn(ctx context.Context, store generation.Store, schema segment.Schema, shard generation.Shard) (*Model, error) {
+	m, err := shardcache.Cache{Limit: -1}.Open(ctx, store, schema, shard)
+	if err != nil {
+		return nil, err
+	}
+	defer m.Release()
+	column := m.Columns[0]
+	if len(column.Cells) <= 1 {
+		return nil, nil
+	}
+	state := &segment.State{Schema: schema, Members: []segment.Member{m}}
+	calibration, err := reader.Reader{State: state}.Calibrate(ctx, 0, runtime.GOMAXPROCS(0))
+	return &Model{generation.Routing{Clustering: column.Clustering, Centroids: bytes.Clone(column.Coarse().Centroids)}, calibration}, err
+}

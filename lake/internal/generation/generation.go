@@ -1,0 +1,136 @@
+// Package generation is the lake index's stored state: which shards exist, which
+// data files they cover, and which of their rows are dead. It reads and writes
+// the Puffin files that hold that state, and compares it with a snapshot.
+package generation
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/lake/internal/datafile"
+	"github.com/segivf/segivf/segment"
+)
+
+// Generation is one immutable state of an index. The zero Generation covers nothing.
+type Generation struct {
+	// Column is the name that the column had when the generation was built.
+	Column string     `json:"column"`
+	Spec   codec.Spec `json:"spec"`
+	// FilesOnly marks an index that has file centroids and no shards.
+	FilesOnly bool `json:"files_only,omitempty"`
+	// Index is the identity that the shards' headers carry.
+	Index segment.ID `json:"index"`
+	// Centre is shared by all shards, so that their codes compare. CentreRows
+	// is the size of the sample that it came from.
+	Centre     []float32 `json:"centre,omitempty"`
+	CentreRows int       `json:"centre_rows,omitempty"`
+	Routing
+	// Calibration turns a recall target into effort.
+	Calibration segment.Calibration `json:"calibration,omitzero"`
+	// NextFile is the number that the next file to be covered gets.
+	NextFile uint32    `json:"next_file"`
+	Shards   []Shard   `json:"shards"`
+	Files    []Covered `json:"files"`
+}
+
+// Routing is the table of centroids that warm-starts the clustering of each new shard.
+type Routing struct {
+	Clustering segment.Clustering `json:"clustering,omitzero"`
+	// Centroids has a point of the codec for each cell. It is empty while every shard is one cell.
+	Centroids []byte `json:"centroids,omitempty"`
+}
+
+// Schema describes the generation's shards to the engine.
+func (g *Generation) Schema() (segment.Schema, error) {
+	c, err := codec.New(g.Spec, g.Centre)
+	return segment.Schema{Index: g.Index, Columns: []segment.SchemaColumn{{Codec: c, Calibration: g.Calibration}}}, err
+}
+
+// RowID returns the id of a shard's row. Ids sort by file number, then position.
+func RowID(file, position uint32) string {
+	return string(binary.BigEndian.AppendUint64(nil, uint64(file)<<32|uint64(position)))
+}
+
+// ParseRowID undoes RowID.
+func ParseRowID(id []byte) (file, position uint32, ok bool) {
+	if len(id) != 8 {
+		return 0, 0, false
+	}
+	return binary.BigEndian.Uint32(id), binary.BigEndian.Uint32(id[4:]), true
+}
+
+// Shard is a segment whose rows point at (file number, position), in that order.
+type Shard struct {
+	Blob
+	Segment    segment.ID `json:"segment"`
+	Rows       int64      `json:"rows"`
+	Tombstones Bitmap     `json:"tombstones,omitzero"`
+}
+
+// Live returns the number of rows without a tombstone.
+func (s Shard) Live() int64 { return s.Rows - s.Tombstones.Len() }
+
+// File is a live data file whose deletes have been read.
+type File struct {
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+	// Rows and Constants are table.File's. They aren't stored.
+	Rows      int64          `json:"rows,omitempty"`
+	Constants map[string]any `json:"constants,omitempty"`
+	DeleteKey string         `json:"delete_key,omitempty"`
+	Deleted   Bitmap         `json:"deleted,omitzero"`
+}
+
+// Covered is a data file, and what the index holds of it.
+type Covered struct {
+	File
+	Number uint32 `json:"number"`
+	// Shard is the Puffin file that holds its vectors, if any does. Held is
+	// their positions, which are that shard's rows from First on.
+	Shard string `json:"shard,omitempty"`
+	First uint32 `json:"first,omitempty"`
+	Held  Bitmap `json:"held,omitzero"`
+	// Ball is nil for a file without vectors, and for one that hasn't been read.
+	Ball *Ball `json:"ball,omitempty"`
+}
+
+// Live returns the held positions that aren't deleted, in a new bitmap.
+func (f Covered) Live() *roaring.Bitmap { return roaring.AndNot(f.Held.Get(), f.Deleted.Get()) }
+
+// ReadVectors passes the file's undeleted vectors to visit. It refuses one whose
+// length isn't dim, and gives visit's errors the row and the column.
+func (f File) ReadVectors(ctx context.Context, data *datafile.File, column datafile.Column, dim int, visit func(position uint32, vector []float32) error) error {
+	var wanted *roaring.Bitmap
+	if f.Deleted.Len() > 0 {
+		wanted = roaring.Flip(f.Deleted.Get(), 0, uint64(data.Rows()))
+	}
+	return data.Vectors(ctx, column, wanted, 0, Checked(column, dim, visit))
+}
+
+// Checked wraps a visitor of vectors, as ReadVectors does.
+func Checked(column datafile.Column, dim int, visit func(position uint32, vector []float32) error) func(uint32, []float32) error {
+	return func(position uint32, vector []float32) error {
+		if len(vector) != dim {
+			return &LengthError{column.Name, position, len(vector), dim}
+		}
+		if err := visit(position, vector); err != nil {
+			return fmt.Errorf("row %d of column %q: %w", position, column.Name, err)
+		}
+		return nil
+	}
+}
+
+// LengthError reports a vector of the wrong length.
+type LengthError struct {
+	Column    string
+	Position  uint32
+	Got, Want int
+}
+
+func (e *LengthError) Error() string {
+	return fmt.Sprintf("row %d of column %q has %d values, not %d", e.Position, e.Column, e.Got, e.Want)
+}

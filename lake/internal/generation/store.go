@@ -1,0 +1,168 @@
+package generation
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go/puffin"
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/lake/internal/storage"
+	"github.com/segivf/segivf/segment"
+)
+
+// Store is the folder of one index.
+type Store struct {
+	Files  *storage.Client
+	Folder string
+}
+
+const suffix = ".puffin"
+
+// ownName also matches what a killed builder left half written.
+var ownName = regexp.MustCompile(`^(shard|generation)-[a-z2-7]+\.puffin(\.[A-Z2-7]+\.tmp)?$`)
+
+// Owns reports whether an index could have given a file this name.
+func Owns(name string) bool { return ownName.MatchString(name) }
+
+// Lost reports whether err means that a file of the index is missing or
+// damaged, and not merely out of reach for now.
+func Lost(err error) bool {
+	return errors.Is(err, errs.ErrCorrupt) || errors.Is(err, fs.ErrNotExist)
+}
+
+// URI locates one of the index's files.
+func (s Store) URI(name string) string { return storage.Join(s.Folder, name) }
+
+// PutShard stores what write produces as the one blob of a new Puffin file.
+func (s Store) PutShard(ctx context.Context, origin Origin, write func(io.Writer) error) (Blob, error) {
+	blobs, err := s.put(ctx, "shard-", origin, content{shardBlob, write})
+	if err != nil {
+		return Blob{}, err
+	}
+	return blobs[0], nil
+}
+
+// Copy writes a blob to w. If the blob turns out to be damaged, w has had bad bytes.
+func (s Store) Copy(ctx context.Context, w io.Writer, blob Blob) error {
+	hash := xxhash.New()
+	if err := s.Files.Copy(ctx, io.MultiWriter(w, hash), s.URI(blob.File), blob.Offset, blob.Length); err != nil {
+		if damage := s.Present(ctx, blob); Lost(damage) {
+			return damage
+		}
+		return err
+	}
+	if checksum(hash.Sum64()) != blob.Checksum {
+		return errs.Corrupt(s.URI(blob.File), "the shard fails its checksum")
+	}
+	return nil
+}
+
+// Present checks, without reading it, that a blob's file is there and long enough.
+func (s Store) Present(ctx context.Context, blob Blob) error {
+	size, err := s.Files.Size(ctx, s.URI(blob.File))
+	if err == nil && size < blob.Offset+blob.Length {
+		return errs.Corrupt(s.URI(blob.File), "the file is cut short, at %d bytes", size)
+	}
+	return err
+}
+
+// Put stores a generation, and returns its file's name.
+func (s Store) Put(ctx context.Context, origin Origin, g *Generation) (string, error) {
+	routing := *g
+	routing.Centroids, routing.Files = nil, slices.Clone(g.Files)
+	var balls []float32
+	for i := range routing.Files {
+		f := &routing.Files[i]
+		if f.Ball == nil {
+			f.Ball = &Ball{make([]float32, g.Spec.Dim), -1}
+		}
+		balls = append(append(balls, f.Ball.Radius), f.Ball.Centroid...)
+		f.Rows, f.Constants, f.Ball = 0, nil, nil
+	}
+	text, err := json.Marshal(routing)
+	if err != nil {
+		return "", err
+	}
+	blobs, err := s.put(ctx, "generation-", origin, fromBytes(routingBlob, text), fromBytes(centroidsBlob, g.Centroids),
+		content{fileCentroidsBlob, func(w io.Writer) error { return binary.Write(w, binary.LittleEndian, balls) }})
+	if err != nil {
+		return "", err
+	}
+	return blobs[0].File, nil
+}
+
+// Get reads a generation.
+func (s Store) Get(ctx context.Context, name string) (*Generation, error) {
+	if !Owns(name) {
+		return nil, errs.Corrupt(s.Folder, "a pointer names %q, which is no generation", name)
+	}
+	file, err := s.Files.ReadAll(ctx, s.URI(name))
+	if err != nil {
+		return nil, err
+	}
+	blobs, err := blobsOf(file)
+	if err != nil {
+		return nil, errs.Corrupt(s.URI(name), "%v", err)
+	}
+	for kind := range blobs {
+		if kind != routingBlob && strings.HasPrefix(string(kind), "segivf-routing-v") {
+			return nil, fmt.Errorf("%s has the format %q, and this version reads %q", s.URI(name), kind, routingBlob)
+		}
+	}
+	g, err := decode(blobs)
+	if err != nil {
+		return nil, errs.Corrupt(s.URI(name), "%v", err)
+	}
+	return g, nil
+}
+
+func decode(blobs map[puffin.BlobType][]byte) (*Generation, error) {
+	for _, kind := range []puffin.BlobType{routingBlob, centroidsBlob, fileCentroidsBlob} {
+		if _, ok := blobs[kind]; !ok {
+			return nil, fmt.Errorf("it has no blob %q", kind)
+		}
+	}
+	g := new(Generation)
+	if err := json.Unmarshal(blobs[routingBlob], g); err != nil {
+		return nil, err
+	}
+	c, err := codec.New(g.Spec, g.Centre)
+	if err != nil {
+		return nil, err
+	}
+	if g.Centroids = blobs[centroidsBlob]; len(g.Centroids)%c.PointSize() != 0 {
+		return nil, errors.New("the centroids don't match the dimension")
+	}
+	stride := 1 + g.Spec.Dim
+	balls := make([]float32, len(blobs[fileCentroidsBlob])/4)
+	if _, err := binary.Decode(blobs[fileCentroidsBlob], binary.LittleEndian, balls); err != nil || len(balls) != stride*len(g.Files) {
+		return nil, errors.New("the file centroids don't match the files")
+	}
+	rows := map[string]int64{"": 0}
+	for _, shard := range g.Shards {
+		if !Owns(shard.File) || shard.Offset < 0 || shard.Length <= 0 || shard.Rows < 0 || shard.Rows > segment.MaxRows {
+			return nil, fmt.Errorf("the entry of the shard %q is impossible", shard.File)
+		}
+		rows[shard.File] = shard.Rows
+	}
+	for i, f := range g.Files {
+		if f.Held.Len() > 0 && int64(f.First)+f.Held.Len() > rows[f.Shard] {
+			return nil, fmt.Errorf("the rows of %s lie outside their shard", f.Path)
+		}
+		if ball := balls[i*stride:][:stride]; ball[0] >= 0 {
+			g.Files[i].Ball = &Ball{ball[1:], ball[0]}
+		}
+	}
+	return g, nil
+}

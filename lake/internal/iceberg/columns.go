@@ -1,0 +1,201 @@
+package iceberg
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	icetable "github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"github.com/segivf/segivf/lake/internal/datafile"
+	"github.com/segivf/segivf/lake/internal/table"
+)
+
+// Column implements table.Table. At an old snapshot, a name that the snapshot's
+// schema lacks may be the column's present one.
+func (t *Table) Column(_ context.Context, snapshot, name string) (table.Column, error) {
+	loaded := t.loaded.Load()
+	schemas := []*iceberg.Schema{loaded.Schema()}
+	if snapshot != "" {
+		s, err := t.snapshot(loaded, snapshot)
+		if err != nil {
+			return table.Column{}, err
+		}
+		if s.SchemaID != nil && loaded.Schemas()[*s.SchemaID] != nil {
+			schemas = slices.Insert(schemas, 0, loaded.Schemas()[*s.SchemaID])
+		}
+	}
+	for _, schema := range schemas {
+		if field, ok := schema.FindFieldByName(name); ok {
+			c := column(loaded, field)
+			c.Name = name
+			return c, nil
+		}
+	}
+	var names []string
+	for _, field := range schemas[0].Fields() {
+		names = append(names, field.Name)
+	}
+	return table.Column{}, fmt.Errorf("table %s has no column %q; its columns are %q", t.info.Name, name, names)
+}
+
+func column(loaded *icetable.Table, field iceberg.NestedField) table.Column {
+	mapping := loaded.NameMapping()
+	if mapping == nil {
+		mapping = loaded.Schema().NameMapping()
+	}
+	c := table.Column{
+		Column: datafile.Column{Name: field.Name, FieldID: field.ID, Paths: paths(mapping, field.ID), Default: initialDefault(field)},
+		Key:    strconv.Itoa(field.ID), Type: field.Type.String(),
+	}
+	if list, ok := field.Type.(*iceberg.ListType); ok {
+		c.Vector = list.Element.Equals(iceberg.PrimitiveTypes.Float32) || list.Element.Equals(iceberg.PrimitiveTypes.Float64)
+	}
+	return c
+}
+
+// columnByID also finds a column that has been dropped, which old equality
+// deletes may still compare.
+func columnByID(loaded *icetable.Table, id int) (table.Column, error) {
+	for _, schema := range slices.Backward(loaded.Metadata().Schemas()) {
+		if field, ok := schema.FindFieldByID(id); ok {
+			return column(loaded, field), nil
+		}
+	}
+	return table.Column{}, fmt.Errorf("no schema of the table has the field %d", id)
+}
+
+// paths lists the names under which imported files, which have no field ids, may hold a field.
+func paths(mapping []iceberg.MappedField, id int) (found [][]string) {
+	for _, field := range mapping {
+		tails := paths(field.Fields, id)
+		if field.FieldID != nil && *field.FieldID == id {
+			tails = [][]string{nil}
+		}
+		for _, name := range field.Names {
+			for _, tail := range tails {
+				found = append(found, append([]string{name}, tail...))
+			}
+		}
+	}
+	return found
+}
+
+// initialDefault converts from the JSON form in table metadata.
+func initialDefault(field iceberg.NestedField) any {
+	text := fmt.Sprint(field.InitialDefault)
+	if f, ok := field.InitialDefault.(float64); ok {
+		text = strconv.FormatFloat(f, 'f', -1, 64)
+	}
+	switch field.Type.(type) {
+	case iceberg.Int32Type, iceberg.Int64Type:
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return n
+		}
+	case iceberg.Float32Type, iceberg.Float64Type:
+		if f, err := strconv.ParseFloat(text, 64); err == nil {
+			return f
+		}
+	case iceberg.DecimalType:
+		if field.InitialDefault != nil {
+			return json.Number(text)
+		}
+	case iceberg.TimestampType, iceberg.TimestampTzType, iceberg.TimestampNsType, iceberg.TimestampTzNsType:
+		if at, err := time.Parse("2006-01-02T15:04:05", strings.TrimSuffix(text, "+00:00")); err == nil {
+			return at.Format(time.RFC3339Nano)
+		}
+	}
+	return field.InitialDefault
+}
+
+// constants returns a file's identity partition values.
+func constants(loaded *icetable.Table, data iceberg.DataFile) map[string]any {
+	spec := loaded.Metadata().PartitionSpecByID(int(data.SpecID()))
+	if spec == nil || spec.IsUnpartitioned() {
+		return nil
+	}
+	values, partition := map[string]any{}, data.Partition()
+	for _, field := range spec.Fields() {
+		if _, identity := field.Transform.(iceberg.IdentityTransform); identity {
+			if v, ok := value(partition[field.FieldID]); ok {
+				values[strconv.Itoa(field.SourceID())] = v
+			}
+		}
+	}
+	return values
+}
+
+// bounds implements table.File's Range from the manifest's column statistics.
+func bounds(loaded *icetable.Table, data iceberg.DataFile, field int) (least, greatest any, ok bool) {
+	kind, _ := loaded.Schema().FindTypeByID(field)
+	// A bound keeps the size that it had before its column was promoted.
+	decode := func(b []byte) (any, bool) {
+		var n int64
+		switch len(b) {
+		case 4:
+			n = int64(int32(binary.LittleEndian.Uint32(b)))
+		case 8:
+			n = int64(binary.LittleEndian.Uint64(b))
+		default:
+			return nil, false
+		}
+		switch kind.(type) {
+		case iceberg.Int32Type, iceberg.Int64Type:
+			return n, true
+		case iceberg.DateType:
+			return datafile.Date(int32(n)), n >= firstDay && n <= lastDay
+		case iceberg.TimestampType, iceberg.TimestampTzType:
+			return datafile.Timestamp(n, 1e6), len(b) == 8 && n/microsPerDay > firstDay && n/microsPerDay <= lastDay
+		}
+		return nil, false
+	}
+	least, hasLeast := decode(data.LowerBoundValues()[field])
+	greatest, hasGreatest := decode(data.UpperBoundValues()[field])
+	return least, greatest, hasLeast && hasGreatest
+}
+
+// Filters compare times of the years 1 to 9999, which are these days from 1970.
+const (
+	firstDay, lastDay = -719162, 2932896
+	microsPerDay      = 86400e6
+)
+
+// value gives a partition value the form that the data file's own has.
+func value(v any) (any, bool) {
+	switch v := v.(type) {
+	case nil, bool, int64, string:
+		return v, true
+	case float64: // Constants travel as JSON.
+		return v, !math.IsNaN(v) && !math.IsInf(v, 0)
+	case int:
+		return int64(v), true
+	case int32:
+		return int64(v), true
+	case float32:
+		return value(float64(v))
+	case iceberg.Date:
+		return datafile.Date(int32(v)), true
+	case iceberg.Time:
+		return int64(v), true
+	case iceberg.Timestamp:
+		return datafile.Timestamp(int64(v), 1e6), true
+	case iceberg.TimestampNano:
+		return datafile.Timestamp(int64(v), 1e9), true
+	case iceberg.DecimalLiteral:
+		return datafile.Decimal(v.Val.BigInt(), v.Scale), true
+	case uuid.UUID:
+		return v.String(), true
+	case []byte:
+		return hex.EncodeToString(v), true
+	}
+	return nil, false
+}

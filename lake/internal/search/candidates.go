@@ -1,0 +1,48 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Candidate is a row that may be among a query's hits.
+type Candidate struct {
+	// File is a file's number in the plan.
+	File     uint32 `json:"f"`
+	Position uint32 `json:"p"`
+	// Merit is the score, negated under L2.
+	Merit float32 `json:"m"`
+	// Rough marks a merit that comes from an INT8 record.
+	Rough bool `json:"r,omitempty"`
+}
+
+// best sorts candidates, and keeps the first n.
+func best(candidates []Candidate, n int) []Candidate {
+	slices.SortFunc(candidates, func(a, b Candidate) int {
+		return cmp.Or(cmp.Compare(b.Merit, a.Merit), cmp.Compare(a.File, b.File), cmp.Compare(a.Position, b.Position))
+	})
+	return candidates[:min(n, len(candidates))]
+}
+
+// top collects the n best of many candidates, in memory that follows what it is given, not n.
+type top struct {
+	n    int
+	kept []Candidate
+	// floor is a merit that n candidates are known to reach.
+	floor float32
+}
+
+func newTop(n int) top { return top{n: n, floor: float32(math.Inf(-1))} }
+
+func (t *top) add(candidates ...Candidate) {
+	if t.kept = append(t.kept, candidates...); len(t.kept)/2 >= t.n {
+		t.trim()
+	}
+}
+
+func (t *top) trim() {
+	if t.kept = best(t.kept, t.n); len(t.kept) == t.n {
+		t.floor = t.kept[t.n-1].Merit
+	}
+}

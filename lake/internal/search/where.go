@@ -1,0 +1,252 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+
+	"github.com/segivf/segivf/internal/fields"
+	"github.com/segivf/segivf/internal/filter"
+	"github.com/segivf/segivf/internal/parallel"
+	"github.com/segivf/segivf/internal/where"
+	"github.com/segivf/segivf/lake/internal/datafile"
+	"github.com/segivf/segivf/lake/internal/generation"
+	"github.com/segivf/segivf/lake/internal/table"
+)
+
+// Where is a filter, and the columns that it reads. The engine's evaluator
+// gives it its meaning, over a row of just those columns. A nil *Where passes all rows.
+type Where struct {
+	Text    string    `json:"text"`
+	Columns []Operand `json:"columns"`
+}
+
+// Operand is a column, and the names by which a filter reaches it through structs.
+type Operand struct {
+	Path   []string     `json:"path"`
+	Column table.Column `json:"column"`
+}
+
+// ParseWhere returns nil for an empty text.
+func ParseWhere(text string, lookUp func(name string) (table.Column, error)) (*Where, error) {
+	if text == "" {
+		return nil, nil
+	}
+	f := where.Parse(text)
+	if f.Err() != nil {
+		return nil, f.Err()
+	}
+	w := &Where{Text: text}
+	seen := map[string]bool{}
+	for nodes := []*filter.Node{f.Root()}; len(nodes) > 0; nodes = nodes[1:] {
+		node := nodes[0]
+		if node.Op == filter.OpIDs || node.Op == filter.OpHasVector {
+			return nil, fmt.Errorf("the filter %q must be about the table's columns", text)
+		}
+		path := pathOf(node)
+		if path == nil {
+			nodes = append(nodes, node.Children...)
+		} else if key := strings.Join(path, "\x00"); !seen[key] {
+			c, err := lookUp(strings.Join(path, "."))
+			if err != nil {
+				return nil, fmt.Errorf("filter: %w", err)
+			}
+			seen[key], w.Columns = true, append(w.Columns, Operand{path, c})
+		}
+	}
+	return w, nil
+}
+
+func pathOf(node *filter.Node) (path []string) {
+	for _, step := range node.Steps {
+		if step.Kind == filter.Member {
+			path = append(path, step.Name)
+		}
+	}
+	return path
+}
+
+// set stores the operand's value in a row.
+func (o Operand) set(row map[string]any, value any) {
+	for _, name := range o.Path[:len(o.Path)-1] {
+		inner, ok := row[name].(map[string]any)
+		if !ok {
+			inner = map[string]any{}
+			row[name] = inner
+		}
+		row = inner
+	}
+	row[o.Path[len(o.Path)-1]] = finite(value)
+}
+
+// finite suits a value to the evaluator, whose numbers are JSON's.
+func finite(value any) any {
+	switch v := value.(type) {
+	case float64:
+		if math.IsNaN(v) {
+			return nil
+		}
+		return max(min(v, math.MaxFloat64), -math.MaxFloat64)
+	case []any:
+		for i := range v {
+			v[i] = finite(v[i])
+		}
+	}
+	return value
+}
+
+// partial judges a file by its partition values alone.
+func (w *Where) partial(f filter.Filter, constants map[string]any) (filter.Truth, error) {
+	row, unknown := map[string]any{}, map[string]bool{}
+	for _, o := range w.Columns {
+		if value, ok := constants[o.Column.Key]; ok {
+			o.set(row, value)
+		} else {
+			unknown[o.Path[0]] = true
+		}
+	}
+	encoded, err := fields.Append(nil, row)
+	return f.Partial(encoded, func(name string) bool { return !unknown[name] }), err
+}
+
+// prune returns the files that may have a matching row.
+func (w *Where) prune(live []table.File) ([]table.File, error) {
+	if w == nil {
+		return live, nil
+	}
+	f := where.Parse(w.Text)
+	var kept []table.File
+	for _, file := range live {
+		truth, err := w.partial(f, file.Constants)
+		if err != nil {
+			return nil, fmt.Errorf("the partition of %s: %w", file.Path, err)
+		}
+		if truth != filter.No && w.inRange(f.Root(), file) {
+			kept = append(kept, file)
+		}
+	}
+	return kept, nil
+}
+
+// inRange reports whether a file's least and greatest values leave room for a
+// match. This is what prunes a table that is partitioned by day or by month.
+func (w *Where) inRange(node *filter.Node, file table.File) bool {
+	if node.Op == filter.OpAtLeast {
+		possible := 0
+		for _, child := range node.Children {
+			if w.inRange(child, file) {
+				possible++
+			}
+		}
+		return possible >= node.Min
+	}
+	if node.Op != filter.OpIn || file.Range == nil {
+		return true
+	}
+	path := pathOf(node)
+	operand := w.Columns[slices.IndexFunc(w.Columns, func(o Operand) bool { return slices.Equal(o.Path, path) })]
+	least, greatest, ok := file.Range(operand.Column)
+	if !ok {
+		return true
+	}
+	low, high := keyOf(least), keyOf(greatest)
+	return slices.ContainsFunc(node.Spans, func(s filter.Span) bool {
+		sameClass := s.Lo[0] == low[0] && s.Hi <= filter.Classes(low[0], low[0]).Hi
+		return !sameClass || s.Lo <= high && low < s.Hi
+	})
+}
+
+// keyOf returns the evaluator's sort key of an int64, or of a date or a timestamp.
+func keyOf(value any) string {
+	if text, ok := value.(string); ok {
+		body, _ := filter.TimeKeyOf(nil, []byte(text))
+		return string(filter.ClassTime) + string(body)
+	}
+	number, _ := fields.Of(value) // An int64 is always accepted.
+	class, body := filter.KeyOf(nil, number)
+	return string(class) + string(body)
+}
+
+// inFile returns how to read a column in a file, which may leave its partition columns out.
+func inFile(c table.Column, f generation.File) datafile.Column {
+	if value, ok := f.Constants[c.Key]; ok {
+		c.Default = value
+	}
+	return c.Column
+}
+
+// applyWhere treats the rows that the filter rejects as deleted.
+func (s *Searcher) applyWhere(ctx context.Context) error {
+	w := s.plan.Where
+	if w == nil {
+		return nil
+	}
+	f, index := where.Parse(w.Text), *s.plan.Index
+	files := slices.Concat(index.Files, s.plan.Scan)
+	none := make([]bool, len(files))
+	err := parallel.For(ctx, runtime.GOMAXPROCS(0), len(files), 1, func(_, i, _ int) error {
+		file := &files[i].File
+		if truth, err := w.partial(f, file.Constants); truth == filter.Yes || err != nil {
+			return err
+		}
+		data, err := s.open(ctx, *file)
+		if err != nil {
+			return err
+		}
+		rejected, err := w.rejected(ctx, f, data, *file)
+		if err != nil {
+			return err
+		}
+		rejected.Or(file.Deleted.Get())
+		file.Deleted, none[i] = generation.NewBitmap(rejected), int64(rejected.GetCardinality()) == data.Rows()
+		return nil
+	})
+	covered := len(index.Files)
+	index.Files, s.plan.Index, s.plan.Scan = nil, &index, nil
+	for i, file := range files {
+		switch {
+		case none[i]:
+		case i < covered:
+			index.Files = append(index.Files, file)
+		default:
+			s.plan.Scan = append(s.plan.Scan, file)
+		}
+	}
+	index.Mask()
+	return err
+}
+
+func (w *Where) rejected(ctx context.Context, f filter.Filter, data *datafile.File, file generation.File) (*roaring.Bitmap, error) {
+	values := make([][]any, len(w.Columns))
+	for i, o := range w.Columns {
+		err := data.Values(ctx, inFile(o.Column, file), nil, func(_ uint32, value any) error {
+			values[i] = append(values[i], value)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	var (
+		encoded []byte
+		err     error
+	)
+	rejected, row := roaring.New(), map[string]any{}
+	for position := range uint32(data.Rows()) {
+		for i, o := range w.Columns {
+			o.set(row, values[i][position])
+		}
+		if encoded, err = fields.Append(encoded[:0], row); err != nil {
+			return nil, fmt.Errorf("data file %s: row %d: %w", file.Path, position, err)
+		}
+		if !f.Matches(filter.Row{Fields: encoded}) {
+			rejected.Add(position)
+		}
+	}
+	return rejected, nil
+}

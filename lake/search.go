@@ -1,0 +1,164 @@
+package lake
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/lake/internal/generation"
+	"github.com/segivf/segivf/lake/internal/search"
+	"github.com/segivf/segivf/lake/internal/table"
+)
+
+// SearchOptions say which rows a Searcher searches.
+type SearchOptions struct {
+	Column string `json:"column"`
+	// Metric is by default that of the column's index, or Cosine if it has none.
+	Metric Metric `json:"metric,omitzero"`
+	// Snapshot is the current one by default.
+	Snapshot string `json:"snapshot"`
+	// IDColumn gives hits their ids. The default is Iceberg's identifier field,
+	// if there is just one, or Hudi's record key.
+	IDColumn string `json:"id_column"`
+	// Where is a filter over the table's columns, written as for segivf search.
+	Where string `json:"where"`
+	// Exact scans the table, and uses no shard.
+	Exact bool `json:"exact"`
+	// RequireIndex gives ErrNoIndex where a missing or damaged index would give
+	// a scan. Files that are newer than the index are still scanned.
+	RequireIndex bool `json:"require_index"`
+}
+
+type (
+	// QueryOptions tune one batch of queries. Zero values mean the defaults.
+	QueryOptions = search.Options
+	// Hit is a row of the table, and its exact score.
+	Hit = search.Hit
+)
+
+// Method is how a search found its hits.
+type Method string
+
+// The methods.
+const (
+	ByIndex Method = "index"
+	// ByIndexAndScan means that shards served only some of the files.
+	ByIndexAndScan Method = "index+scan"
+	ByScan         Method = "scan"
+)
+
+// SearchReport says what a search did.
+type SearchReport struct {
+	Method   Method `json:"method"`
+	Snapshot string `json:"snapshot"`
+	// IndexSnapshot is the snapshot whose generation served, or "" if none did.
+	IndexSnapshot string `json:"index_snapshot"`
+	Shards        int    `json:"shards"`
+	FilesScanned  int    `json:"files_scanned"`
+	// FilesPruned were ruled out by their partitions or their centroids.
+	FilesPruned int `json:"files_pruned"`
+	// Warnings say why an index, or a part of one, couldn't be used.
+	Warnings []string `json:"warnings"`
+}
+
+// with returns the report of a plan once its parts have been probed.
+func (r SearchReport) with(probes ...search.Probed) SearchReport {
+	r.Warnings = slices.Clone(r.Warnings)
+	scans := 0
+	for _, p := range probes {
+		r.Shards, r.FilesScanned, r.FilesPruned = r.Shards+p.Shards, r.FilesScanned+p.Scanned, r.FilesPruned+p.Pruned
+		r.Warnings, scans = append(r.Warnings, p.Warnings...), scans+p.Scanned+p.Pruned
+	}
+	switch {
+	case r.Shards > 0 && scans > 0:
+		r.Method = ByIndexAndScan
+	case scans > 0 || r.IndexSnapshot == "":
+		r.Method = ByScan
+	default:
+		r.Method = ByIndex
+	}
+	return r
+}
+
+// Answer is the result of a batch of queries.
+type Answer struct {
+	// Hits has a list for each query, best first.
+	Hits [][]Hit `json:"hits"`
+	SearchReport
+}
+
+// Searcher searches one snapshot. It keeps its shards open, so that it is the
+// fast way to run many queries. It is safe for concurrent use.
+type Searcher struct {
+	searcher *search.Searcher
+	report   SearchReport
+}
+
+// Searcher plans the search of a snapshot, and fetches the shards that it needs.
+func (t *Table) Searcher(ctx context.Context, o SearchOptions) (*Searcher, error) {
+	plan, report, err := t.planSearch(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	s := search.New(t.files, plan)
+	if err := s.Load(ctx); err != nil {
+		return nil, err
+	}
+	return &Searcher{s, report}, nil
+}
+
+// Search answers a batch of queries, and reads each Parquet page at most once for it.
+func (s *Searcher) Search(ctx context.Context, queries [][]float32, o QueryOptions) (Answer, error) {
+	probed, err := s.searcher.Probe(ctx, queries, o)
+	if err != nil {
+		return Answer{}, err
+	}
+	hits, err := s.searcher.Finish(ctx, queries, []search.Probed{probed}, o)
+	return Answer{hits, s.report.with(probed)}, err
+}
+
+// Close releases the shards, once searches that have begun are done with them.
+func (s *Searcher) Close() { s.searcher.Close() }
+
+func (t *Table) planSearch(ctx context.Context, o SearchOptions) (*search.Plan, SearchReport, error) {
+	g, err := t.target(ctx, o.Column, o.Snapshot, o.Metric)
+	if err != nil {
+		return nil, SearchReport{}, err
+	}
+	plan := &search.Plan{Folder: g.store.Folder, Cache: t.cache, Column: g.column.Column, Strict: o.RequireIndex}
+	lookUp := func(name string) (table.Column, error) { return t.source.Column(ctx, o.Snapshot, name) }
+	if name := cmp.Or(o.IDColumn, t.info.IDColumn); name != "" {
+		id, err := lookUp(name)
+		if err != nil {
+			return nil, SearchReport{}, err
+		}
+		plan.ID = &id
+	}
+	if plan.Where, err = search.ParseWhere(o.Where, lookUp); err != nil {
+		return nil, SearchReport{}, err
+	}
+
+	index, from, warnings, err := g.nearest(ctx)
+	if err == nil && index != nil {
+		err = agree(g.column, index, IndexOptions{})
+	}
+	if err != nil {
+		index, from, warnings = nil, table.Pointer{}, append(warnings, err.Error())
+	}
+	if index == nil {
+		if o.RequireIndex {
+			return nil, SearchReport{}, fmt.Errorf("%w for column %q of table %s, by %s, at snapshot %q%s",
+				ErrNoIndex, o.Column, t.info.Name, g.metric, g.snapshot.ID, strings.Join(append([]string{""}, warnings...), ": "))
+		}
+		index = &generation.Generation{Spec: codec.Spec{Dim: g.column.Dim, Metric: g.metric, Precision: Float32, Coarse: Nitrox2}}
+	}
+	live, err := t.liveFiles(ctx, g.snapshot.ID)
+	if err != nil {
+		return nil, SearchReport{}, err
+	}
+	pruned, err := plan.Cover(ctx, index, live, o.Exact)
+	return plan, SearchReport{Snapshot: g.snapshot.ID, IndexSnapshot: from.Snapshot, FilesPruned: pruned, Warnings: warnings}, err
+}

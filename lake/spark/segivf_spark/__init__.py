@@ -1,0 +1,6 @@
+"""Build and search segivf indexes of Iceberg and Hudi tables on Spark."""
+
+from .jobs import build_index, search
+from .tasks import SegivfError
+
+__all__ = ["SegivfError", "build_index", "search"]

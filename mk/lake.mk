@@ -1,0 +1,37 @@
+# The lake module: Iceberg, Hudi and Spark.
+
+LAKE_BIN  := $(CACHE)/bin/segivf-lake
+LAKE_VENV := $(CACHE)/lake
+SEAWEEDFS := $(CACHE)/seaweedfs
+LAKE_ENV  := SEGIVF_CACHE=$(CACHE) SEAWEEDFS=$(SEAWEEDFS)/bin/weed PYTHONDONTWRITEBYTECODE=1
+
+.PHONY: test-lake interop-lake bench-lake lake-spark $(LAKE_BIN)
+INTEROP += interop-lake
+test: test-lake
+
+# Without the race detector, which would compile the module's large dependencies a second time.
+test-lake:
+	cd lake && CGO_ENABLED=0 go test ./...
+
+$(LAKE_BIN):
+	cd lake && CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ ./cmd/segivf-lake
+
+$(LAKE_VENV)/installed: interop/lake/requirements.txt
+	python3 -m venv $(LAKE_VENV)
+	$(LAKE_VENV)/bin/pip install --quiet --no-compile -r $<
+	touch $@
+
+$(SEAWEEDFS)/bin/weed:
+	micromamba create --quiet --yes --prefix $(SEAWEEDFS) --channel conda-forge seaweedfs=4.18
+
+# Installs segivf-spark as a user would, with the binary inside it.
+lake-spark: $(LAKE_BIN) $(LAKE_VENV)/installed
+	SEGIVF_LAKE=$(LAKE_BIN) PYTHONDONTWRITEBYTECODE=1 $(LAKE_VENV)/bin/pip install --quiet --force-reinstall --no-deps ./lake/spark
+
+interop-lake: lake-spark $(SEAWEEDFS)/bin/weed
+	$(LAKE_ENV) $(LAKE_VENV)/bin/pytest -p no:cacheprovider --durations=5 interop/lake $(PYTEST_FLAGS)
+
+# The figures of docs/lake.md. PARTS chooses among queries, refresh and spark.
+bench-lake: lake-spark $(CACHE)/data/words/metric
+	cd lake && CGO_ENABLED=0 go build -o $(CACHE)/bin/querybench ./internal/querybench
+	$(LAKE_ENV) $(LAKE_VENV)/bin/python interop/lake/bench.py $(CACHE)/data/words $(CACHE)/bin/querybench $(PARTS)
