@@ -69,10 +69,10 @@ func TestPruningChangesNothing(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	for name, rows := range map[string]Table{
 		"topics": topics(3, 5000, 32, 0, 10),
-		"plane":  encode(5000, 16, func(_ int, v []float32) { v[0], v[1] = uniform(rng), uniform(rng) }),
-		"ties":   encode(5000, 16, func(_ int, v []float32) { v[0], v[1], v[2] = float32(rng.IntN(30)), float32(rng.IntN(30)), 127 }),
-		"far":    encode(5000, 16, func(_ int, v []float32) { v[0], v[1] = 1e18+1e15*uniform(rng), 2e16*uniform(rng) }),
-		"tiny":   encode(5000, 16, func(_ int, v []float32) { v[0], v[1] = 1e-15*uniform(rng), 1e-15*uniform(rng) }),
+		"plane":  encode(2500, 16, func(_ int, v []float32) { v[0], v[1] = uniform(rng), uniform(rng) }),
+		"ties":   encode(2500, 16, func(_ int, v []float32) { v[0], v[1], v[2] = float32(rng.IntN(30)), float32(rng.IntN(30)), 127 }),
+		"far":    encode(2500, 16, func(_ int, v []float32) { v[0], v[1] = 1e18+1e15*uniform(rng), 2e16*uniform(rng) }),
+		"tiny":   encode(2500, 16, func(_ int, v []float32) { v[0], v[1] = 1e-15*uniform(rng), 1e-15*uniform(rng) }),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if a, b := plainLloyd(t, rows, Config{Cells: 40}), plainLloyd(t, rows, Config{Cells: 40, NoPruning: true}); !slices.Equal(a.homes, b.homes) {

@@ -262,6 +262,15 @@ func (l *lloyd) occupied() Table {
 	return kept
 }
 
+// crowding returns the mean population of a row's own cell.
+func (l *lloyd) crowding() float64 {
+	squares := 0
+	for cell := range l.moves {
+		squares += len(l.members.of(cell)) * len(l.members.of(cell))
+	}
+	return float64(squares) / float64(l.sample.len())
+}
+
 // spread estimates Model.Spread. A row has pulled its centroid towards itself, so each is measured
 // against the mean of the other members.
 func (l *lloyd) spread() float64 {

@@ -72,8 +72,9 @@ func build(t testing.TB, rows Table, seed *Seed, config Config, rule spill.Rule)
 		t.Fatal(err)
 	}
 	for row, cells := range b.cells {
-		distinct := slices.Compact(slices.Sorted(slices.Values(cells)))
-		if len(cells) < 1 || len(cells) > 1+rule.Copies || len(distinct) < len(cells) || int(slices.Max(cells)) >= m.Table.Cells() {
+		distinct := slices.Clone(cells)
+		slices.Sort(distinct)
+		if len(cells) < 1 || len(cells) > 1+rule.Copies || len(slices.Compact(distinct)) < len(cells) || int(slices.Max(cells)) >= m.Table.Cells() {
 			t.Fatalf("row %d has cells %v of %d", row, cells, m.Table.Cells())
 		}
 	}

@@ -18,6 +18,10 @@ const (
 	crowdedRatio = 5
 	strayShare   = 0.03
 
+	// A table thinned from the seed's needs no rebalancing while a row's cell has, on average, at
+	// most evenCrowding times its share of the rows.
+	evenCrowding = 1.4
+
 	fitRows = 2048
 )
 
@@ -27,6 +31,13 @@ func (t *trainer) warm() error {
 	old := m.seed.Table
 	if float64(old.Cells()) > keepRatio*float64(t.cells) {
 		old, m.seed = thin(m.seed, t.cells), nil
+		l, err := t.refine(old, Table{}, nil)
+		if err != nil {
+			return err
+		}
+		if l.crowding() <= evenCrowding*float64(t.sample.len())/float64(t.cells) {
+			return t.finish(l)
+		}
 	}
 	homes, err := t.settle(old)
 	if err != nil {

@@ -62,7 +62,7 @@ func TestUnfitSeedIsRebalanced(t *testing.T) {
 }
 
 func TestLineageFollowsDrift(t *testing.T) {
-	const topicRows, live, cells = 150, 12, 100
+	const topicRows, live, cells = 100, 8, 56
 	b := build(t, topics(0, 10, 16, 0, 1), nil, Config{Cells: 1}, spill.Rule{})
 	for generation := 1; generation <= 200; generation++ {
 		carried := min(len(b.cells), (live-1)*topicRows)

@@ -37,7 +37,7 @@ func TestForStops(t *testing.T) {
 			calls.Add(1)
 			return failure
 		})
-		if err != failure || calls.Load() > int64(workers) {
+		if !errors.Is(err, failure) || calls.Load() > int64(workers) {
 			t.Errorf("%d workers: %v after %d calls", workers, err, calls.Load())
 		}
 		ctx, cancel := context.WithCancel(t.Context())
