@@ -1,0 +1,308 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/report"
+	"github.com/segivf/segivf/internal/vecfile"
+)
+
+// An adder is one run of the add command.
+type adder struct {
+	cmd        *cobra.Command
+	file       vecfile.Options
+	wanted     segivf.Column
+	columnName string
+	budgetMiB  int64
+	follow     bool
+
+	dir      string
+	ix       *segivf.Index // nil until there is an index
+	unmake   func() error  // removes the index, if this run made it
+	column   column
+	numbers  numbering
+	bar      *progress
+	added    int
+	previous int // rows in the index before the run
+}
+
+func addCommand() *cobra.Command {
+	a := new(adder)
+	a.cmd = &cobra.Command{
+		Use:   "add INDEX FILE...",
+		Short: "Add the rows of files to an index, which is created if need be",
+		Long: `Add the rows of files to an index, which is created if need be.
+
+Columns other than the id and the vector become fields. Rows without ids are
+numbered from 0, and later files continue the count. A row replaces any other
+with its id. The file - is JSON Lines from a pipe.
+
+A run is all or nothing, also on Ctrl-C, unless it has --follow.`,
+		Example: `  segivf add my-index embeddings.parquet
+  segivf add by-distance vectors.npy --metric l2
+  segivf add my-index - --follow < new.jsonl`,
+		Args:              arguments(2, unlimited),
+		ValidArgsFunction: completeIndex,
+		RunE:              func(_ *cobra.Command, args []string) error { return a.run(args[0], args[1:]) },
+	}
+	choiceFlag(a.cmd, &a.wanted.Metric, "metric", "how a new index scores (default cosine)", "cosine", "dot", "l2")
+	choiceFlag(a.cmd, &a.wanted.Precision, "precision", "how a new index stores vectors (default int8)", "int8", "float32")
+	choiceFlag(a.cmd, &a.wanted.Coarse, "coarse", "the code that a new index scans (default nitrox2)", "nitrox2", "hamming", "rabitq")
+	fileFlags(a.cmd, &a.file, 0)
+	columnFlag(a.cmd, &a.columnName)
+	flags := a.cmd.Flags()
+	flags.IntVar(&a.file.Dim, "dim", 0, "the dimension, which a luceneutil .vec file doesn't record")
+	flags.BoolVar(&a.file.SkipFields, "no-fields", false, "store only ids and vectors")
+	flags.Int64Var(&a.budgetMiB, "memory", 0, "the MiB that building may use, if not the library's default")
+	flags.BoolVar(&a.follow, "follow", false, "commit rows from the pipe as they arrive")
+	return a.cmd
+}
+
+func (a *adder) run(dir string, paths []string) error {
+	switch {
+	case a.follow && (!slices.Equal(paths, []string{pipe}) || cmp.Or(a.file.Format, "jsonl") != "jsonl"):
+		return errors.New("--follow reads JSON Lines from a pipe, so give - as the only file")
+	case a.budgetMiB < 0 || a.budgetMiB > 1<<30:
+		return fmt.Errorf("--memory must be a number of MiB, not %d", a.budgetMiB)
+	}
+	if stat, err := os.Stat(dir); err == nil && !stat.IsDir() {
+		return fmt.Errorf("%s is a file, and the index's directory comes first; usage: %s", dir, a.cmd.UseLine())
+	}
+	if err := vecfile.CheckParts(paths); err != nil {
+		return err
+	}
+	a.dir = dir
+	if err := a.open(segivf.Options{}); err != nil && !errors.Is(err, segivf.ErrNoIndex) {
+		return a.fail(err)
+	}
+	start := time.Now()
+	if err := a.addFiles(paths); err != nil {
+		return a.fail(err)
+	}
+	total, err := a.ix.Count(context.WithoutCancel(a.cmd.Context()), segivf.Filter{})
+	if err = errors.Join(err, a.ix.Close()); err != nil {
+		return err
+	}
+	if replaced := a.added - (total - a.previous); replaced > 0 {
+		note(a.cmd, "%s repeated an id, and replaced the earlier row", report.Count(replaced, "row"))
+	}
+	note(a.cmd, "added %s in %.1f s; %s holds %s (%d dimensions, %v)",
+		report.Count(a.added, "row"), time.Since(start).Seconds(), dir, report.Count(total, "row"), a.column.Dim, a.column.Metric)
+	return nil
+}
+
+// fail leaves things as they were at the last commit, or before the run.
+func (a *adder) fail(cause error) error {
+	if a.ix != nil {
+		cause = abandon(a.cmd, a.ix, cause)
+	}
+	if a.unmake != nil {
+		return errors.Join(cause, a.unmake())
+	}
+	return cause
+}
+
+// open opens the index, and checks it against the flags.
+func (a *adder) open(o segivf.Options) (err error) {
+	o.MemoryBudget = a.budgetMiB << 20
+	if a.ix, err = segivf.Open(a.dir, o); err != nil {
+		return err
+	}
+	if a.column, err = chooseColumn(a.ix, a.columnName); err != nil {
+		return err
+	}
+	if err := cmp.Or(
+		agree(a.dir, "metric", a.column.Metric, a.wanted.Metric),
+		agree(a.dir, "precision", a.column.Precision, a.wanted.Precision),
+		agree(a.dir, "coarse", a.column.Coarse, a.wanted.Coarse),
+	); err != nil {
+		return err
+	}
+	if a.previous, err = a.ix.Count(a.cmd.Context(), segivf.Filter{}); err != nil {
+		return err
+	}
+	a.numbers = newNumbering(a.ix, a.previous)
+	return nil
+}
+
+func agree[T ~uint8](dir, flag string, stored, wanted T) error {
+	if wanted != 0 && wanted != stored {
+		return fmt.Errorf("%s was created with --%s %v, which can't be changed to %v", dir, flag, stored, wanted)
+	}
+	return nil
+}
+
+// admit checks a file against the index, or creates the index to suit it.
+func (a *adder) admit(info vecfile.Info) error {
+	switch {
+	case info.Dim == 0:
+		return nil
+	case a.ix != nil && info.Dim != a.column.Dim:
+		return fmt.Errorf("%s: row 0: expected %d dimensions as in %s, found %d", info.Name, a.column.Dim, a.dir, info.Dim)
+	case a.ix != nil:
+		return nil
+	}
+	c := a.wanted
+	if c.Metric == 0 && info.Metric != "" {
+		if err := c.Metric.UnmarshalText([]byte(info.Metric)); err != nil {
+			return err
+		}
+	}
+	o := segivf.Options{Dim: info.Dim, Metric: c.Metric, Precision: c.Precision, Coarse: c.Coarse}
+	if c.Dim = info.Dim; a.columnName != "" {
+		o = segivf.Options{Columns: map[string]segivf.Column{a.columnName: c}}
+	}
+	a.unmake = unmaker(a.dir)
+	err := a.open(o)
+	if errors.Is(err, segivf.ErrInvalid) {
+		return fmt.Errorf("%s: %w", info.Name, err)
+	}
+	return err
+}
+
+func (a *adder) addFiles(paths []string) error {
+	// A fault in the last file's header shouldn't wait for all the others.
+	sizes := make([]int64, len(paths))
+	for i, path := range paths {
+		if stat, err := os.Stat(path); path == pipe || err == nil && !stat.Mode().IsRegular() && !stat.IsDir() {
+			continue
+		} else if err == nil {
+			sizes[i] = stat.Size()
+		}
+		r, err := openFile(nil, path, a.file)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(a.admit(r.Info()), r.Close(), a.cmd.Context().Err()); err != nil {
+			return err
+		}
+	}
+	a.bar = newProgress(a.cmd, sizes)
+	defer a.bar.clear()
+	for i, path := range paths {
+		o := a.file
+		if o.Limit > 0 {
+			if o.Limit -= int64(a.added); o.Limit == 0 {
+				break
+			}
+		}
+		if err := a.addFile(i, path, o); err != nil {
+			return err
+		}
+	}
+	if a.ix == nil {
+		return fmt.Errorf("%s: there are no rows, so there is no dimension to create an index with", paths[0])
+	}
+	if a.follow {
+		return nil
+	}
+	a.bar.describe("building")
+	return a.ix.Commit(a.cmd.Context())
+}
+
+func (a *adder) addFile(i int, path string, o vecfile.Options) error {
+	var r *vecfile.Reader
+	if err := interruptible(a.cmd, func() (err error) {
+		r, err = openFile(a.cmd.InOrStdin(), path, o)
+		return err
+	}); err != nil {
+		return err
+	}
+	info := r.Info()
+	if err := a.admit(info); err != nil {
+		return errors.Join(err, r.Close())
+	}
+	a.bar.note("%v", info)
+	ahead := startReading(a.cmd.Context(), r, a.follow)
+	defer ahead.stop()
+	a.numbers.runs = nil
+	var err error
+	if a.follow {
+		err = a.followRows(ahead, info)
+	} else {
+		err = a.addRows(ahead, info, i)
+	}
+	for _, run := range a.numbers.runs {
+		if err == nil {
+			a.bar.note("%s: numbered the rows %d to %d", info.Name, run.first, run.last)
+		}
+	}
+	return err
+}
+
+func (a *adder) addRows(ahead *readAhead, info vecfile.Info, file int) error {
+	for {
+		b, err := ahead.next()
+		if b == nil {
+			return err
+		}
+		if err := a.write(a.cmd.Context(), b, info); err != nil {
+			return err
+		}
+		a.bar.advance(file, b.progress, a.added)
+	}
+}
+
+// followRows commits whenever the pipe pauses, and each second while it doesn't.
+// However it ends, the rows before that point are kept.
+func (a *adder) followRows(ahead *readAhead, info vecfile.Info) error {
+	ctx := context.WithoutCancel(a.cmd.Context())
+	for committed := time.Now(); ; {
+		b, err := ahead.next()
+		if b != nil {
+			err = a.write(ctx, b, info)
+		}
+		done := b == nil || err != nil
+		if a.added > 0 && (done || ahead.idle() || time.Since(committed) > time.Second) {
+			if err := a.ix.Commit(ctx); err != nil {
+				return err
+			}
+			committed, a.unmake = time.Now(), nil
+			a.bar.advance(0, -1, a.added)
+		}
+		switch {
+		case !done:
+		case err == nil || errors.Is(err, context.Canceled):
+			return nil
+		default:
+			return fmt.Errorf("%w; %s before it stayed in the index", err, report.Count(a.added, "row"))
+		}
+	}
+}
+
+func (a *adder) write(ctx context.Context, b *batch, info vecfile.Info) error {
+	for _, warning := range b.warnings {
+		a.bar.note("%s", warning)
+	}
+	if len(b.rows) == 0 {
+		return nil
+	}
+	var change segivf.Batch
+	checkpoint, err := a.numbers.assign(ctx, b.rows)
+	if err != nil {
+		return err
+	}
+	for _, row := range b.rows {
+		change.Upsert(a.column.doc(row.ID, row.Vector, row.Fields))
+	}
+	if checkpoint != nil {
+		change.SetCheckpoint(checkpoint)
+	}
+	err = a.ix.Write(ctx, &change)
+	if bad, ok := errors.AsType[*segivf.RowError](err); ok && bad.Row < len(b.rows) {
+		return fmt.Errorf("%s: %v: %w", info.Name, b.rows[bad.Row].Place, bad.Err)
+	}
+	if err == nil {
+		a.added += len(b.rows)
+	}
+	return err
+}

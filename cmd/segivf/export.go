@@ -1,0 +1,200 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/report"
+	"github.com/segivf/segivf/internal/vecfile"
+)
+
+type exporter struct {
+	cmd    *cobra.Command
+	ix     *segivf.Index
+	column column
+	filter segivf.Filter
+	format string
+
+	schema  vecfile.Schema
+	rows    int
+	numbers *roaring64.Bitmap // the ids, if all of them are numbers
+}
+
+func exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export INDEX FILE",
+		Short: "Write rows to a Parquet, npy or JSON Lines file",
+		Long: `Write rows to a Parquet, npy or JSON Lines file, in the order of their ids.
+
+The file - is JSON Lines on standard output. NAME.npy holds only vectors, so
+their ids go to NAME.ids.json. An int8 index gives vectors close to those that
+were added, and a float32 index gives them exactly.`,
+		Example: `  segivf export my-index all.parquet
+  segivf export my-index - --where "lang = 'en'"`,
+		Args: arguments(2, 2),
+	}
+	e := &exporter{cmd: cmd}
+	whereFlag(cmd, &e.filter)
+	columnFlag(cmd, &e.column.name)
+	cmd.Flags().StringVar(&e.format, "format", "", "the format, if the file's name doesn't tell: "+strings.Join(vecfile.WriteFormats, ", "))
+	completeWith(cmd, "format", vecfile.WriteFormats)
+	force := cmd.Flags().Bool("force", false, "replace the file if it exists")
+	return onIndex(cmd, reading, func(ix *segivf.Index, args []string) error {
+		e.ix = ix
+		return e.run(args[0], *force)
+	})
+}
+
+func (e *exporter) run(path string, force bool) (err error) {
+	extension := filepath.Ext(path)
+	e.format = strings.ToLower(cmp.Or(e.format, strings.TrimPrefix(extension, ".")))
+	if path == pipe && e.format == "" || e.format == "ndjson" {
+		e.format = "jsonl"
+	}
+	if !slices.Contains(vecfile.WriteFormats, e.format) {
+		return fmt.Errorf("%s: expected a name that ends in .parquet, .npy or .jsonl, or one of those as --format", path)
+	}
+	paths := []string{path}
+	if e.format == "npy" {
+		paths = append(paths, strings.TrimSuffix(path, extension)+".ids.json")
+	}
+	for _, p := range paths {
+		if _, err := os.Lstat(p); err == nil && !force && path != pipe {
+			return fmt.Errorf("%s exists; --force replaces it", p)
+		}
+	}
+	if e.column, err = chooseColumn(e.ix, e.column.name); err != nil {
+		return err
+	}
+	if hasVector := segivf.HasVector(e.column.name); e.filter.IsZero() {
+		e.filter = hasVector
+	} else {
+		e.filter = segivf.And(e.filter, hasVector)
+	}
+	if err := e.survey(); err != nil {
+		return err
+	}
+	if path == pipe {
+		return e.writeRows(e.cmd.OutOrStdout())
+	}
+	if err := writeFiles(paths, e.writeRows, e.writeIDs); err != nil {
+		return err
+	}
+	note(e.cmd, "wrote %s to %s", report.Count(e.rows, "row"), strings.Join(paths, " and "))
+	return nil
+}
+
+// survey learns what must be known before the first row is written.
+func (e *exporter) survey() error {
+	e.numbers = roaring64.New()
+	for doc, err := range e.ix.Scroll(e.cmd.Context(), segivf.Scroll{Filter: e.filter, WithFields: e.format == "parquet"}) {
+		if err != nil {
+			return err
+		}
+		e.rows++
+		e.schema.Observe(&vecfile.Row{Fields: doc.Fields})
+		if id, ok := numericID(doc.ID); !ok {
+			e.numbers = nil
+		} else if e.numbers != nil {
+			e.numbers.Add(id)
+		}
+	}
+	return nil
+}
+
+// each visits the rows by number if their ids are numbers, so that rows which
+// add numbered come out in their first order.
+func (e *exporter) each(idsOnly bool, visit func(segivf.Doc) error) error {
+	ctx := e.cmd.Context()
+	if e.numbers == nil {
+		for doc, err := range e.ix.Scroll(ctx, segivf.Scroll{Filter: e.filter, WithFields: !idsOnly, WithVectors: !idsOnly}) {
+			if err == nil {
+				err = visit(doc)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for ids := e.numbers.Iterator(); ids.HasNext(); {
+		doc, err := segivf.Doc{ID: strconv.FormatUint(ids.Next(), 10)}, ctx.Err()
+		if err == nil && !idsOnly {
+			doc, err = e.ix.Get(ctx, doc.ID)
+		}
+		if err == nil {
+			err = visit(doc)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *exporter) writeRows(out io.Writer) error {
+	w, err := vecfile.NewWriter(out, e.format, e.column.Dim, e.schema)
+	if err != nil {
+		return err
+	}
+	if err := e.each(false, func(doc segivf.Doc) error {
+		return w.Write(&vecfile.Row{ID: doc.ID, Vector: e.column.vectorOf(doc), Fields: doc.Fields})
+	}); err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// writeIDs writes a JSON array.
+func (e *exporter) writeIDs(out io.Writer) error {
+	buffer, separator := bufio.NewWriter(out), " "
+	_, _ = buffer.WriteString("[\n") // Flush reports any error
+	if err := e.each(true, func(doc segivf.Doc) error {
+		_, _ = buffer.WriteString(separator)
+		separator = ","
+		return report.JSON(buffer, doc.ID)
+	}); err != nil {
+		return err
+	}
+	_, _ = buffer.WriteString("]\n")
+	return buffer.Flush()
+}
+
+// writeFiles fills each path with the matching function. No file appears until
+// all are complete.
+func writeFiles(paths []string, writers ...func(io.Writer) error) (err error) {
+	suffix := "." + rand.Text()[:8] + ".partial"
+	defer func() {
+		for _, path := range paths {
+			_ = os.Remove(path + suffix) // gone already, unless something failed
+		}
+	}()
+	for i, path := range paths {
+		f, err := os.Create(path + suffix)
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+		}
+		if err := cmp.Or(writers[i](f), f.Sync(), f.Close()); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	for _, path := range paths {
+		if err := os.Rename(path+suffix, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

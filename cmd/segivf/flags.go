@@ -1,0 +1,118 @@
+package main
+
+import (
+	"encoding"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/vecfile"
+)
+
+const unlimited = -1
+
+// arguments checks the number of arguments, and answers with the usage line.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most != unlimited && len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// completeIndex offers directories for INDEX, and files after it.
+func completeIndex(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return nil, cobra.ShellCompDirectiveFilterDirs
+	}
+	return nil, cobra.ShellCompDirectiveDefault
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices []string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// A choice is a flag that sets one of the library's enumerations.
+type choice struct {
+	target  encoding.TextUnmarshaler
+	choices []string
+	text    string
+}
+
+func (c *choice) String() string { return c.text }
+func (c *choice) Type() string   { return strings.Join(c.choices, "|") }
+
+func (c *choice) Set(text string) error {
+	if c.text = strings.ToLower(text); c.target.UnmarshalText([]byte(c.text)) != nil {
+		return fmt.Errorf("choose from %s", strings.Join(c.choices, ", "))
+	}
+	return nil
+}
+
+func choiceFlag(cmd *cobra.Command, target encoding.TextUnmarshaler, name, usage string, choices ...string) {
+	cmd.Flags().Var(&choice{target: target, choices: choices}, name, usage)
+	completeWith(cmd, name, choices)
+}
+
+// A condition is the --where flag.
+type condition struct{ filter *segivf.Filter }
+
+func (condition) String() string { return "" }
+func (condition) Type() string   { return "EXPR" }
+
+func (c condition) Set(text string) error {
+	f, err := segivf.ParseFilter(text)
+	if !c.filter.IsZero() {
+		f = segivf.And(*c.filter, f)
+	}
+	*c.filter = f
+	return err
+}
+
+func whereFlag(cmd *cobra.Command, filter *segivf.Filter) {
+	cmd.Flags().Var(condition{filter}, "where", `only rows that match, as in SQL: "lang = 'en' and year >= 2020"`)
+}
+
+func columnFlag(cmd *cobra.Command, name *string) {
+	cmd.Flags().StringVar(name, "column", "", "which of the index's vector columns, if it has several")
+}
+
+func fileFlags(cmd *cobra.Command, o *vecfile.Options, limit int64) {
+	flags := cmd.Flags()
+	flags.StringVar(&o.Format, "format", "", "the format, if the file's name doesn't tell: "+strings.Join(vecfile.Formats(), ", "))
+	flags.StringVar(&o.IDColumn, "id-column", "", `the file's column of ids, or "none" (default id or _id)`)
+	flags.StringVar(&o.VectorColumn, "vector-column", "", "the file's column of vectors, or FIRST:LAST for a run of CSV columns")
+	flags.Int64Var(&o.Limit, "limit", limit, "read at most this many rows; 0 reads all")
+	completeWith(cmd, "format", vecfile.Formats())
+}
+
+const pipe = "-"
+
+// openFile opens a file of vectors, or standard input for "-".
+func openFile(stdin io.Reader, path string, o vecfile.Options) (*vecfile.Reader, error) {
+	if o.Limit < 0 {
+		return nil, fmt.Errorf("--limit must be 0 or more, not %d", o.Limit)
+	}
+	if path == pipe {
+		return vecfile.OpenStream("standard input", stdin, o)
+	}
+	return vecfile.Open(path, o)
+}
+
+// interruptible returns f's error, or the context's as soon as it ends, since a
+// read from a pipe can't be cancelled. The process must then exit without
+// touching what f uses.
+func interruptible(cmd *cobra.Command, f func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- f() }()
+	select {
+	case err := <-done:
+		return err
+	case <-cmd.Context().Done():
+		return cmd.Context().Err()
+	}
+}

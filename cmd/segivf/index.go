@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+)
+
+type access bool
+
+const (
+	reading access = true // takes no lock, so it works beside a writer
+	writing access = false
+)
+
+// onIndex makes cmd open the index that its first argument names, and give the
+// other arguments to run.
+func onIndex(cmd *cobra.Command, a access, run func(ix *segivf.Index, args []string) error) *cobra.Command {
+	cmd.ValidArgsFunction = completeIndex
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ix, err := segivf.Open(args[0], segivf.Options{ReadOnly: a == reading})
+		if err != nil {
+			return err
+		}
+		if err = run(ix, args[1:]); err != nil && a == writing {
+			return abandon(cmd, ix, err)
+		}
+		return errors.Join(err, ix.Close())
+	}
+	return cmd
+}
+
+// abandon closes a writer without its uncommitted changes, and returns cause.
+func abandon(cmd *cobra.Command, ix *segivf.Index, cause error) error {
+	if err := ix.Rollback(context.WithoutCancel(cmd.Context())); err != nil {
+		// Close would commit. Exiting without it leaves the last commit.
+		return fmt.Errorf("%w; then, in rolling back: %w", cause, err)
+	}
+	return errors.Join(cause, ix.Close())
+}
+
+// A column is one of an index's vector columns.
+type column struct {
+	name string
+	segivf.Column
+}
+
+// chooseColumn returns the named column, or the only one if none is named.
+func chooseColumn(ix *segivf.Index, name string) (column, error) {
+	columns := ix.Columns()
+	names := slices.Sorted(maps.Keys(columns))
+	if name == "" && len(names) == 1 {
+		name = names[0]
+	}
+	c, ok := columns[name]
+	if !ok {
+		return column{}, fmt.Errorf("choose one of the index's vector columns with --column: %q", names)
+	}
+	return column{name, c}, nil
+}
+
+func (c column) vectorOf(doc segivf.Doc) []float32 {
+	if c.name == "" {
+		return doc.Vector
+	}
+	return doc.Vectors[c.name]
+}
+
+func (c column) doc(id string, vector []float32, fields map[string]any) segivf.Doc {
+	if c.name == "" {
+		return segivf.Doc{ID: id, Vector: vector, Fields: fields}
+	}
+	return segivf.Doc{ID: id, Vectors: map[string][]float32{c.name: vector}, Fields: fields}
+}
+
+// getDoc is Get with the id in its error.
+func getDoc(cmd *cobra.Command, ix *segivf.Index, id string) (segivf.Doc, error) {
+	doc, err := ix.Get(cmd.Context(), id)
+	if errors.Is(err, segivf.ErrNotFound) {
+		err = fmt.Errorf("no row has the id %q", id)
+	}
+	return doc, err
+}

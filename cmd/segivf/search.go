@@ -1,0 +1,169 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/report"
+	"github.com/segivf/segivf/internal/vecfile"
+)
+
+// A querier makes queries of a file's rows, for search and tune.
+type querier struct {
+	cmd      *cobra.Command
+	file     vecfile.Options
+	template segivf.Query
+	column   column
+}
+
+func newQuerier(cmd *cobra.Command, limit int64) *querier {
+	q := &querier{cmd: cmd, file: vecfile.Options{Queries: true, SkipFields: true}}
+	cmd.Flags().IntVarP(&q.template.K, "k", "k", 10, "hits per query")
+	whereFlag(cmd, &q.template.Filter)
+	columnFlag(cmd, &q.template.Column)
+	fileFlags(cmd, &q.file, limit)
+	return q
+}
+
+func (q *querier) prepare(ix *segivf.Index) (err error) {
+	if q.template.K < 1 {
+		return fmt.Errorf("-k must be 1 or more, not %d", q.template.K)
+	}
+	q.column, err = chooseColumn(ix, q.template.Column)
+	q.template.Column, q.file.Dim = q.column.name, q.column.Dim
+	return err
+}
+
+// each gives the rows of a file to use, some at a time, with the file's name.
+func (q *querier) each(path string, use func(name string, rows []vecfile.Row) error) error {
+	var r *vecfile.Reader
+	if err := interruptible(q.cmd, func() (err error) {
+		r, err = openFile(q.cmd.InOrStdin(), path, q.file)
+		return err
+	}); err != nil {
+		return err
+	}
+	info := r.Info()
+	note(q.cmd, "%v", info)
+	ahead := startReading(q.cmd.Context(), r, path == pipe)
+	defer ahead.stop()
+	for {
+		b, err := ahead.next()
+		if b == nil {
+			return err
+		}
+		for _, warning := range b.warnings {
+			note(q.cmd, "%s", warning)
+		}
+		// The hits of one call are in memory together.
+		const mostHits = 1 << 18
+		for rows := range slices.Chunk(b.rows, max(mostHits/q.template.K, 1)) {
+			if err := use(info.Name, rows); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// search runs the template on each row. Its error names the row at fault.
+func (q *querier) search(ix *segivf.Index, template segivf.Query, name string, rows []vecfile.Row) ([][]segivf.Hit, error) {
+	queries := make([]segivf.Query, len(rows))
+	for i, row := range rows {
+		queries[i] = template
+		queries[i].Vector = row.Vector
+	}
+	hits, err := ix.SearchBatch(q.cmd.Context(), queries)
+	for i := 0; i < len(rows) && errors.Is(err, segivf.ErrInvalid); i++ {
+		if _, err := ix.Search(q.cmd.Context(), queries[i]); err != nil {
+			return nil, fmt.Errorf("%s: %v: %w", name, rows[i].Place, err)
+		}
+	}
+	return hits, err
+}
+
+func searchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "search INDEX QUERYFILE",
+		Short: "Find the nearest rows to each vector in a file, or to a stored row",
+		Long: `Find the nearest rows to each vector in a file, or with --id to a stored row.
+
+The file may have any format that add reads; - is JSON Lines from a pipe. The
+score is the cosine similarity, the dot product or the L2 distance, best first.`,
+		Example: `  segivf search my-index queries.npy -k 5
+  segivf search my-index queries.npy --where "lang = 'en' and year >= 2020" --json
+  segivf search my-index --id 7 --fields`,
+		Args: arguments(1, 2),
+	}
+	q, flags := newQuerier(cmd, 0), cmd.Flags()
+	var ids []string
+	var printer report.HitPrinter
+	flags.StringArrayVar(&ids, "id", nil, "search by the vector of this stored row, instead of a file; may be repeated")
+	flags.Float64Var(&q.template.Recall, "recall", 0, "the share of the true neighbours to aim for, such as 0.99")
+	flags.BoolVar(&q.template.Exact, "exact", false, "score every row")
+	flags.IntVar(&q.template.Probes, "probes", 0, "scan this many cells, rather than aim for a recall")
+	flags.IntVar(&q.template.Rerank, "rerank", 0, "rescore this many candidates, rather than as many as are needed")
+	flags.BoolVar(&printer.Fields, "fields", false, "show each hit's fields")
+	flags.BoolVar(&printer.JSON, "json", false, "print a line of JSON per query")
+
+	return onIndex(cmd, reading, func(ix *segivf.Index, args []string) error {
+		switch t := q.template; {
+		case (len(ids) > 0) == (len(args) > 0):
+			return errors.New("give either a file of queries or --id; see segivf search --help")
+		case flags.Changed("recall") && !(t.Recall > 0 && t.Recall <= 1):
+			return fmt.Errorf("--recall must be above 0 and at most 1, not %v", t.Recall)
+		case t.Probes < 0 || t.Rerank < 0:
+			return errors.New("--probes and --rerank can't be negative")
+		}
+		if err := q.prepare(ix); err != nil {
+			return err
+		}
+		printer.Out, q.template.WithFields = cmd.OutOrStdout(), printer.Fields
+		answer := func(name string, rows []vecfile.Row) error {
+			results, err := q.search(ix, q.template, name, rows)
+			if err != nil {
+				return err
+			}
+			return printHits(&printer, rows, results)
+		}
+		if len(args) > 0 {
+			return q.each(args[0], answer)
+		}
+		rows, err := q.storedRows(ix, ids)
+		if err != nil {
+			return err
+		}
+		return answer("--id", rows)
+	})
+}
+
+func (q *querier) storedRows(ix *segivf.Index, ids []string) ([]vecfile.Row, error) {
+	rows := make([]vecfile.Row, len(ids))
+	for i, id := range ids {
+		doc, err := getDoc(q.cmd, ix, id)
+		if err != nil {
+			return nil, err
+		}
+		rows[i] = vecfile.Row{Place: vecfile.Place{Number: int64(i)}, ID: id, Vector: q.column.vectorOf(doc)}
+		if rows[i].Vector == nil {
+			return nil, fmt.Errorf("the row %q has no vector in the column %q", id, q.column.name)
+		}
+	}
+	return rows, nil
+}
+
+func printHits(printer *report.HitPrinter, rows []vecfile.Row, results [][]segivf.Hit) error {
+	for i, found := range results {
+		hits := make([]report.Hit, len(found))
+		for j, hit := range found {
+			hits[j] = report.Hit{ID: hit.ID, Score: hit.Score, Fields: hit.Fields}
+		}
+		if err := printer.Print(int(rows[i].Number), rows[i].ID, hits); err != nil {
+			return err
+		}
+	}
+	return printer.Flush()
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/report"
+)
+
+func summary(s segivf.Stats) string {
+	return fmt.Sprintf("%s in %s, %s", report.Count(s.Rows, "row"), report.Count(len(s.Segments), "segment"), report.Bytes(s.Bytes))
+}
+
+func compactCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "compact INDEX",
+		Short:   "Merge segments, and free the space of deleted rows",
+		Example: "  segivf compact my-index",
+		Args:    arguments(1, 1),
+	}
+	segments := cmd.Flags().Int("segments", 1, "leave at most this many segments")
+	return onIndex(cmd, writing, func(ix *segivf.Index, _ []string) error {
+		if *segments < 1 {
+			return fmt.Errorf("--segments must be 1 or more, not %d", *segments)
+		}
+		before := ix.Stats()
+		if err := ix.Compact(cmd.Context(), *segments); err != nil {
+			return err
+		}
+		note(cmd, "was %s; now %s", summary(before), summary(ix.Stats()))
+		return nil
+	})
+}
+
+func backupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "backup INDEX DIRECTORY",
+		Short:   "Copy the last commit to a directory, or bring a backup there up to date",
+		Example: "  segivf backup my-index my-backup",
+		Args:    arguments(2, 2),
+	}
+	return onIndex(cmd, reading, func(ix *segivf.Index, args []string) error {
+		if err := ix.Backup(cmd.Context(), args[0]); err != nil {
+			return err
+		}
+		note(cmd, "copied %s to %s", summary(ix.Stats()), args[0])
+		return nil
+	})
+}
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check INDEX",
+		Short: "Verify every byte of an index, or rescue what is undamaged",
+		Example: `  segivf check my-index
+  segivf check my-index --salvage rescued`,
+		Args: arguments(1, 1),
+	}
+	to := cmd.Flags().String("salvage", "", "copy the undamaged segments to a new index in this `DIRECTORY`, and list what is lost")
+	check := onIndex(cmd, reading, func(ix *segivf.Index, _ []string) error {
+		if err := ix.Check(cmd.Context()); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "ok:", summary(ix.Stats()))
+		return err
+	}).RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *to != "" {
+			return salvage(cmd, args[0], *to)
+		}
+		err := check(cmd, args)
+		if errors.Is(err, segivf.ErrCorrupt) {
+			return fmt.Errorf("%w; --salvage DIRECTORY copies what is undamaged", err)
+		}
+		return err
+	}
+	return cmd
+}
+
+func salvage(cmd *cobra.Command, from, to string) error {
+	result, err := segivf.Salvage(cmd.Context(), from, to)
+	if err != nil {
+		return err
+	}
+	lines, lost := report.NewTable(cmd.OutOrStdout()), 0
+	for _, segment := range result.Lost {
+		lost += segment.Rows
+		lines.Row(fmt.Sprintf("lost %s in %s: %v", report.Count(segment.Rows, "row"), segment.File, segment.Err))
+	}
+	lines.Row(fmt.Sprintf("saved %s to %s, and lost %d", report.Count(result.Rows, "row"), to, lost))
+	return lines.Flush()
+}
