@@ -94,6 +94,12 @@ func Contains(path, part string) Filter { return Filter{filter.Contains(path, pa
 // A phrase with no words matches nothing.
 func HasPhrase(path, phrase string) Filter { return Filter{filter.HasPhrase(path, phrase)} }
 
+// MatchText matches documents with a string at path that passes test, which must be safe for concurrent use and
+// depend only on its argument. Matches are cached by name, so tests that differ must have different names.
+func MatchText(path, name string, test func(text string) bool) Filter {
+	return Filter{filter.MatchText(path, name, test)}
+}
+
 // Nested matches documents where one object at path matches all of f, whose paths start from that object.
 // A strict path that ends in [] reaches only the objects that lie directly in that array.
 func Nested(path string, f Filter) Filter { return Filter{filter.Nested(path, f.f)} }

@@ -2,6 +2,7 @@ package filter
 
 import (
 	"bytes"
+	"errors"
 	"regexp"
 	"unicode"
 	"unicode/utf8"
@@ -28,6 +29,15 @@ func Contains(path, part string) Filter {
 	needle := []byte(part)
 	test := func(text []byte) bool { return bytes.Contains(text, needle) }
 	return at(path, Path.elements, textNode(test, "contains", part), nil)
+}
+
+// MatchText matches rows with a string at path that passes test. name tells that test from any other.
+func MatchText(path, name string, test func(string) bool) Filter {
+	var err error
+	if test == nil {
+		err = errors.New("the test is nil")
+	}
+	return at(path, Path.elements, textNode(func(text []byte) bool { return test(string(text)) }, "test", name), err)
 }
 
 // Regexp matches rows with a string at path in which the regular expression finds a match.

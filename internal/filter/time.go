@@ -3,8 +3,8 @@ package filter
 import "time"
 
 // ParseTime reads a date, 2006-01-02, optionally followed by T or a space, 15:04, seconds, their fraction, and a zone
-// written as Z, +01, +0100 or +01:00. No zone means UTC. Field indexes store the result, so what it accepts is part
-// of their format.
+// written as Z, +01, +0100 or +01:00, or after a space as one of those or UTC. No zone means UTC. Field indexes store
+// the result, so what it accepts is part of their format.
 //
 // Every indexed string passes through here, and time.Parse would need a dozen layouts and allocate for each miss.
 func ParseTime(text []byte) (time.Time, bool) {
@@ -75,6 +75,9 @@ func (s *timeScanner) clock() time.Duration {
 
 func (s *timeScanner) zone() time.Duration {
 	sign := time.Duration(1)
+	if len(s.rest) > 1 && s.skip(' ') && string(s.rest) == "UTC" {
+		s.rest = nil
+	}
 	switch {
 	case s.skip('-'):
 		sign = -1
