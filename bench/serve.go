@@ -1,0 +1,278 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/bench/report"
+)
+
+// ServeOptions shape the Serve workload.
+type ServeOptions struct {
+	// Host is a command that runs Host on the folder that is appended to it.
+	Host        []string
+	Connections int           // of the mixed load
+	Duration    time.Duration // of the mixed load
+}
+
+// ServeResult is the cost of using an index through the server.
+type ServeResult struct {
+	Machine Machine      `json:"machine"`
+	Data    Shape        `json:"data"`
+	Upserts []UpsertRate `json:"upserts"`
+	Library Latency      `json:"library"`
+	HTTP    Latency      `json:"http"`
+	Added   Latency      `json:"added"` // of the differences between the two, query by query
+	Mixed   MixedLoad    `json:"mixed"`
+}
+
+// UpsertRate is the speed of one connection that waits for each batch's commit.
+type UpsertRate struct {
+	Batch           int     `json:"batch"`
+	Points          int     `json:"points"`
+	PointsPerSecond float64 `json:"points_per_second"`
+	Seconds         float64 `json:"seconds"`
+}
+
+// MixedLoad is what many connections got from the server.
+type MixedLoad struct {
+	Connections int     `json:"connections"`
+	Seconds     float64 `json:"seconds"`
+	Queries     int     `json:"queries"`
+	Upserts     int     `json:"upserts"`
+	QueryTime   Latency `json:"query_latency"`
+	UpsertTime  Latency `json:"upsert_latency"`
+	Refused     int     `json:"refused"` // with 429 or 503
+	Errors      int     `json:"errors"`
+	FirstError  string  `json:"first_error,omitempty"`
+	Lost        int     `json:"lost"`         // acknowledged points that are absent after a kill
+	Memory      []int64 `json:"memory_bytes"` // the server's peak in each sixth of the time
+}
+
+// In the mixed load, one request in mixedWrites is an upsert of mixedBatch new points.
+const mixedWrites, mixedBatch = 5, 16
+
+const serveMethod = "The server is another process on the same cores, with default options, reached over loopback. " +
+	"Upserts come from one connection that waits for each commit, and their time includes the client's encoding. " +
+	"The collection is then compacted. Queries ask for 10 hits with payloads, over one connection that is kept open, " +
+	"and through the library on the same files; each keeps its best time of three passes. " +
+	"In the mixed load no connection pauses, and one request in 5 upserts 16 new points. " +
+	"It ends by killing the server and looking for every acknowledged point. Memory is resident anonymous memory."
+
+// Serve loads the data through the server, times queries beside the library's, and then
+// overloads it. The server chooses its own index options.
+func (r Runner) Serve(ctx context.Context, d *Data, o ServeOptions) (_ *ServeResult, err error) {
+	if o.Connections < 1 || o.Duration <= 0 {
+		return nil, errors.New("the load needs at least one connection, and a duration")
+	}
+	dir, err := os.MkdirTemp("", "segbench-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	result := &ServeResult{Data: d.Shape}
+	folder := filepath.Join(dir, servedName)
+	hosted := func(work func(*host) error) error {
+		h, err := startHost(o.Host, dir, o.Connections)
+		if err != nil {
+			return err
+		}
+		defer h.kill()
+		return work(h)
+	}
+	opened := func(options segivf.Options, work func(*index) error) error {
+		ix, err := segivf.Open(folder, options)
+		if err != nil {
+			return err
+		}
+		return errors.Join(work(&index{Index: ix, data: d}), ix.Close())
+	}
+
+	if err := hosted(func(h *host) error { return r.upload(ctx, h, d, result) }); err != nil {
+		return nil, err
+	}
+	r.progress("Compacting", 0, 1)
+	if err := opened(segivf.Options{}, func(ix *index) error { return errors.Join(ix.Compact(ctx, 1), ix.settle(ctx)) }); err != nil {
+		return nil, err
+	}
+	var acknowledged []int
+	err = hosted(func(h *host) error {
+		err := opened(segivf.Options{ReadOnly: true}, func(ix *index) error { return r.timeQueries(ctx, h, ix, result) })
+		if err == nil {
+			result.Mixed, acknowledged = r.mixedLoad(ctx, h, d, o)
+		}
+		return cmp.Or(err, ctx.Err())
+	})
+	if err != nil {
+		return nil, err
+	}
+	return result, opened(segivf.Options{ReadOnly: true}, func(ix *index) (err error) {
+		result.Mixed.Lost, err = lostPoints(ctx, ix, acknowledged)
+		return err
+	})
+}
+
+// upload sends a tenth of the rows in the batches that LangChain and LlamaIndex use, and the rest in large ones.
+func (r Runner) upload(ctx context.Context, h *host, d *Data, result *ServeResult) error {
+	distance := map[segivf.Metric]string{segivf.Cosine: "Cosine", segivf.Dot: "Dot", segivf.L2: "Euclid"}[d.Metric]
+	if err := h.call(ctx, http.MethodPut, "", fmt.Appendf(nil, `{"vectors":{"size":%d,"distance":%q}}`, d.Dim, distance)); err != nil {
+		return err
+	}
+	first := 0
+	for _, rate := range []UpsertRate{{Batch: 64, Points: d.Rows / 10}, {Batch: 512, Points: d.Rows - d.Rows/10}} {
+		start := time.Now()
+		for end := first + rate.Points; first < end; first = min(first+rate.Batch, end) {
+			r.progress("Upserting", first, d.Rows)
+			if err := h.upsert(ctx, d, first, min(first+rate.Batch, end)); err != nil {
+				return err
+			}
+		}
+		rate.Seconds = time.Since(start).Seconds()
+		rate.PointsPerSecond = ratio(float64(rate.Points), rate.Seconds)
+		result.Upserts = append(result.Upserts, rate)
+	}
+	return nil
+}
+
+func (r Runner) timeQueries(ctx context.Context, h *host, ix *index, result *ServeResult) error {
+	if err := ix.settle(ctx); err != nil {
+		return err
+	}
+	const passes = 3
+	queries, bodies := ix.data.queries, queryBodies(ix.data)
+	ways := [2]func(q int) error{
+		func(q int) error {
+			_, err := ix.Search(ctx, segivf.Query{Vector: queries[q], K: 10, WithFields: true})
+			return err
+		},
+		func(q int) error { return h.query(ctx, bodies[q]) },
+	}
+	best := [2][]time.Duration{make([]time.Duration, len(queries)), make([]time.Duration, len(queries))}
+	for pass := range 2 * passes {
+		r.progress("Timing queries", pass, 2*passes)
+		for q, before := range best[pass%2] {
+			start := time.Now()
+			if err := ways[pass%2](q); err != nil {
+				return err
+			}
+			took := time.Since(start)
+			best[pass%2][q] = min(took, cmp.Or(before, took))
+		}
+	}
+	added := make([]time.Duration, len(queries))
+	for q := range added {
+		added[q] = best[1][q] - best[0][q]
+	}
+	result.Machine, result.Library, result.HTTP, result.Added = ix.machine(), percentiles(best[0]), percentiles(best[1]), percentiles(added)
+	return nil
+}
+
+// mixedLoad also returns the first id of each batch that the server acknowledged.
+func (r Runner) mixedLoad(ctx context.Context, h *host, d *Data, o ServeOptions) (load MixedLoad, acknowledged []int) {
+	load = MixedLoad{Connections: o.Connections, Memory: make([]int64, 6)}
+	var (
+		mu               sync.Mutex
+		queries, upserts []time.Duration
+		requests         atomic.Int64
+		connections      sync.WaitGroup
+	)
+	bodies, start := queryBodies(d), time.Now()
+	running := func() bool { return time.Since(start) < o.Duration && ctx.Err() == nil }
+	send := func(n int) {
+		var err error
+		first, writes, began := d.Rows+n/mixedWrites*mixedBatch, n%mixedWrites == 0, time.Now()
+		if writes {
+			err = h.upsert(ctx, d, first, first+mixedBatch)
+		} else {
+			err = h.query(ctx, bodies[n%len(bodies)])
+		}
+		took := time.Since(began)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case errors.Is(err, errRefused):
+			load.Refused++
+		case err != nil:
+			load.Errors++
+			load.FirstError = cmp.Or(load.FirstError, err.Error())
+		case writes:
+			upserts, acknowledged = append(upserts, took), append(acknowledged, first)
+		default:
+			queries = append(queries, took)
+		}
+	}
+	for range o.Connections {
+		connections.Go(func() {
+			for ok := true; ok; ok = running() {
+				send(int(requests.Add(1)) - 1)
+			}
+		})
+	}
+	for ; running(); time.Sleep(min(100*time.Millisecond, o.Duration/20)) {
+		elapsed := time.Since(start)
+		r.progress("Mixed load", int(elapsed.Milliseconds()), int(o.Duration.Milliseconds()))
+		peak := &load.Memory[min(int(6*elapsed/o.Duration), 5)]
+		*peak = max(*peak, h.memory())
+	}
+	connections.Wait()
+	load.Seconds = time.Since(start).Seconds()
+	load.Queries, load.QueryTime, load.Upserts, load.UpsertTime = len(queries), percentiles(queries), len(upserts), percentiles(upserts)
+	return load, acknowledged
+}
+
+func lostPoints(ctx context.Context, ix *index, batches []int) (int, error) {
+	wanted := map[int]bool{}
+	for _, first := range batches {
+		for i := range mixedBatch {
+			wanted[first+i] = true
+		}
+	}
+	uploaded := 0
+	for doc, err := range ix.Scroll(ctx, segivf.Scroll{}) {
+		if err != nil {
+			return 0, err
+		}
+		id, err := strconv.Atoi(doc.ID)
+		if err != nil {
+			return 0, err
+		}
+		if delete(wanted, id); id < ix.data.Rows {
+			uploaded++
+		}
+	}
+	return len(wanted) + ix.data.Rows - uploaded, nil
+}
+
+// Page lays out the result.
+func (s *ServeResult) Page() report.Page {
+	upserts := report.Table{Title: "Upserts", Head: []string{"batch", "points", "seconds", "points/s"}}
+	for _, u := range s.Upserts {
+		upserts.Add(strconv.Itoa(u.Batch), strconv.Itoa(u.Points), figure(u.Seconds), figure(u.PointsPerSecond))
+	}
+	queries := figures("Queries", "library", s.Library.String(), "server", s.HTTP.String(), "added by HTTP and JSON", s.Added.String())
+	m := s.Mixed
+	var memory []string
+	for _, peak := range m.Memory {
+		memory = append(memory, megabytes(peak))
+	}
+	mixed := figures(fmt.Sprintf("%d connections for %s s", m.Connections, figure(m.Seconds)),
+		"queries", fmt.Sprintf("%s/s, %s", figure(ratio(float64(m.Queries), m.Seconds)), m.QueryTime),
+		"upserts", fmt.Sprintf("%s/s, %s", figure(ratio(float64(m.Upserts), m.Seconds)), m.UpsertTime),
+		"refused with 429 or 503", strconv.Itoa(m.Refused),
+		"other errors", strings.TrimSpace(strconv.Itoa(m.Errors)+" "+m.FirstError),
+		"points lost", strconv.Itoa(m.Lost),
+		"peak memory in each sixth", strings.Join(memory, ", ")+" MB")
+	section := report.Section{Title: s.Data.Name, Notes: s.Data.notes(), Tables: []report.Table{upserts, queries, mixed}}
+	return page("segivf: the server", s.Machine, section, serveMethod)
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf/server"
+)
+
+const apiKeyVariable = "SEGIVF_API_KEY"
+
+type serveFlags struct {
+	options                             server.Options
+	listen, certFile, keyFile, logLevel string
+	noKey                               bool
+	bodyMiB, requestMiB, collectionMiB  uint32
+	drain                               time.Duration
+}
+
+func serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve DIR",
+		Short: "Serve a folder of collections to Qdrant's REST clients",
+		Long: `Serve a folder of collections to Qdrant's REST clients.
+
+A write is answered once it is committed. SIGTERM or Ctrl-C finishes the requests
+in flight and exits. Logs are JSON lines on standard error.`,
+		Example: `  segivf serve data
+  SEGIVF_API_KEY=secret segivf serve data --listen :6333 --tls-cert cert.pem --tls-key key.pem
+  segivf serve data --read-only --listen 127.0.0.1:6343`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: completeIndex,
+		RunE:              func(cmd *cobra.Command, args []string) error { return f.serve(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:6333", "`address` to listen on; any but loopback needs --api-key or --no-api-key")
+	flags.StringVar(&f.options.APIKey, "api-key", "", "`key` that clients must send (default $"+apiKeyVariable+")")
+	flags.BoolVar(&f.noKey, "no-api-key", false, "allow an address other than loopback without a key")
+	flags.StringSliceVar(&f.options.Hosts, "allow-host", nil, "host `name` by which a server without a key may be reached, besides localhost and IP addresses")
+	flags.StringVar(&f.certFile, "tls-cert", "", "PEM `file` of the certificate chain, for HTTPS")
+	flags.StringVar(&f.keyFile, "tls-key", "", "PEM `file` of the certificate's private key")
+	flags.BoolVar(&f.options.ReadOnly, "read-only", false, "refuse writes, and follow the process that writes DIR")
+	flags.Uint32Var(&f.bodyMiB, "max-body", 32, "largest request body, in `MiB`")
+	flags.IntVar(&f.options.MaxRequests, "max-requests", 512, "most requests in flight")
+	flags.Uint32Var(&f.requestMiB, "request-memory", 512, "memory for all requests in flight, in `MiB`")
+	flags.Uint32Var(&f.collectionMiB, "collection-memory", 128, "memory for each collection's writes and merges, in `MiB`")
+	flags.DurationVar(&f.drain, "drain", 20*time.Second, "how long requests in flight may take after a signal")
+	flags.StringVar(&f.logLevel, "log-level", "info", "`level`: debug, which logs every request, info, warn or error")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.MarkFlagsMutuallyExclusive("api-key", "no-api-key")
+	return cmd
+}
+
+func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(f.logLevel)); err != nil {
+		return fmt.Errorf("--log-level: %w", err)
+	}
+	o := f.options
+	o.Logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+	o.MaxBodyBytes, o.RequestMemory, o.CollectionMemory = int64(f.bodyMiB)<<20, int64(f.requestMiB)<<20, int64(f.collectionMiB)<<20
+	if o.APIKey == "" && cmd.Flags().Changed("api-key") {
+		return errors.New("--api-key is empty")
+	}
+	o.APIKey = cmp.Or(o.APIKey, os.Getenv(apiKeyVariable))
+
+	ctx := cmd.Context()
+	web, err := f.httpServer(o.Logger)
+	if err != nil {
+		return err
+	}
+	listener, err := f.bind(o.APIKey != "")
+	if err != nil {
+		return err
+	}
+	handler, err := server.Open(dir, o)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	web.Handler = handler
+
+	scheme, failed := "http://", make(chan error, 1)
+	if web.TLSConfig != nil {
+		scheme = "https://"
+		go func() { failed <- web.ServeTLS(listener, "", "") }()
+	} else {
+		go func() { failed <- web.Serve(listener) }()
+	}
+	o.Logger.Info("listening", "url", scheme+listener.Addr().String(), "dir", dir, "read_only", o.ReadOnly, "needs_key", o.APIKey != "")
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+
+	o.Logger.Info("draining")
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.drain)
+	defer cancel()
+	if web.Shutdown(patience) != nil {
+		o.Logger.Warn("dropping the requests that are still in flight")
+		err = errors.Join(err, web.Close())
+	}
+	return errors.Join(err, handler.Close())
+}
+
+func (f *serveFlags) bind(hasKey bool) (net.Listener, error) {
+	address, err := net.ResolveTCPAddr("tcp", f.listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	if !address.IP.IsLoopback() && !hasKey && !f.noKey {
+		return nil, fmt.Errorf("other machines could reach %q: give --api-key or $%s, or else --no-api-key", f.listen, apiKeyVariable)
+	}
+	return net.ListenTCP("tcp", address)
+}
+
+func (f *serveFlags) httpServer(log *slog.Logger) (*http.Server, error) {
+	web := &http.Server{
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    32 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Protocols:         new(http.Protocols),
+	}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetHTTP2(true)
+	web.Protocols.SetUnencryptedHTTP2(true) // so that a gRPC client hears why it is refused
+	if f.certFile == "" && f.keyFile == "" {
+		return web, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	web.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	return web, nil
+}

@@ -1,0 +1,68 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+// guarded lets through requests that have the key, if the route needs it. On a server
+// without a key, it lets through those that no web page could have forged.
+func (s *Server) guarded(needsKey bool, next http.Handler) http.Handler {
+	// Digests have one length, so the comparison doesn't give away the key's.
+	want := sha256.Sum256([]byte(s.options.APIKey))
+	isKey := func(key string) bool {
+		got := sha256.Sum256([]byte(key))
+		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if r.ContentLength != 0 {
+			// Set here because net/http reads some of the body even of a refused request.
+			// A ResponseWriter without deadlines leaves timeouts to its owner.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.options.ClientTimeout))
+		}
+		if s.options.APIKey == "" {
+			if reason := s.forgeable(r); reason != "" {
+				http.Error(w, reason, http.StatusForbidden)
+				return
+			}
+		} else if needsKey && !isKey(r.Header.Get("Api-Key")) && !isKey(bearerToken(r)) {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			http.Error(w, "missing or wrong API key: send it as the api-key header or a bearer token", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func bearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
+}
+
+// forgeable says why r may have come from another site's page, or returns "". A page that
+// points its own DNS name at this server sends no foreign Origin, but that name is its Host.
+func (s *Server) forgeable(r *http.Request) string {
+	host := (&url.URL{Host: r.Host}).Hostname()
+	named := func(name string) bool { return strings.EqualFold(name, host) }
+	if _, err := netip.ParseAddr(host); err != nil && !named("localhost") && !slices.ContainsFunc(s.options.Hosts, named) {
+		return fmt.Sprintf("a server without an API key refuses the Host %.100q: set a key, or allow that host", r.Host)
+	}
+	origin := r.Header.Get("Origin")
+	if origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host {
+		return fmt.Sprintf("a server without an API key refuses the Origin %.100q", origin)
+	}
+	if site := r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
+		return "a server without an API key refuses requests from other sites"
+	}
+	return ""
+}

@@ -1,0 +1,215 @@
+package qdrant
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/segivf/segivf"
+)
+
+var distances = map[segivf.Metric]string{segivf.Cosine: "Cosine", segivf.Dot: "Dot", segivf.L2: "Euclid"}
+
+// collectionFields are common to creating a collection and updating one.
+type collectionFields struct {
+	Metadata     Payload        `json:"metadata"`
+	Quantization map[string]any `json:"quantization_config"`
+	Sparse       refused        `json:"sparse_vectors"`
+	Strict       strictMode     `json:"strict_mode_config"`
+	HNSW         ignored        `json:"hnsw_config"`
+	Optimizers   ignored        `json:"optimizers_config"`
+	Rescoring    ignored        `json:"rescoring_strategy"`
+}
+
+type strictMode struct{}
+
+func (*strictMode) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	var config map[string]any
+	if err := json.UnmarshalDecode(d, &config); err != nil || config["enabled"] != true {
+		return err
+	}
+	return Unsupported("strict mode")
+}
+
+// UpdateCollection changes a collection's metadata. Its other fields only tune Qdrant.
+type UpdateCollection struct {
+	collectionFields
+	Vectors      ignored `json:"vectors"`
+	Params       ignored `json:"params"`
+	Quantization ignored `json:"quantization_config"`
+}
+
+// CreateCollection makes a collection.
+type CreateCollection struct {
+	collectionFields
+	Vectors       vectorsConfig `json:"vectors"`
+	Sharding      string        `json:"sharding_method"`
+	InitFrom      refused       `json:"init_from"`
+	Shards        ignored       `json:"shard_number"`
+	Replicas      ignored       `json:"replication_factor"`
+	Consistency   ignored       `json:"write_consistency_factor"`
+	OnDiskPayload ignored       `json:"on_disk_payload"`
+	Payload       ignored       `json:"payload"`
+	IDTracker     ignored       `json:"id_tracker"`
+	WAL           ignored       `json:"wal_config"`
+}
+
+type vectorParams struct {
+	Size         *int           `json:"size"`
+	Distance     string         `json:"distance"`
+	Quantization map[string]any `json:"quantization_config"`
+	Datatype     string         `json:"datatype"`
+	Multivector  refused        `json:"multivector_config"`
+	HNSW         ignored        `json:"hnsw_config"`
+	OnDisk       ignored        `json:"on_disk"`
+	Memory       ignored        `json:"memory"`
+}
+
+type vectorsConfig map[string]vectorParams
+
+func (c *vectorsConfig) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	raw, err := d.ReadValue()
+	if err != nil {
+		return err
+	}
+	// A vector may be named "size", so the kind of that member tells the two forms apart.
+	var probe struct {
+		Size     jsontext.Value `json:"size"`
+		Distance jsontext.Value `json:"distance"`
+	}
+	if json.Unmarshal(raw, &probe) != nil {
+		return Invalid("expected an object")
+	}
+	if probe.Size.Kind() != '0' && probe.Distance.Kind() != '"' {
+		return Decode(raw, (*map[string]vectorParams)(c))
+	}
+	var one vectorParams
+	err = Decode(raw, &one)
+	*c = vectorsConfig{"": one}
+	return err
+}
+
+// Columns checks the request and returns the index's columns.
+func (c *CreateCollection) Columns() (map[string]segivf.Column, error) {
+	if len(c.Vectors) == 0 {
+		return nil, Unsupported("a collection without dense vectors")
+	}
+	if c.Sharding != "" && c.Sharding != "auto" {
+		return nil, Unsupported("custom sharding")
+	}
+	if err := atMost("vectors", len(c.Vectors), MaxVectors); err != nil {
+		return nil, err
+	}
+	columns := map[string]segivf.Column{}
+	for name, v := range c.Vectors {
+		column := segivf.Column{Precision: segivf.Float32}
+		if v.Quantization != nil || c.Quantization != nil {
+			column.Precision = segivf.Int8
+		}
+		for metric, distance := range distances {
+			if v.Distance == distance {
+				column.Metric = metric
+			}
+		}
+		switch {
+		case v.Size == nil || v.Distance == "":
+			return nil, Invalid("vector %.40q needs a size and a distance", name)
+		case column.Metric == 0:
+			return nil, Invalid("not supported: the distance %.40q; use Cosine, Dot or Euclid", v.Distance)
+		case v.Datatype != "" && v.Datatype != "float32":
+			return nil, Invalid("not supported: the datatype %.40q; use float32", v.Datatype)
+		}
+		var err error
+		if column.Dim, err = within("size", v.Size, 0, 1, MaxSize); err != nil {
+			return nil, err
+		}
+		columns[name] = column
+	}
+	return columns, nil
+}
+
+// Config returns the config field of a collection's info. Clients require its HNSW and
+// optimiser settings, which mean nothing here, so they are Qdrant's defaults.
+func Config(columns map[string]segivf.Column, metadata Payload) map[string]any {
+	type object = map[string]any
+	int8Records := object{"scalar": object{"type": "int8"}}
+	vectors, quantised := object{}, 0
+	for name, c := range columns {
+		params := object{"size": c.Dim, "distance": distances[c.Metric]}
+		if c.Precision == segivf.Int8 {
+			params["quantization_config"] = int8Records
+			quantised++
+		}
+		vectors[name] = params
+	}
+	if unnamed, ok := vectors[""].(object); ok && len(vectors) == 1 {
+		vectors = unnamed
+	}
+	config := object{
+		"params":      object{"vectors": vectors, "shard_number": 1, "replication_factor": 1, "write_consistency_factor": 1, "on_disk_payload": true},
+		"hnsw_config": object{"m": 16, "ef_construct": 100, "full_scan_threshold": 10_000},
+		"optimizer_config": object{
+			"deleted_threshold": 0.2, "vacuum_min_vector_number": 1000, "default_segment_number": 0, "flush_interval_sec": 5,
+		},
+	}
+	if quantised == len(columns) {
+		config["quantization_config"] = int8Records
+	}
+	if len(metadata) > 0 {
+		config["metadata"] = metadata
+	}
+	return config
+}
+
+// Schema holds a collection's declared payload indexes, by the String of their paths.
+type Schema map[string]FieldSchema
+
+// FieldSchema is what a payload index says about its field. The engine indexes fields by
+// itself, so only the rules for splitting text have an effect.
+type FieldSchema struct {
+	Type string `json:"type"`
+	textRules
+}
+
+// CreateIndex declares a payload index.
+type CreateIndex struct {
+	Field  Path        `json:"field_name"`
+	Schema indexParams `json:"field_schema"`
+}
+
+type indexParams struct {
+	FieldSchema
+	Folding   bool           `json:"ascii_folding"`
+	Stopwords refused        `json:"stopwords"`
+	Stemmer   refused        `json:"stemmer"`
+	Nested    refused        `json:"nested"`
+	Tuning    jsontext.Value `json:",embed"`
+}
+
+func (p *indexParams) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() != '{' {
+		return json.UnmarshalDecode(d, &p.Type)
+	}
+	type fields indexParams
+	return json.UnmarshalDecode(d, (*fields)(p))
+}
+
+// Check returns what to store about the field.
+func (c *CreateIndex) Check() (FieldSchema, error) {
+	s := c.Schema.FieldSchema
+	switch {
+	case c.Field == nil || s.Type == "":
+		return s, Invalid("an index needs field_name and field_schema")
+	case !slices.Contains([]string{"keyword", "integer", "float", "bool", "datetime", "uuid", "text"}, s.Type):
+		return s, Invalid("not supported: an index of type %.40q", s.Type)
+	case !slices.Contains([]string{"word", "whitespace", "prefix"}, cmp.Or(s.Tokenizer, "word")):
+		return s, Invalid("not supported: the tokenizer %.40q", s.Tokenizer)
+	case c.Schema.Folding:
+		return s, Unsupported("ascii_folding")
+	case s.Shortest < 0 || s.Longest < 0:
+		return s, outOfBounds("min_token_len and max_token_len must not be negative")
+	}
+	return s, nil
+}

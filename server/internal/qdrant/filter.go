@@ -1,0 +1,247 @@
+package qdrant
+
+import (
+	"bytes"
+	"cmp"
+	"reflect"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/segivf/segivf"
+)
+
+// Filter is a filter as it was sent. A nil *Filter is no filter.
+type Filter struct {
+	Must      conditions `json:"must"`
+	Should    conditions `json:"should"`
+	MustNot   conditions `json:"must_not"`
+	MinShould *struct {
+		Conditions conditions `json:"conditions"`
+		MinCount   int        `json:"min_count"`
+	} `json:"min_should"`
+}
+
+// condition is every form of condition at once. The compiler checks that it is one of them.
+type condition struct {
+	Filter
+	Key         Path      `json:"key"`
+	Match       *match    `json:"match"`
+	Range       *bounds   `json:"range"`
+	ValuesCount *bounds   `json:"values_count"`
+	IsEmpty     *property `json:"is_empty"`
+	IsNull      *property `json:"is_null"`
+	HasID       []ID      `json:"has_id"`
+	HasVector   *string   `json:"has_vector"`
+	Nested      *struct {
+		Key    Path    `json:"key"`
+		Filter *Filter `json:"filter"`
+	} `json:"nested"`
+	GeoBox     refused `json:"geo_bounding_box"`
+	GeoRadius  refused `json:"geo_radius"`
+	GeoPolygon refused `json:"geo_polygon"`
+	Slice      refused `json:"slice"`
+}
+
+// UnmarshalJSONFrom refuses a condition such as {"has_id": null}, which would otherwise pass
+// for an empty filter and match every point.
+func (t *condition) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	type fields condition
+	start := d.InputOffset()
+	unread := d.UnreadBuffer() // all the rest, since Decode has the whole body
+	if err := json.UnmarshalDecode(d, (*fields)(t)); err != nil || !reflect.ValueOf(t).Elem().IsZero() {
+		return err
+	}
+	_, text, _ := bytes.Cut(unread[:d.InputOffset()-start], []byte("{"))
+	if err := Decode(append([]byte("{"), text...), new(Filter)); err != nil {
+		return Invalid("the condition {%.100s tests nothing", text)
+	}
+	return nil
+}
+
+// conditions are a list of conditions, or one bare one.
+type conditions []*condition
+
+func (c *conditions) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	// The compiler counts exactly. This stops the decoder early: a level takes at most four of JSON's.
+	if d.StackDepth() > 4*(MaxFilterDepth+2) {
+		return errTooDeep
+	}
+	if d.PeekKind() == '{' {
+		*c = make(conditions, 1)
+		return json.UnmarshalDecode(d, &(*c)[0])
+	}
+	return json.UnmarshalDecode(d, (*[]*condition)(c))
+}
+
+// property is the value of is_empty or is_null: {"key": path}, or a bool beside a key.
+type property struct {
+	Key     Path `json:"key"`
+	negated bool
+}
+
+func (p *property) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	if d.PeekKind() == '{' {
+		type fields property
+		return json.UnmarshalDecode(d, (*fields)(p))
+	}
+	var holds bool
+	err := json.UnmarshalDecode(d, &holds)
+	p.negated = !holds
+	return err
+}
+
+var errTooDeep = outOfBounds("a filter is nested more than %d deep", MaxFilterDepth)
+
+// OnlyEmptyShould reports whether f has an empty should, and no condition on anything. It then
+// matches every point, although older versions of Qdrant take it to match none.
+func (f *Filter) OnlyEmptyShould() bool {
+	if f == nil {
+		return false
+	}
+	c := compiler{schema: func() (Schema, error) { return nil, nil }}
+	c.filter(f, nil, 0)
+	return c.err == nil && c.emptyShould && c.tests == 0
+}
+
+// Compile returns the engine's form of f, which is never the zero Filter unless f is nil.
+// It calls schema only if f tests text.
+func (f *Filter) Compile(columns map[string]segivf.Column, schema func() (Schema, error)) (segivf.Filter, error) {
+	if f == nil {
+		return segivf.Filter{}, nil
+	}
+	c := compiler{columns: columns, schema: schema}
+	compiled := c.filter(f, nil, 0)
+	return compiled, cmp.Or(c.err, compiled.Err())
+}
+
+// Having returns a filter for the points that have a value at the key of a Schema.
+func Having(key string) segivf.Filter { return segivf.Exists(strict + key) }
+
+// strict starts a path that the engine reads as Qdrant does: a dot doesn't step into a list.
+const strict = "$."
+
+// Engine returns the path as the engine takes it.
+func (p Path) Engine() string { return strict + p.String() }
+
+// compiler keeps its first error, after which its results mean nothing.
+type compiler struct {
+	columns map[string]segivf.Column
+	schema  func() (Schema, error)
+	indexes Schema
+
+	err         error
+	size, tests int
+	emptyShould bool
+}
+
+func (c *compiler) fail(err error) segivf.Filter {
+	c.err = cmp.Or(c.err, err)
+	return segivf.Filter{}
+}
+
+func (c *compiler) grow(conditions int) bool {
+	if c.size += conditions; c.size > MaxConditions && c.err == nil {
+		c.fail(outOfBounds("a filter has more than %d conditions and words", MaxConditions))
+	}
+	return c.err == nil
+}
+
+// filter compiles f, whose keys start from the objects at within.
+func (c *compiler) filter(f *Filter, within Path, depth int) segivf.Filter {
+	if depth >= MaxFilterDepth {
+		return c.fail(errTooDeep)
+	}
+	each := func(list conditions) (compiled []segivf.Filter) {
+		for i := 0; i < len(list) && c.grow(1); i++ {
+			compiled = append(compiled, c.condition(list[i], within, depth))
+		}
+		return compiled
+	}
+	all := each(f.Must)
+	if len(f.Should) > 0 {
+		all = append(all, segivf.Or(each(f.Should)...))
+	} else if f.Should != nil {
+		c.emptyShould = true
+	}
+	if len(f.MustNot) > 0 {
+		all = append(all, segivf.Not(segivf.Or(each(f.MustNot)...)))
+	}
+	if some := f.MinShould; some != nil {
+		if some.MinCount < 1 {
+			return c.fail(outOfBounds("min_count is %d, but must be at least 1", some.MinCount))
+		}
+		all = append(all, segivf.AtLeast(some.MinCount, each(some.Conditions)...))
+	}
+	return segivf.And(all...)
+}
+
+func (c *compiler) condition(t *condition, within Path, depth int) segivf.Filter {
+	if t == nil {
+		return c.fail(Invalid("a condition is null"))
+	}
+	keyed := func(p *property) bool { return p != nil && p.Key != nil }
+	onField := t.Match != nil || t.Range != nil || t.ValuesCount != nil || t.IsEmpty != nil && !keyed(t.IsEmpty) || t.IsNull != nil && !keyed(t.IsNull)
+	forms := countTrue(onField, keyed(t.IsEmpty), keyed(t.IsNull), t.HasID != nil, t.HasVector != nil, t.Nested != nil)
+	switch {
+	case onField != (t.Key != nil):
+		return c.fail(Invalid("a condition on a field needs a key, and one of match, range, values_count, is_empty and is_null"))
+	case forms == 0:
+		return c.filter(&t.Filter, within, depth+1)
+	case forms > 1 || t.Must != nil || t.Should != nil || t.MustNot != nil || t.MinShould != nil:
+		return c.fail(Invalid("one condition has the fields of several: list them under must"))
+	case within != nil && (t.HasID != nil || t.HasVector != nil):
+		return c.fail(Unsupported("has_id and has_vector within nested"))
+	}
+	c.tests++
+	switch {
+	case t.HasID != nil:
+		return segivf.IDs(stored(t.HasID)...)
+	case t.HasVector != nil:
+		if _, ok := c.columns[*t.HasVector]; !ok {
+			return segivf.Or()
+		}
+		return segivf.HasVector(*t.HasVector)
+	case t.Nested != nil:
+		list := t.Nested.Key
+		if list == nil || t.Nested.Filter == nil {
+			return c.fail(Invalid("nested needs a key and a filter"))
+		}
+		if list[len(list)-1].index != every {
+			list = slices.Concat(list, Path{{index: every}})
+		}
+		return segivf.Nested(list.Engine(), c.filter(t.Nested.Filter, slices.Concat(within, list), depth+1))
+	}
+	return c.field(t, within)
+}
+
+// field compiles a condition on one key. Versions of Qdrant disagree about one with several tests.
+func (c *compiler) field(t *condition, within Path) segivf.Filter {
+	var tests []segivf.Filter
+	if t.Match != nil {
+		tests = append(tests, c.match(t.Match, t.Key, within))
+	}
+	if t.Range != nil {
+		tests = append(tests, segivf.Range(t.Key.Engine(), t.Range.engine()))
+	}
+	if t.ValuesCount != nil {
+		tests = append(tests, segivf.ValueCount(t.Key.Engine(), t.ValuesCount.engine()))
+	}
+	has := func(p *property, test func(path string) segivf.Filter) {
+		if p == nil {
+			return
+		}
+		f := test(slices.Concat(t.Key, p.Key).Engine()) // only one of the keys is set
+		if p.negated {
+			f = segivf.Not(f)
+		}
+		tests = append(tests, f)
+	}
+	has(t.IsEmpty, func(path string) segivf.Filter { return segivf.Not(segivf.Exists(path)) })
+	has(t.IsNull, func(path string) segivf.Filter { return segivf.Eq(path, nil) })
+	if len(tests) > 1 {
+		return c.fail(Unsupported("several tests in one condition; list them under must or should"))
+	}
+	return tests[0]
+}

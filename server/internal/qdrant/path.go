@@ -1,0 +1,160 @@
+package qdrant
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Path is a key into a payload, such as a.b, a[].b, a[0].b or a."x.y". Its first step is a name.
+type Path []step
+
+// step goes to a member of an object, or to one element or every element of a list.
+type step struct {
+	name  string
+	index int
+}
+
+// Values of step.index other than a position.
+const (
+	byName = -1
+	every  = -2
+)
+
+// ParsePath reads a key.
+func ParsePath(key string) (Path, error) {
+	var path Path
+	for rest, ok := key, true; ok && len(path) < MaxDepth; rest, ok = strings.CutPrefix(rest, ".") {
+		var name string
+		if name, rest, ok = cutName(rest); !ok {
+			break
+		}
+		path = append(path, step{name, byName})
+		for len(path) < MaxDepth {
+			index, after, ok := cutIndex(rest)
+			if !ok {
+				break
+			}
+			path, rest = append(path, step{index: index}), after
+		}
+		if rest == "" {
+			return path, nil
+		}
+	}
+	return nil, Invalid(`%.100q is not a valid key: write a.b, a[].b, a[0] or "a b", in at most %d steps`, key, MaxDepth)
+}
+
+func cutName(text string) (name, rest string, ok bool) {
+	if quoted, ok := strings.CutPrefix(text, `"`); ok {
+		return strings.Cut(quoted, `"`)
+	}
+	rest = strings.TrimLeftFunc(text, func(r rune) bool { return alphanumeric(r) || r == '_' || r == '-' })
+	return text[:len(text)-len(rest)], rest, len(rest) < len(text)
+}
+
+// alphanumeric is the test of that name in Rust, by which Qdrant splits keys and words.
+func alphanumeric(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsNumber(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Other_Alphabetic, r)
+}
+
+func cutIndex(text string) (index int, rest string, ok bool) {
+	if text, ok = strings.CutPrefix(text, "["); !ok {
+		return 0, "", false
+	}
+	digits, rest, ok := strings.Cut(text, "]")
+	if digits == "" {
+		return every, rest, ok
+	}
+	n, err := strconv.ParseUint(digits, 10, 31)
+	return int(n), rest, ok && err == nil
+}
+
+// UnmarshalText reads a key.
+func (p *Path) UnmarshalText(key []byte) (err error) {
+	*p, err = ParsePath(string(key))
+	return err
+}
+
+// String returns the key in one spelling, with quotes only where it needs them.
+func (p Path) String() string {
+	var b strings.Builder
+	for _, s := range p {
+		switch s.index {
+		case byName:
+			if name, _, ok := cutName(s.name); ok && name == s.name {
+				b.WriteString("." + name)
+			} else {
+				b.WriteString(`."` + s.name + `"`)
+			}
+		case every:
+			b.WriteString("[]")
+		default:
+			b.WriteString("[" + strconv.Itoa(s.index) + "]")
+		}
+	}
+	return strings.TrimPrefix(b.String(), ".")
+}
+
+// elements returns the part of list that s selects.
+func (s step) elements(list []any) []any {
+	switch {
+	case s.index == every:
+		return list
+	case s.index >= 0 && s.index < len(list):
+		return list[s.index : s.index+1]
+	}
+	return nil
+}
+
+// set calls change for the objects at p within v, and returns what replaces v. As in Qdrant,
+// a value of the wrong kind on the way is overwritten.
+func (p Path) set(v any, change func(map[string]any)) any {
+	if len(p) > 0 && p[0].index != byName {
+		list, ok := v.([]any)
+		if !ok {
+			return []any{}
+		}
+		elements := p[0].elements(list)
+		for i := range elements {
+			elements[i] = p[1:].set(elements[i], change)
+		}
+		return list
+	}
+	object, ok := v.(map[string]any)
+	if !ok {
+		object = map[string]any{}
+	}
+	if len(p) == 0 {
+		change(object)
+	} else {
+		object[p[0].name] = p[1:].set(object[p[0].name], change)
+	}
+	return object
+}
+
+// remove deletes what lies at p within v, and returns what replaces v. A last step of []
+// empties a list; one of [n] does nothing, as in Qdrant, since it could not be retried.
+func (p Path) remove(v any) any {
+	s, last := p[0], len(p) == 1
+	switch v := v.(type) {
+	case map[string]any:
+		if member, ok := v[s.name]; ok && s.index == byName {
+			if last {
+				delete(v, s.name)
+			} else {
+				v[s.name] = p[1:].remove(member)
+			}
+		}
+	case []any:
+		if last && s.index == every {
+			return []any{}
+		}
+		if !last {
+			elements := s.elements(v)
+			for i := range elements {
+				elements[i] = p[1:].remove(elements[i])
+			}
+		}
+	}
+	return v
+}

@@ -1,0 +1,166 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestGuard(t *testing.T) {
+	open, locked := filled(t, Options{Hosts: []string{"vectors"}}), filled(t, Options{APIKey: "key"})
+	for _, c := range []struct {
+		on                  fixture
+		path, header, value string
+		status              int
+	}{
+		{open, "/collections", "Host", "127.0.0.1:6333", 200},
+		{open, "/collections", "Host", "[::1]", 200},
+		{open, "/collections", "Host", "Vectors:80", 200},
+		{open, "/collections", "Origin", "http://localhost:6333", 200},
+		{open, "/collections", "Host", "rebound.example:6333", 403},
+		{open, "/collections", "Host", "localhost.example", 403},
+		{open, "/metrics", "Host", "127.0.0.1.example", 403},
+		{open, "/collections", "Origin", "http://localhost:8000", 403},
+		{open, "/collections", "Origin", "null", 403},
+		{open, "/collections", "Sec-Fetch-Site", "cross-site", 403},
+		{locked, "/collections", "Api-Key", "key", 200},
+		{locked, "/collections", "Authorization", "bearer key", 200},
+		{locked, "/collections", "Authorization", "key", 401},
+		{locked, "/collections", "Api-Key", "", 401},
+		{locked, "/metrics", "Api-Key", "keys", 401},
+		{locked, "/nothing", "Api-Key", "ke", 401},
+		{locked, "/", "Host", "any.example", 200},
+		{locked, "/readyz", "Api-Key", "", 200},
+	} {
+		r := request("GET "+c.path, nil)
+		if r.Header.Set(c.header, c.value); c.header == "Host" {
+			r.Host = c.value
+		}
+		if status, reply := c.on.send(r); status != c.status {
+			t.Errorf("%s with %s: %s: got %d %s, want %d", c.path, c.header, c.value, status, reply, c.status)
+		}
+	}
+}
+
+func TestOverload(t *testing.T) {
+	for name, o := range map[string]Options{"requests": {MaxRequests: 1}, "memory": {RequestMemory: 100 << 10}} {
+		t.Run(name, func(t *testing.T) {
+			f := filled(t, o)
+			body, feed := io.Pipe()
+			done := make(chan int)
+			go func() {
+				status, _ := f.send(request("POST C/points/count", body))
+				done <- status
+			}()
+			_, err := io.WriteString(feed, "{}") // returns once the request is in flight
+			must(t, err)
+			padded := "{}" + strings.Repeat(" ", 40<<10)
+			f.refuses("POST C/points/count", padded, 429, "try again")
+			f.refuses("GET /healthz", "", 200, "passed")
+			must(t, feed.Close())
+			if status := <-done; status != 200 {
+				t.Error(status)
+			}
+			f.ok("POST C/points/count", padded)
+		})
+	}
+}
+
+func TestSmallRequestsCannotTakeMuchMemory(t *testing.T) {
+	f := filled(t, Options{RequestMemory: 8 << 20})
+	f.refuses("PUT C/points/payload", `{"points":[2],"payload":{"a":[`+strings.Repeat(`{"":0},`, 50_000)+`0]}}`, 400, "too large")
+	f.refuses("POST C/points/query", `{"query":[1,2],"limit":100000}`, 400, "too large")
+	f.ok("PUT C/points/payload", `{"points":[2],"payload":{"a":[`+strings.Repeat(`0,`, 5000)+`0]}}`)
+	f.refuses("POST C/points/payload", `{"points":[2],"key":"a[]","payload":{"b":"`+strings.Repeat("x", 100_000)+`"}}`, 422, "copies")
+}
+
+func TestALargeEditByFilterGoesInSteps(t *testing.T) {
+	f := openAt(t, t.TempDir(), Options{RequestMemory: stepBytes})
+	f.ok("PUT C", `{"vectors":{"size":1,"distance":"Dot"}}`)
+	var ids []string
+	for i := range 50 {
+		ids = append(ids, fmt.Sprint(i))
+	}
+	list := "[" + strings.Join(ids, ",") + "]"
+	f.ok("PUT C/points", `{"batch":{"ids":`+list+`,"vectors":[`+strings.Repeat("[1],", 49)+`[1]]}}`)
+	// Empty objects weigh much in memory, and little on disk.
+	heavy := `"payload":{"done":true,"a":[` + strings.Repeat("{},", 5000) + `{}]}}`
+	f.refuses("POST C/points/payload", `{"points":`+list+`,`+heavy, 400, "too large")
+	f.ok("POST C/points/payload", `{"filter":{"must":{"is_empty":{"key":"done"}}},`+heavy)
+	f.expect("POST C/points/count", `{"filter":{"must":{"key":"done","match":{"value":true}}}}`, `{"count":50}`)
+}
+
+// dial sends the start of a request over a real connection.
+func dial(t *testing.T, f fixture, route string, length int, body string) *net.TCPConn {
+	web := httptest.NewServer(f)
+	t.Cleanup(web.Close)
+	conn, err := net.DialTCP("tcp", nil, web.Listener.Addr().(*net.TCPAddr))
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	_, err = fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", route, length, body)
+	must(t, err)
+	return conn
+}
+
+func (f fixture) shows(metric string) func() bool {
+	return func() bool {
+		_, reply := f.do("GET /metrics", "")
+		return strings.Contains(reply, metric)
+	}
+}
+
+func TestSlowSenderTimesOut(t *testing.T) {
+	f := filled(t, Options{ClientTimeout: 300 * time.Millisecond})
+	response, err := http.ReadResponse(bufio.NewReader(dial(t, f, "POST /collections/c/points/count", 100, "{")), nil)
+	must(t, err)
+	if response.StatusCode != http.StatusRequestTimeout {
+		t.Error(response.Status)
+	}
+}
+
+func TestSlowReaderIsDropped(t *testing.T) {
+	f := filled(t, Options{ClientTimeout: 300 * time.Millisecond})
+	f.ok("PUT C/points/payload", `{"points":[2],"payload":{"a":"`+strings.Repeat("x", 200_000)+`"}}`)
+	body := `{"searches":[` + strings.Repeat(`{"with_payload":true},`, 999) + `{}]}`
+	response, err := http.ReadResponse(bufio.NewReader(dial(t, f, "POST /collections/c/points/query/batch", len(body), body)), nil)
+	must(t, err)
+	eventually(t, "the request ends", f.shows("segivf_requests_in_flight 0"))
+	if _, err := io.Copy(io.Discard, response.Body); err == nil {
+		t.Error("a response that was cut short looks whole")
+	}
+}
+
+func TestDroppedConnectionCancelsItsSearch(t *testing.T) {
+	f := filled(t, Options{})
+	turns := int64(0)
+	for ; f.searches.TryAcquire(1); turns++ {
+	}
+	const query = `{"query":[1,0]}`
+	conn := dial(t, f, "POST /collections/c/points/query", len(query), query)
+	eventually(t, "the request starts", f.shows("segivf_requests_in_flight 1"))
+	must(t, conn.Close())
+	eventually(t, "the request ends", f.shows(`code="499"`))
+	f.searches.Release(turns)
+
+	// Once it has its turn, the engine sees the same context.
+	ctx, cancel := context.WithCancel(t.Context())
+	c := &call{server: f.Server, ctx: ctx, request: request("GET C", nil)}
+	c.request.SetPathValue("name", "c")
+	r, err := c.read()
+	must(t, err)
+	s := &search{reading: r}
+	s.Vector, s.Limit = []float32{1, 0}, 1
+	must(t, s.plan())
+	cancel()
+	if err := r.answer([]*search{s}); err == nil || c.explain(err).Status != statusClientGone {
+		t.Error(err)
+	}
+	must(t, r.snapshot.Close())
+}

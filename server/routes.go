@@ -1,0 +1,129 @@
+package server
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/segivf/segivf/server/internal/qdrant"
+)
+
+// handler returns the result field of a response, which may be one that streams.
+type handler func(c *call) (any, error)
+
+func (s *Server) routes() *http.ServeMux {
+	const C = "/collections/{name}"
+	mux := http.NewServeMux()
+	for pattern, h := range map[string]handler{
+		"GET /collections":     listCollections,
+		"GET " + C:             collectionInfo,
+		"GET " + C + "/exists": collectionExists,
+
+		"GET " + C + "/points/{id}":          getPoint,
+		"POST " + C + "/points":              decoded(retrieve),
+		"POST " + C + "/points/scroll":       decoded(scroll),
+		"POST " + C + "/points/count":        decoded(count),
+		"POST " + C + "/points/query":        searchOne[qdrant.Query](pointsResult),
+		"POST " + C + "/points/query/groups": searchOne[qdrant.GroupQuery](groupsResult),
+		"POST " + C + "/points/query/batch":  searchMany[qdrant.Query](pointsResult),
+		"POST " + C + "/points/search":       searchOne[qdrant.OldQuery](hitsResult),
+		"POST " + C + "/points/search/batch": searchMany[qdrant.OldQuery](hitsResult),
+
+		"PUT " + C:                       writes(decoded(createCollection)),
+		"PATCH " + C:                     writes(decoded(updateCollection)),
+		"DELETE " + C:                    writes(deleteCollection),
+		"PUT " + C + "/index":            writes(decoded(createIndex)),
+		"DELETE " + C + "/index/{field}": writes(deleteIndex),
+
+		"PUT " + C + "/points":                 updateOne(func(o *qdrant.Operation, r *qdrant.Upsert) { o.Upsert = r }),
+		"POST " + C + "/points/delete":         updateOne(func(o *qdrant.Operation, r *qdrant.Selector) { o.Delete = r }),
+		"POST " + C + "/points/payload":        updateOne(func(o *qdrant.Operation, r *qdrant.SetPayload) { o.SetPayload = r }),
+		"PUT " + C + "/points/payload":         updateOne(func(o *qdrant.Operation, r *qdrant.SetPayload) { o.OverwritePayload = r }),
+		"POST " + C + "/points/payload/delete": updateOne(func(o *qdrant.Operation, r *qdrant.DeletePayload) { o.DeletePayload = r }),
+		"POST " + C + "/points/payload/clear":  updateOne(func(o *qdrant.Operation, r *qdrant.Selector) { o.ClearPayload = r }),
+		"PUT " + C + "/points/vectors":         updateOne(func(o *qdrant.Operation, r *qdrant.UpdateVectors) { o.UpdateVectors = r }),
+		"POST " + C + "/points/vectors/delete": updateOne(func(o *qdrant.Operation, r *qdrant.DeleteVectors) { o.DeleteVectors = r }),
+		"POST " + C + "/points/batch":          writes(decoded(updateMany)),
+
+		"/": noRoute,
+	} {
+		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.admitted(h))))
+	}
+
+	for _, service := range []string{"qdrant.Collections", "qdrant.Points", "qdrant.Qdrant", "qdrant.Snapshots"} {
+		mux.HandleFunc("POST /"+service+"/", refuseGRPC)
+	}
+
+	// These must answer under overload, so they are not admitted.
+	mux.Handle("GET /metrics", s.guarded(true, s.metrics.handler))
+	mux.Handle("GET /{$}", s.guarded(false, http.HandlerFunc(version)))
+	for _, probe := range []string{"healthz", "livez", "readyz"} {
+		mux.Handle("GET /"+probe, s.guarded(false, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if s.collections.closed.Load() {
+				http.Error(w, errShutDown.Error(), http.StatusServiceUnavailable)
+				return
+			}
+			_, _ = io.WriteString(w, probe+" check passed") // a failure means that the client has gone
+		})))
+	}
+	return mux
+}
+
+// decoded adapts a handler that takes a request's body.
+func decoded[T any](h func(*call, *T) (any, error)) handler {
+	return func(c *call) (any, error) {
+		request := new(T)
+		if err := c.decode(request); err != nil {
+			return nil, err
+		}
+		return h(c, request)
+	}
+}
+
+func writes(h handler) handler {
+	return func(c *call) (any, error) {
+		if c.server.options.ReadOnly {
+			return nil, qdrant.Errorf(http.StatusForbidden, "this server is read-only")
+		}
+		return h(c)
+	}
+}
+
+// missingFeature finds, in the routes of Qdrant that this server lacks, the word for the feature.
+var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+(?:/points(?:/search)?)?)?/` +
+	`(aliases|cluster|discover|facet|groups|issues|locks|matrix|optimizations|quotas|recommend|shards|snapshots|telemetry|vectors)(?:/|$)`)
+
+func noRoute(c *call) (any, error) {
+	r := c.request
+	path := r.URL.EscapedPath()
+	if path == "/collections/aliases" {
+		path = "/aliases"
+	}
+	if match := missingFeature.FindStringSubmatch(path); match != nil {
+		return nil, qdrant.Invalid("not supported: %s (%.20s %.200s)", match[1], r.Method, r.URL.EscapedPath())
+	}
+	return nil, qdrant.Errorf(http.StatusNotFound, "no such route: %.20s %.200s", r.Method, path)
+}
+
+// refuseGRPC sends no body, since a gRPC client reads the status from headers only if they end the stream.
+func refuseGRPC(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/grpc")
+	w.Header().Set("Grpc-Status", "12") // UNIMPLEMENTED
+	w.Header().Set("Grpc-Message", "not supported: gRPC; use the REST API")
+	w.WriteHeader(http.StatusUnsupportedMediaType)
+}
+
+var pythonClient = regexp.MustCompile(`^python-client/(1\.\d{1,3})\.`)
+
+// version reports the version of the API. The Python client warns unless that is within one
+// minor version of its own, so it is told its own.
+func version(w http.ResponseWriter, r *http.Request) {
+	minor := "1.21"
+	if match := pythonClient.FindStringSubmatch(r.UserAgent()); match != nil {
+		minor = match[1]
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.MarshalWrite(w, object{"title": "segivf", "version": minor + ".0"}, json.Deterministic(true)) // as for health
+}
