@@ -148,7 +148,8 @@ def test_imported_files_without_field_ids(lake, catalog, tmp_path, kind):
 
 def test_filters_prune_partitions(lake, catalog):
     days = [datetime.datetime(2024, 5, 1 + i % 4, i % 24) for i in range(3000)]
-    data = rows(range(3000)).append_column("at", pa.array(days)).append_column("meta", pa.array([{"n": i % 7} for i in range(3000)]))
+    data = rows(range(3000)).append_column("at", pa.array(days))
+    data = data.append_column("meta", pa.array([{"n": i % 7} for i in range(3000)]))
     table = catalog.create_table("db.docs", data.schema)
     table.update_spec().add_identity("lang").add_field("at", DayTransform(), "day").commit()
     table.append(data)

@@ -84,12 +84,13 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("spark")
 
 
-class TestLocal:
-    @pytest.fixture(scope="class")
-    def spark(self, folder):
-        with spark_session.start("local[2]", folder) as spark:
-            yield spark
+@pytest.fixture(scope="class")
+def spark(folder):
+    with spark_session.start("local[2]", folder) as spark:
+        yield spark
 
+
+class TestLocal:
     @pytest.mark.parametrize(("version", "deletes"), [(2, "PARQUET"), (3, "PUFFIN")])
     def test_every_change_with_and_without_a_refresh(self, spark, folder, version, deletes):
         table = SparkTable(spark, folder, f"v{version}", version)

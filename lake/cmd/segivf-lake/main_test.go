@@ -1,0 +1,82 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+)
+
+// writeTable makes db.docs with iceberg-go, so that make test needs no Python.
+func writeTable(t *testing.T, folder string) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	c, err := catalog.Load(t.Context(), "default", iceberg.Properties{"type": "sql", "sql.dialect": "sqlite", "sql.driver": "sqlite",
+		"uri": filepath.Join(folder, "catalog.db"), "warehouse": "file://" + folder})
+	must(err)
+	must(c.CreateNamespace(t.Context(), []string{"db"}, nil))
+	created, err := c.CreateTable(t.Context(), []string{"db", "docs"}, iceberg.NewSchemaWithIdentifiers(0, []int{1},
+		iceberg.NestedField{ID: 1, Name: "name", Type: iceberg.PrimitiveTypes.String, Required: true},
+		iceberg.NestedField{ID: 2, Name: "emb", Type: &iceberg.ListType{ElementID: 3, Element: iceberg.PrimitiveTypes.Float32}}))
+	must(err)
+	schema, err := table.SchemaToArrowSchema(created.Schema(), nil, false, false)
+	must(err)
+	rows, err := array.TableFromJSON(memory.DefaultAllocator, schema, []string{
+		`[{"name": "a", "emb": [1, 0]}, {"name": "b\u001b", "emb": [10, 10]}, {"name": "c", "emb": [0.5, 0.1]}, {"name": "d"}]`})
+	must(err)
+	_, err = created.AppendTable(t.Context(), rows, 100, nil)
+	must(err)
+	must(os.WriteFile(filepath.Join(folder, "q.jsonl"), []byte(`{"vector": [1, 0]}`), 0o600))
+}
+
+func TestCommands(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the fixture's catalog stays open, and its warehouse is a Unix path")
+	}
+	folder := t.TempDir()
+	writeTable(t, folder)
+	t.Chdir(folder)
+	for _, c := range []struct {
+		line       string
+		status     int
+		out, notes string
+	}{
+		{"status", 0, "no index", ""},
+		{"search q.jsonl --column emb --metric dot -k 1 --json", 0, `{"query":0,"hits":[{"id":"b\u001b","score":10}]}`, "by scan"},
+		{"index --column emb --metric dot", 0, "3 vectors of 1 data file in 1 shard", ""},
+		{"search q.jsonl --column emb", 0, `b\x1b`, "by index:"},
+		{"search q.jsonl --column emb --where name='c' --json", 0, `[{"id":"c","score":0.5}]`, "by index:"},
+		{"index --column emb --metric l2 --json", 0, `"outcome":"built"`, ""},
+		{"search q.jsonl --column emb", 1, "", "[dot l2]: choose one"},
+		{"drop --metric l2", 0, "removed 1 pointer and 2 files", ""},
+		{"gc --grace 0", 0, "removed 0 pointers and 0 files", ""},
+		{"status", 0, "index 2-dot, 1 generation: up to date", ""},
+		{"search q.jsonl --column emb -k 0", 1, "", "-k must be"},
+		{"search missing.npy --column emb", 1, "", "missing.npy"},
+		{"index --column emb --metric manhattan", 2, "", "manhattan"},
+		{"index", 2, "", `"column"`},
+	} {
+		words := strings.Fields(c.line)
+		args := append([]string{words[0], "db.docs", "--catalog", "sqlite:///catalog.db", "--store", "store", "--cache-dir", "cache"}, words[1:]...)
+		var out, notes strings.Builder
+		status := run(t.Context(), args, nil, &out, &notes)
+		if status != c.status || !strings.Contains(out.String(), c.out) || !strings.Contains(notes.String(), c.notes) {
+			t.Errorf("%s: status %d\n%s%s", c.line, status, &out, &notes)
+		}
+		if strings.HasSuffix(c.line, "--json") && !json.Valid([]byte(out.String())) {
+			t.Errorf("%s printed %s", c.line, &out)
+		}
+	}
+}
