@@ -6,91 +6,122 @@ import (
 	"slices"
 )
 
-// groupSize is how many queries of a batch advance together. More of them share more scans, until
-// their working memory leaves the cache.
-var GroupSize = 256
-
-// appointment is one query's visit to a cell.
-type appointment struct {
-	search *search
-	visit  int
-}
+// A search that waits for others loses its working memory from the cache. So only rounds that scan
+// more than that are shared, and only by so many searches at once.
+const (
+	sharedRoundBytes = 1 << 20
+	groupSize        = 256
+)
 
 // SearchBatch gives each query the hits that Search would, through emit, in no particular order.
-// The queries' rounds advance together, and a round reads each cell once for all that want it.
+// Large rounds wait for each other, and then each cell is read once for all that want it.
 func (r Reader) SearchBatch(ctx context.Context, queries []Query, emit func(query int, hits []Hit) error) error {
-	group := make([]*search, min(len(queries), GroupSize))
-	for i := range group {
-		group[i] = searches.Get().(*search)
-		defer group[i].recycle()
-	}
-	var b batch
+	b := batch{emit: emit}
+	defer func() {
+		for _, w := range b.waiting {
+			w.recycle()
+		}
+	}()
 	return r.Guard(func() error {
-		for first := 0; first < len(queries); first += len(group) {
-			running := slices.Clone(group[:min(len(group), len(queries)-first)])
-			for i, s := range running {
-				if err := s.start(ctx, r, &queries[first+i]); err != nil {
-					return fmt.Errorf("query %d: %w", first+i, err)
+		for next := 0; next < len(queries) || len(b.waiting) > 0; {
+			if next == len(queries) || len(b.waiting) == groupSize {
+				if err := b.shareRound(); err != nil {
+					return err
 				}
+				continue
 			}
-			if err := b.run(running, func(i int, hits []Hit) error { return emit(first+i, hits) }); err != nil {
+			w := waiter{searches.Get().(*search), next}
+			b.waiting = append(b.waiting, w)
+			if err := w.start(ctx, r, &queries[next]); err != nil {
+				return fmt.Errorf("query %d: %w", next, err)
+			}
+			if err := b.advance(len(b.waiting) - 1); err != nil {
 				return err
 			}
+			next++
 		}
 		return nil
 	})
 }
 
-type batch struct {
-	appointments []appointment
-	keys         []uint64 // a cell's identity, and then a position in appointments
+// waiter is a search whose next round has been routed.
+type waiter struct {
+	*search
+	query int
 }
 
-const appointmentBits = 26
+type batch struct {
+	emit    func(query int, hits []Hit) error
+	waiting []waiter
+	keys    []uint64 // a cell's identity, a position in waiting, and a visit of that search's round
+}
 
-// run takes started searches to their end. It sets each to nil as that one finishes.
-func (b *batch) run(running []*search, emit func(int, []Hit) error) error {
-	for first, left := true, len(running); left > 0; first = false {
-		b.appointments, b.keys = b.appointments[:0], b.keys[:0]
-		for i, s := range running {
-			if s == nil {
-				continue
-			}
-			if !first {
-				if err := s.settle(); err != nil {
-					return err
-				}
-			}
-			more, err := s.route()
-			if err == nil && !more {
-				err = s.finish(func(hits []Hit) error { return emit(i, hits) })
-				running[i], left = nil, left-1
-			}
-			if err != nil {
-				return err
-			}
-			for at := s.round; more && at < len(s.visits); at++ {
-				v := &s.visits[at]
-				cell := uint64(s.parts[v.part].index)<<28 | uint64(v.cell.FirstBlock)
-				b.keys = append(b.keys, cell<<appointmentBits|uint64(len(b.appointments)))
-				b.appointments = append(b.appointments, appointment{s, at})
+// advance runs a search up to its next large round. If it ends first, the last waiter takes its place.
+func (b *batch) advance(at int) error {
+	w := b.waiting[at]
+	for {
+		more, err := w.route()
+		if err != nil {
+			return err
+		}
+		if !more {
+			err := w.finish(func(hits []Hit) error { return b.emit(w.query, hits) })
+			last := len(b.waiting) - 1
+			b.waiting[at], b.waiting = b.waiting[last], b.waiting[:last]
+			w.recycle()
+			return err
+		}
+		round, blocks := w.visits[w.round:], 0
+		for _, v := range round {
+			blocks += v.cell.Blocks()
+		}
+		if blocks*w.codec.BlockSize() >= sharedRoundBytes && len(round) < 1<<visitBits {
+			return nil
+		}
+		w.scanVisits(w.round, len(w.visits), &w.passed)
+		if err := w.settle(); err != nil {
+			return err
+		}
+	}
+}
+
+const (
+	visitBits = 16
+	cellShift = visitBits + 10
+)
+
+// shareRound scans the waiting rounds cell by cell, and advances each search.
+func (b *batch) shareRound() error {
+	b.keys = b.keys[:0]
+	for at, w := range b.waiting {
+		for i, v := range w.visits[w.round:] {
+			cell := uint64(w.parts[v.part].index)<<28 | uint64(v.cell.FirstBlock)
+			b.keys = append(b.keys, cell<<cellShift|uint64(at)<<visitBits|uint64(i))
+		}
+	}
+	slices.Sort(b.keys)
+	decode := func(key uint64) (*search, int) {
+		s := b.waiting[key&(1<<cellShift-1)>>visitBits].search
+		return s, s.round + int(key&(1<<visitBits-1))
+	}
+	for i, key := range b.keys {
+		var next []byte
+		if i+1 < len(b.keys) && b.keys[i+1]>>cellShift != key>>cellShift {
+			s, at := decode(b.keys[i+1])
+			if next = s.blocksOf(&s.visits[at]); s.ctx.Err() != nil {
+				return s.ctx.Err()
 			}
 		}
-		b.scan()
+		s, at := decode(key)
+		s.scan(at, next, &s.passed)
+	}
+	for at := len(b.waiting) - 1; at >= 0; at-- {
+		if err := b.waiting[at].settle(); err != nil {
+			return err
+		}
+		if err := b.advance(at); err != nil {
+			return err
+		}
 	}
 	return nil
-}
-
-func (b *batch) scan() {
-	slices.Sort(b.keys)
-	at := func(i int) appointment { return b.appointments[b.keys[i]&(1<<appointmentBits-1)] }
-	for i := range b.keys {
-		var next []byte
-		if i+1 < len(b.keys) && b.keys[i+1]>>appointmentBits != b.keys[i]>>appointmentBits {
-			a := at(i + 1)
-			next = a.search.blocksOf(&a.search.visits[a.visit])
-		}
-		a := at(i)
-		a.search.scan(a.visit, next, &a.search.passed)
-	}
 }

@@ -125,11 +125,13 @@ const (
 	exhaustiveFrom = 0.9995 // a recall target from which every cell is scanned
 )
 
-// Tunables for experiments.
-var (
-	RouteMiss   = 0.55
-	FirstShift  = -0.2
-	SecondShift = -0.2
+const (
+	// routingShare is the part of the misses that routing may cause. The rest is left for the codes,
+	// and for queries that are harder than the rows which stood in for them.
+	routingShare = 0.55
+	// Most true neighbours lie well above the cut-off, so the codes lose far fewer than the normal
+	// tail beyond their allowance. This many standard errors less gave the best time for a recall.
+	tailDiscount = 0.2
 )
 
 func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, cells int, selectivity float64) effort {
@@ -141,8 +143,8 @@ func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, cells 
 	var e effort
 	// Among few matches, the k-th lies as far away as a much later hit among all rows. Among
 	// matches that lie together, it doesn't.
-	reach, _ := lookUp(calibration, float64(q.K), RouteMiss*miss)
-	e.reach, e.share = lookUp(calibration, float64(q.K)/selectivity, RouteMiss*miss)
+	reach, _ := lookUp(calibration, float64(q.K), routingShare*miss)
+	e.reach, e.share = lookUp(calibration, float64(q.K)/selectivity, routingShare*miss)
 	e.reach = max(e.reach, reach)
 	if q.Recall == 0 && q.Probes > 0 { // the codes should lose less as more cells are scanned
 		miss = min(max(miss*e.share*float64(cells)/float64(q.Probes), 0.002), 0.1)
@@ -151,12 +153,8 @@ func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, cells 
 		q.Probes = math.MaxInt
 	}
 
-	// Most true neighbours lie well above the cut-off, so the codes lose far fewer than this tail.
-	errors := math.Sqrt2 * math.Erfinv(1-2*min(miss, 0.2))
-	e.first, e.second = float32(errors+FirstShift), float32(errors+SecondShift)
-	if !c.Refines() {
-		e.first = e.second
-	}
+	e.first = float32(math.Sqrt2*math.Erfinv(1-2*min(miss, 0.2)) - tailDiscount)
+	e.second = e.first
 	if e.shortlist = q.Rerank; e.shortlist == 0 && c.Coarse == codec.Hamming {
 		e.shortlist = max(hammingRows, hammingPerHit*q.K)
 	}

@@ -17,18 +17,19 @@ import (
 // where rank is its place among the cells of its table, and reach comes from the calibration.
 // Distances alone would spend most of the time on the few queries that have no close neighbour,
 // for whom every cell looks alike; ranks alone would treat all queries alike.
-var rankWeight float32 = 0.042
+const rankWeight = 0.042
 
 // firstReach ranks the cells before there is a k-th hit.
 const firstReach = 0.25
 
-// Tunables for experiments.
-var (
-	Growth     = 3 // of a round over the one before
-	Lookahead  = 2
-	Spare      = 12
-	FirstRound = 2.0
+const (
+	firstRound = 2   // it holds about so many rows for each hit wanted
+	growth     = 3   // of a round over the one before
 	maxRound   = 512 // cells of one table; it keeps cancellation prompt and the cut-off fresh
+
+	// Guesses are rough, so a table measures lookahead times the cells that it scans, and spareLeads more.
+	lookahead  = 2
+	spareLeads = 12
 )
 
 // toll is the promise that the cell of a rank needs, but for the reach.
@@ -81,7 +82,7 @@ func (s *search) startRouting() {
 	// The first round is just enough to find a fair k-th hit.
 	for i := range s.tables {
 		t := &s.tables[i]
-		t.size = min(maxRound, max(1, 2/len(s.tables), int(FirstRound*float64(s.query.K)*float64(t.cells)/float64(matches))))
+		t.size = min(maxRound, max(1, 2/len(s.tables), int(firstRound*float64(s.query.K)*float64(t.cells)/float64(matches))))
 	}
 }
 
@@ -106,7 +107,7 @@ func (s *search) route() (bool, error) {
 		measured = false
 		for i := range s.tables {
 			t := &s.tables[i]
-			if want := Lookahead*(t.scanned+t.quota) + Spare; len(t.leads) < want && t.measured < t.cells {
+			if want := lookahead*(t.scanned+t.quota) + spareLeads; len(t.leads) < want && t.measured < t.cells {
 				if err := s.measure(t, max(want-len(t.leads), t.measured/2)); err != nil {
 					return false, err
 				}
@@ -127,7 +128,7 @@ func (s *search) route() (bool, error) {
 			s.follow(t, &t.leads[at])
 			more = true
 		}
-		t.size = min(t.size*Growth, maxRound)
+		t.size = min(t.size*growth, maxRound)
 	}
 	return more, nil
 }

@@ -170,7 +170,7 @@ func (s *search) drain() error {
 }
 
 // crowdErrors is the further allowance, in standard errors, where the best rows all but tie.
-var CrowdErrors float32 = 2.4
+const crowdErrors = 2.4
 
 // raise lifts the bar and the cut-offs to what is known by now.
 func (s *search) raise() {
@@ -197,7 +197,7 @@ func (s *search) raise() {
 		}
 		crowding := err / (err + 3*gap)
 		crowding *= crowding
-		return CrowdErrors * crowding * crowding * err
+		return crowdErrors * crowding * crowding * err
 	}
 	s.cutoff, s.listing = s.bar-allowance(s.errors[0]), s.bar-allowance(s.errors[1])
 }

@@ -2,15 +2,14 @@ package reader
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/simd"
 )
 
-var (
-	fewCells   = 48      // up to here, every centroid is measured at once
-	graphCells = 1 << 16 // from here, walking the graph beats scanning the centroids' signs
-)
+// fewCells is the size of table up to which the scan of the centroids' signs saves nothing.
+const fewCells = 48
 
 // table is a search's progress through the centroids that one or more parts share. Cells are ranked
 // in two steps. A scan of the centroids' signs guesses at all of them. The best guesses are then
@@ -18,7 +17,7 @@ var (
 type table struct {
 	first, cells int // the first part, and its number of cells
 
-	guesses  simd.Pool // by cell; lowest once measured
+	guesses  []float32 // by cell; lowest once measured
 	leads    []lead
 	promises []float32 // by lead; lowest once scanned
 
@@ -35,27 +34,36 @@ type lead struct {
 	typical, spread float32 // typical is lowest once the cell is scanned
 }
 
-func (p *part) walks() bool { return len(p.Cells) >= graphCells && p.Graph != nil }
+// walks reports whether the table is so large that it has a graph, which then takes the place of the scan.
+func (p *part) walks() bool { return p.Graph != nil }
 
 // open readies a table for a part, and guesses at each of its cells.
 func (s *search) open(t *table, first int) {
 	p := &s.parts[first]
 	*t = table{first: first, cells: len(p.Cells), guesses: t.guesses, leads: t.leads[:0], promises: t.promises[:0]}
-	t.guesses.N = 0
-	reserve(&t.guesses, t.cells+simd.BlockSlots)
+	pool := guessPools.Get().(*simd.Pool)
+	defer guessPools.Put(pool)
+	pool.N = 0
 	if t.cells > fewCells && !p.walks() {
+		reserve(pool, t.cells+simd.BlockSlots)
 		run := simd.Run{Blocks: p.Routes, Cutoff: lowest}
 		s.q.Route(&run)
-		simd.Scan(&run, &t.guesses)
+		simd.Scan(&run, pool)
 	}
-	if t.guesses.N != t.cells { // no scan, or damaged terms: all tie
-		clear(t.guesses.Scores[:t.cells])
+	if t.guesses = resize(t.guesses, t.cells); pool.N == t.cells {
+		copy(t.guesses, pool.Scores)
+	} else { // no scan, or damaged terms: all tie
+		clear(t.guesses)
 	}
 }
 
+// guessPools take the scan of a table's centroids. Only the scores are kept, so the searches of a
+// batch share the rest.
+var guessPools = sync.Pool{New: func() any { return new(simd.Pool) }}
+
 // measure compares about n more of a table's centroids in full.
 func (s *search) measure(t *table, n int) error {
-	p, guesses := &s.parts[t.first], t.guesses.Scores[:t.cells]
+	p, guesses := &s.parts[t.first], t.guesses
 	var cells []uint32
 	if p.walks() && 16*(t.measured+n) < t.cells {
 		graph, err := p.Graph()

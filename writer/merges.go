@@ -70,7 +70,7 @@ func (w *Writer) startMerges() {
 		}
 		r := w.claim(w.life, members, chosen)
 		// Half the workers leaves room for searches and flushes.
-		w.active.Go(func() { w.finish(w.merge(r, max(1, w.Workers/2)), func() { w.unclaim(r) }) })
+		w.active.Go(func() { w.finish(w.merge(r, segbuild.Job{Workers: max(1, w.Workers/2)}), func() { w.unclaim(r) }) })
 	}
 }
 
@@ -92,12 +92,14 @@ func (w *Writer) cancelMerges() {
 	}
 }
 
-func (w *Writer) merge(r *running, workers int) error {
+// merge fills in the rest of job, and runs it.
+func (w *Writer) merge(r *running, job segbuild.Job) error {
 	defer r.cancel()
 	defer r.set.Release()
 	start := time.Now()
 	w.report("merging", w.Events.MergeStarted, Event{Segments: len(r.inputs), Rows: r.rows})
-	built, result, err := w.build(r.ctx, segbuild.Job{Schema: r.set.Schema, Inputs: r.inputs, Peers: r.set.Members, Workers: workers})
+	job.Schema, job.Inputs, job.Peers = r.set.Schema, r.inputs, r.set.Members
+	built, result, err := w.build(r.ctx, job)
 	if errors.Is(err, errs.ErrCorrupt) {
 		w.quarantine(r)
 	}
@@ -202,7 +204,7 @@ func (w *Writer) compact(ctx context.Context, n int) error {
 	w.mu.Unlock()
 	for _, r := range claimed {
 		if err == nil {
-			err = w.merge(r, w.Workers)
+			err = w.merge(r, segbuild.Job{Workers: w.Workers, Refit: true})
 		} else {
 			r.cancel()
 			r.set.Release()

@@ -28,6 +28,7 @@ type Job struct {
 	Peers  []segment.Member // to seed from, if no input can
 	Seed   *Seed            // for a schema of one column, if no peer can either
 
+	Refit   bool // moves the seed's centroids even if they still fit: slower to build, faster to search
 	Workers int
 	Memory  int64                                     // a bound on the build's heap
 	Scratch func(size int64) (*iopath.Mapping, error) // for working memory beyond that

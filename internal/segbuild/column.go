@@ -96,7 +96,7 @@ func (c *columnBuilder) points() hotstart.Points {
 
 // cluster trains the centroids, and then places each row and copies its code.
 func (c *columnBuilder) cluster(ctx context.Context) (err error) {
-	config := hotstart.Config{Cells: Cells(c.Schema.Layout, len(c.coded)), Workers: c.Workers, Memory: c.Memory / 2}
+	config := hotstart.Config{Cells: Cells(c.Schema.Layout, len(c.coded)), Workers: c.Workers, Memory: c.Memory / 2, NoKeeping: c.Refit}
 	var (
 		seed *hotstart.Seed
 		rule spill.Rule
