@@ -29,7 +29,7 @@ func openTable(s *source, text *textReader, sample []byte) (decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &table{layout: l, src: s, text: text, records: newCSVReader(text, l.separator)}
+	t := &table{layout: l, src: s, text: text, records: newCSVReader(text, l.separator), kinds: make([]fieldKind, len(l.names))}
 	// Quotes mean nothing in many TSV files.
 	t.records.LazyQuotes, t.records.ReuseRecord = l.separator == '\t', true
 	return t.read, nil
@@ -46,6 +46,9 @@ type table struct {
 	src     *source
 	text    *textReader
 	records *csv.Reader
+
+	point, comma bool        // the decimal marks seen in coordinates
+	kinds        []fieldKind // the kinds of value seen in each column
 }
 
 // nextRecord returns the next record that holds data.
@@ -89,18 +92,39 @@ func (t *table) read(row *Row) error {
 		if row.Vector, err = appendNumber(row.Vector, record[c]); err != nil {
 			return fmt.Errorf("column %s: %w", t.names[c], err)
 		}
+		t.point, t.comma = t.point || strings.Contains(record[c], "."), t.comma || strings.Contains(record[c], ",")
+		if t.point && t.comma {
+			return fmt.Errorf("column %s: at %s, numbers have both points and commas; write them without thousands separators", t.names[c], quote(record[c]))
+		}
 	}
 	for _, c := range t.fields {
-		switch cell := record[c]; {
+		switch cell := strings.TrimSpace(record[c]); {
 		case !utf8.ValidString(cell):
 			return fmt.Errorf("column %s: %s is not UTF-8; save the file as UTF-8", t.names[c], quote(cell))
 		case t.records.LazyQuotes && strings.Contains(cell, "\n") && strings.Count(cell, "\t") >= len(t.names)-1:
 			return fmt.Errorf("column %s: an opening quote takes in the rows after it; close it", t.names[c])
-		case cell != "" && cell != `\N` && !t.src.SkipFields:
-			row.setField(t.names[c], t.fieldValue(cell))
+		case cell != "" && cell != `\N` && cell != "NaN" && !t.src.SkipFields:
+			value := t.fieldValue(cell)
+			row.setField(t.names[c], value)
+			t.noteKind(c, value, row.Line)
 		}
 	}
 	return nil
+}
+
+// noteKind warns once of a column with both numbers and text, since a filter
+// matches only one of the two.
+func (t *table) noteKind(c int, value any, line int64) {
+	kind := kindFloat
+	if _, ok := value.(string); ok {
+		kind = kindString
+	} else if _, ok := value.(bool); ok {
+		return
+	}
+	if t.kinds[c] != 0 && t.kinds[c]&kind == 0 {
+		t.src.warn("line %d: column %s has both numbers and text, and a filter on one won't match the other", line, t.names[c])
+	}
+	t.kinds[c] |= kind
 }
 
 func (t *table) ragged(record []string) error {
@@ -114,8 +138,7 @@ func (t *table) ragged(record []string) error {
 // A cell with leading zeros, a plus sign or over 19 digits is a code, not a number.
 var plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d{0,18})([.,]\d+)?([eE][-+]?\d+)?$`)
 
-func (t *table) fieldValue(cell string) any {
-	text := strings.TrimSpace(cell)
+func (t *table) fieldValue(text string) any {
 	switch {
 	case strings.EqualFold(text, "true"):
 		return true
@@ -126,5 +149,5 @@ func (t *table) fieldValue(cell string) any {
 			return n
 		}
 	}
-	return strings.Clone(cell)
+	return strings.Clone(text)
 }

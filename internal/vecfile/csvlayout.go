@@ -2,6 +2,7 @@ package vecfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -277,9 +278,10 @@ func (l *layout) assign(s *source, rows []record) (err error) {
 			return err
 		}
 	}
+	inOrder := slices.Sorted(slices.Values(l.coordinates))
 	l.fields = slices.DeleteFunc(free, func(c int) bool {
-		_, taken := slices.BinarySearch(l.coordinates, c)
-		return taken
+		_, taken := slices.BinarySearch(inOrder, c)
+		return taken || c == l.id
 	})
 	return nil
 }
@@ -322,9 +324,18 @@ func (l *layout) findCoordinates(s *source, columns []column, free []int) error 
 		l.coordinates = family
 	}
 	if l.coordinates != nil {
+		// Sorting columns by name puts dim_10 before dim_2.
+		slices.SortFunc(l.coordinates, func(a, b int) int {
+			return cmp.Or(len(l.names[a])-len(l.names[b]), strings.Compare(l.names[a], l.names[b]))
+		})
 		return nil
 	}
+	return l.takeNumericColumns(s, columns, free)
+}
 
+// takeNumericColumns takes every column of numbers as a coordinate, unless one
+// of them looks different from the rest.
+func (l *layout) takeNumericColumns(s *source, columns []column, free []int) error {
 	var whole []int
 	for _, c := range free {
 		if columns[c].numeric() || l.header == nil && len(columns[c]) == 0 {
@@ -337,12 +348,14 @@ func (l *layout) findCoordinates(s *source, columns []column, free []int) error 
 	if len(l.coordinates) == 0 {
 		return s.mismatch("%w", errNoVectors(l.names))
 	}
-	if len(whole) == 0 || len(l.coordinates) == 1 {
+	if len(whole) == 0 || len(l.coordinates) == 1 || len(l.coordinates) == s.Dim {
 		return nil
 	}
 	first, mixed := whole[0], 2*len(whole) <= len(l.coordinates)
-	switch {
-	case first == 0 && l.id < 0 && s.IDColumn == "" && (len(whole) == 1 || columns[0].counter()):
+	switch maybeID := first == 0 && l.id < 0 && s.IDColumn == "" && (len(whole) == 1 || columns[0].counter()); {
+	case maybeID && len(l.coordinates) == s.Dim+1:
+		l.id, l.coordinates = 0, l.coordinates[1:]
+	case maybeID:
 		return fmt.Errorf("line %d: column %s holds whole numbers, so it may be an id or a coordinate; give --id-column %[2]s or --id-column none",
 			l.firstLine, l.names[0])
 	case l.header != nil && mixed && len(columns[first]) >= 3 && (first > 0 || s.IDColumn != NoID):

@@ -86,8 +86,20 @@ func (t *textReader) sample() ([]byte, error) {
 		return nil, err
 	}
 	t.in, t.read = io.MultiReader(bytes.NewReader(sample), t.in), 0
+	// Excel for Mac ends lines with a bare CR.
+	if end := bytes.IndexAny(sample, "\r\n"); end >= 0 && !bytes.HasPrefix(bytes.TrimLeft(sample[end:], "\r"), []byte("\n")) {
+		t.in = transform.NewReader(t.in, crToLF{})
+		sample = bytes.ReplaceAll(sample, []byte("\r"), []byte("\n"))
+	}
 	if end := bytes.LastIndexByte(sample, '\n'); len(sample) == sampleBytes && end > 0 {
 		sample = sample[:end]
 	}
 	return sample, nil
+}
+
+// crToLF works on bytes, so that text which isn't UTF-8 can still be reported.
+type crToLF struct{ transform.NopResetter }
+
+func (crToLF) Transform(dst, src []byte, atEOF bool) (int, int, error) {
+	return transform.Nop.Transform(dst, bytes.ReplaceAll(src, []byte("\r"), []byte("\n")), atEOF)
 }

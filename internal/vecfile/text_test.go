@@ -162,6 +162,12 @@ func csvCases() []fileCase {
 			{name: "trailing.csv", data: strings.ReplaceAll(wide, "\n", ",,\n")},
 			{name: "family.csv", data: "year,v0,v1,v2\n2020,0.5,-2,1e-05\n", vectors: clean[:1], fields: []map[string]any{{"year": int64(2020)}}},
 			{name: "range.csv", data: "x,y,z,w\n0.5,-2,1e-05,0.5\n", Options: Options{VectorColumn: "x:z"}, vectors: clean[:1], fields: []map[string]any{{"w": 0.5}}},
+			{name: "sorted.csv", data: "d0,d10,d2\n0.5,1e-05,-2\n", vectors: clean[:1]},
+			{name: "mac.csv", data: strings.ReplaceAll(wide, "\n", "\r")},
+			{name: "mixed.csv", data: "vector,price\n" + a + ",5\n" + b + ",$5 \n", fields: []map[string]any{{"price": int64(5)}, {"price": "$5"}}, warning: "line 3: column price"},
+			{name: "thousands.csv", data: "0.5,\"1,255\"\n", err: "thousands"},
+			{name: "dim-says-id.csv", data: "1,0.5,-2.0,1e-05\n", Options: Options{Dim: 3}, ids: "1", vectors: clean[:1]},
+			{name: "dim-says-none.csv", data: "3,0.1,255.0\n", Options: Options{Dim: 3}, vectors: clean[1:]},
 			{name: "told-id.csv", data: "1,0.5,-2.0,1e-05\n", Options: Options{IDColumn: "1"}, ids: "1", vectors: clean[:1]},
 			{name: "told-none.csv", data: "3,0.1,255.0\n", Options: Options{IDColumn: NoID}, vectors: clean[1:]},
 
