@@ -1,13 +1,14 @@
-// Command querybench times searches of an indexed Iceberg table, for make bench-lake.
+// Command querybench times searches of an indexed table, for make bench-lake and bench-hudi.
 //
-//	querybench CATALOG STORE DATA
+//	querybench [-hudi PATH] [-singles N] CATALOG STORE DATA
 //
-// The table db.words has the rows of DATA/base.fbin in its columns id and emb.
+// The table, by default Iceberg's db.words, has the rows of DATA/base.fbin in its columns id and emb.
 package main
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -22,6 +23,11 @@ import (
 
 const k = 100
 
+var (
+	hudi    = flag.String("hudi", "", "the `path` of a Hudi table, whose record key is id; CATALOG is then empty")
+	singles = flag.Int("singles", 0, "time this many queries one at a time, against the batch")
+)
+
 type bench struct {
 	config  lake.Config
 	queries [][]float32
@@ -29,10 +35,10 @@ type bench struct {
 }
 
 func main() {
-	if len(os.Args) != 4 {
-		log.Fatal("usage: querybench CATALOG STORE DATA")
+	if flag.Parse(); flag.NArg() != 3 {
+		log.Fatal("usage: querybench [-hudi PATH] [-singles N] CATALOG STORE DATA")
 	}
-	if err := run(context.Background(), os.Args[1], os.Args[2], os.Args[3]); err != nil {
+	if err := run(context.Background(), flag.Arg(0), flag.Arg(1), flag.Arg(2)); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -55,13 +61,17 @@ func run(ctx context.Context, catalog, store, data string) error {
 	defer os.RemoveAll(b.config.CacheDir)
 
 	ids := lake.SearchOptions{Column: "emb", IDColumn: "id", RequireIndex: true}
+	unnamed := "query, with file and position"
+	if *hudi != "" {
+		b.config.Format, b.config.Table, unnamed = "hudi", *hudi, "query, with record keys"
+	}
 	places, exact := ids, ids
 	places.IDColumn, exact.Exact = "", true
 	return errors.Join(
 		b.opening(ctx, "open and query, cold cache", ids, true),
 		b.opening(ctx, "open and query, shards cached", ids, false),
 		b.single(ctx, "query, with ids", ids),
-		b.single(ctx, "query, with file and position", places),
+		b.single(ctx, unnamed, places),
 		b.single(ctx, "exact scan", exact),
 		b.recall(ctx, ids))
 }
@@ -140,6 +150,22 @@ func (b bench) recall(ctx context.Context, o lake.SearchOptions) error {
 		}
 		fmt.Printf("  a batch of %d in %.2f s over %s, recall@%d %.4f\n", len(b.queries), took.Seconds(),
 			report.Count(answer.Shards, "shard"), k, float64(found)/float64(k*len(b.queries)))
-		return nil
+		return b.oneAtATime(ctx, s, took)
 	})
+}
+
+func (b bench) oneAtATime(ctx context.Context, s *lake.Searcher, batch time.Duration) error {
+	n, start := min(*singles, len(b.queries)), time.Now()
+	if n <= 0 {
+		return nil
+	}
+	for q := range n {
+		if _, err := s.Search(ctx, b.queries[q:q+1], lake.QueryOptions{K: k}); err != nil {
+			return err
+		}
+	}
+	took := time.Since(start).Seconds()
+	fmt.Printf("  %d one at a time in %.2f s: a query of the batch is %.1f times as fast\n", n, took,
+		took/float64(n)*float64(len(b.queries))/batch.Seconds())
+	return nil
 }
