@@ -21,13 +21,8 @@ type Machine struct {
 }
 
 func (ix *index) machine() Machine {
-	m := Machine{Cores: runtime.GOMAXPROCS(0), Kernels: ix.Stats().Kernels}
+	m := Machine{CPU: cpuName(), Cores: runtime.GOMAXPROCS(0), Kernels: ix.Stats().Kernels}
 	m.System = fmt.Sprintf("%s/%s, %s", runtime.GOOS, runtime.GOARCH, runtime.Version())
-	if proc, err := procfs.NewDefaultFS(); err == nil {
-		if cpus, _ := proc.CPUInfo(); len(cpus) > 0 {
-			m.CPU = cpus[0].ModelName
-		}
-	}
 	return m
 }
 
