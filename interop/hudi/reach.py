@@ -1,0 +1,56 @@
+"""Measures the figures of docs/hudi.md: reach.py DATA TABLE QUERYBENCH [its flags].
+
+Hudi writes DATA's rows to TABLE, unless an earlier run has.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import functions
+
+import writer
+from command import Hudi
+
+FILES = 50
+
+
+def write(spark, data, path, scratch):
+    rows, dim = np.fromfile(data / "base.fbin", "<u4", 2).tolist()
+    ids, values = np.arange(rows), np.memmap(data / "base.fbin", "<f4", "r", 8)
+    source = pa.table({"id": ids, "shelf": ids * FILES // rows, "emb": pa.FixedSizeListArray.from_arrays(values, dim)})
+    pq.write_table(source, scratch / "rows.parquet", row_group_size=10_000, compression="none", use_dictionary=False)
+    # Spark takes a file's elements as nullable, which a VECTOR's can't be.
+    df = spark.read.parquet(str(scratch / "rows.parquet")).withColumn("emb", functions.array_compact("emb"))
+    df = df.withMetadata("emb", {"hudi_type": f"VECTOR({dim})"}).coalesce(1)
+    table = writer.Table(spark, path, 9, **{"hoodie.datasource.write.partitionpath.field": "shelf"})
+    table.write("bulk_insert", df, mode="overwrite")
+
+
+def main():
+    sys.stdout.reconfigure(line_buffering=True)
+    data, path, querybench = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if not list(path.glob(".hoodie/timeline/*.commit")):
+            with writer.start_spark(folder) as spark:
+                write(spark, data, path, folder)
+        sizes = [file.stat().st_size for file in path.glob("*/[!.]*.parquet")]
+        print(f"{len(sizes)} files, {sum(sizes) >> 20} MiB")
+        lake = Hudi(folder, str(path), str(folder / "store"))
+        for flags in [], ["--precision", "float32"]:
+            start = time.perf_counter()
+            report = lake.index("--rebuild", *flags)
+            print(f"{report['precision']}, {report['coarse']}: built in {time.perf_counter() - start:.1f} s, ", end="")
+            print(f"{report['bytes'] >> 20} MiB, at a load average of {os.getloadavg()[0]:.1f}")
+            subprocess.run([*querybench, "-hudi", path, "", lake.store, data], check=True)
+
+
+if __name__ == "__main__":
+    main()

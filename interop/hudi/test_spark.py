@@ -1,0 +1,94 @@
+"""The Spark package, and the command beside a running writer."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+
+import pytest
+import segivf_spark
+from harness import assert_right, vectors
+
+from stories import ARCHIVE, CLEAN, PARTITIONED, frame
+from writer import Table
+
+QUERIES = vectors(range(10**6, 10**6 + 3))
+ALL = 10**6
+COMPACT = {"hoodie.compact.inline": "true", "hoodie.compact.inline.max.delta.commits": "1"}
+
+
+def live(rows):
+    return {key: row["emb"] for key, row in rows.items() if row["emb"] is not None}
+
+
+def where_is(lake):
+    return {"format": "hudi", "column": "emb", "store": lake.store, "cache_dir": str(lake.folder / "cache")}
+
+
+def join(spark, lake, wanted, k=ALL, **options):
+    """Checks a join of the queries to their nearest rows, and returns its method."""
+    queries = spark.createDataFrame(list(enumerate(QUERIES.tolist())), "number long, vector array<float>")
+    rows = sorted(segivf_spark.search(spark, lake.table, queries, k=k, **where_is(lake), **options).collect())
+    hits = [[(row.id, row.score) for row in rows if row.query_id == number] for number in range(len(QUERIES))]
+    assert_right(hits, wanted, QUERIES, k, recall=1 if k == ALL else 0.9)
+    return rows[0].method
+
+
+def test_copy_on_write(spark, story, lake):
+    stages = story("v9")
+    stages["append"].restore(lake.table)
+    report = segivf_spark.build_index(spark, lake.table, **where_is(lake))
+    assert (report["outcome"], report["coarse"], report["precision"]) == ("built", "rabitq", "int8")
+    assert lake.check(stages["append"].live()).method == "index"
+    stages["update"].restore(lake.table)
+    assert join(spark, lake, stages["update"].live(), k=10) == "index+scan"
+    wanted = stages["append"].live(keep=lambda row: row["lang"] == "en")
+    assert join(spark, lake, wanted, snapshot=stages["append"].instant, where="lang = 'en'") == "index"
+
+
+@pytest.mark.parametrize(("version", "kind"), [(6, "float"), (9, "VECTOR(24)")])
+def test_merge_on_read(spark, lake, version, kind):
+    table = Table(spark, lake.table, version, **PARTITIONED, **{"hoodie.datasource.write.table.type": "MERGE_ON_READ"})
+    rows, build = partial(frame, spark, kind), partial(segivf_spark.build_index, spark, lake.table, **where_is(lake))
+    table.write("insert", rows(range(300)))
+    lake.index()  # There is no log file yet.
+
+    table.write("upsert", rows(range(0, 90, 3), edition=1))
+    updated, instant = live(table.rows()), table.instant()
+    for message in lake.refusal("index"), lake.refusal("search", lake.query_file(QUERIES)):
+        assert all(word in message for word in (lake.table, "merge-on-read", ".log.", "segivf-spark"))
+    assert build()["files_read"] == 1
+
+    table.write("delete", rows([*range(1, 300, 3), 2]))  # All of one file group, and a row of another.
+    assert join(spark, lake, live(table.rows())) == "index+scan"
+    assert build()["files_read"] == 1
+    assert lake.ask("gc", "--grace", "0s", "--column", "")["pointers"] == 0
+    assert join(spark, lake, updated, snapshot=instant) == "index"
+
+    for edition in 2, 3:
+        table.write("upsert", rows(range(0, 30, 3), edition=edition))
+    table.write("upsert", rows(range(0, 30, 3), edition=4), **COMPACT | ARCHIVE)
+    lake.check(live(table.rows()))
+    lake.ask("drop", "--column", "")
+    assert not list(Path(lake.store).rglob("*.parquet"))
+
+
+def test_refreshing_beside_a_writer_that_cleans_and_archives(spark, lake):
+    table = Table(spark, lake.table, 9, **PARTITIONED, **CLEAN | ARCHIVE)
+    truth, answers = {}, []
+
+    def write(edition):
+        table.write("upsert", frame(spark, "VECTOR(24)", range(0, 150, max(edition, 1)), edition=edition))
+        truth[table.instant()] = live(table.rows())
+
+    write(0)
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(lambda: [write(edition) for edition in (3, 2, 6, 9)])
+        while not writer.done():
+            lake.index()
+            answers.append(lake.search(QUERIES, k=ALL))
+            wait([writer], timeout=0.3)
+        writer.result()
+    instants = [next(instant for instant in truth if f'snapshot "{instant}"' in answer.notes) for answer in answers]
+    assert len(set(instants)) > 1
+    for instant, answer in zip(instants, answers, strict=True):
+        assert_right(answer.hits, truth[instant], QUERIES, ALL, recall=1)

@@ -1,0 +1,33 @@
+# Hudi, on top of the lake module's binary, Python environment and S3 server.
+
+HUDI_BUNDLE  := hudi-spark4.0-bundle_2.13
+HUDI_VERSION := 1.2.1
+HUDI_JAR     := $(CACHE)/hudi/$(HUDI_BUNDLE)-$(HUDI_VERSION).jar
+# The bundle needs an older Spark than Iceberg's tests do, so this one goes first on Python's path.
+HUDI_SPARK   := 4.0.5
+HUDI_PYSPARK := $(CACHE)/hudi/pyspark-$(HUDI_SPARK)
+HUDI_ENV      = $(LAKE_ENV) HUDI_JAR=$(HUDI_JAR) PYTHONPATH=$(HUDI_PYSPARK):$(CURDIR)/interop/lake
+
+.PHONY: interop-hudi bench-hudi
+INTEROP += interop-hudi
+
+$(HUDI_JAR):
+	command -v mvn >/dev/null || { apt-get update -qq && apt-get install -qqy maven; }
+	mvn -q -B org.apache.maven.plugins:maven-dependency-plugin:2.8:copy \
+		-Dartifact=org.apache.hudi:$(HUDI_BUNDLE):$(HUDI_VERSION) -DoutputDirectory=$(@D)
+
+$(HUDI_PYSPARK)/installed: | lake-spark
+	$(LAKE_VENV)/bin/pip install --quiet --no-compile --no-deps --upgrade --target $(@D) pyspark==$(HUDI_SPARK) py4j==0.10.9.9
+	touch $@
+
+# This file is read before lake.mk, whose variables can't yet name a prerequisite.
+interop-hudi: lake-spark $(HUDI_JAR) $(HUDI_PYSPARK)/installed
+	$(MAKE) --no-print-directory $(SEAWEEDFS)/bin/weed
+	$(HUDI_ENV) $(LAKE_VENV)/bin/pytest -p no:cacheprovider --durations=5 interop/hudi $(PYTEST_FLAGS)
+
+# The figures of docs/hudi.md. SINGLES is how many queries are timed one at a time, against the batch.
+SINGLES ?= 1000
+bench-hudi: lake-spark $(HUDI_JAR) $(HUDI_PYSPARK)/installed $(CACHE)/data/words/metric
+	cd lake && CGO_ENABLED=0 go build -o $(CACHE)/bin/querybench ./internal/querybench
+	$(HUDI_ENV) $(LAKE_VENV)/bin/python interop/hudi/reach.py $(CACHE)/data/words $(CACHE)/hudi/words \
+		$(CACHE)/bin/querybench -singles $(SINGLES)
