@@ -261,7 +261,7 @@ func TestEventsAndLog(t *testing.T) {
 		"committed 0 0 false", "flushed 0 5 true", "committed 1 5 false", "flushed 0 5 true", "committed 2 10 false",
 		"merging 2 10 false", "merged 2 10 true", "committed 1 10 false",
 	}
-	if !slices.Equal(events, want) || strings.Count(log.String(), "\n") != len(want) {
+	if !slices.Equal(events, want) || strings.Count(log.String(), "level=DEBUG") != len(want) {
 		t.Errorf("events %q, log:\n%s", events, &log)
 	}
 	if s.Flushes != 2 || s.Merges != 1 || s.Commits != 4 || s.Generation != 4 || s.BytesMerged != s.Bytes {

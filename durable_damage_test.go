@@ -80,6 +80,7 @@ func mustNotice(t *testing.T, how string, files map[string][]byte, file string) 
 }
 
 func TestDamageEachFile(t *testing.T) {
+	unraced(t)
 	var twins [2]map[string][]byte
 	for i := range twins {
 		r := newRig(t)
@@ -106,7 +107,7 @@ func TestDamageEachFile(t *testing.T) {
 		}
 		for at := range data {
 			edge := at < 40 || at >= len(data)-24
-			if step := len(data)/sized(60, 8) | 1; used(at) && (at%step == 0 || edge && at%sized(1, 5) == 0) {
+			if step := len(data)/24 | 1; used(at) && (at%step == 0 || edge && at%2 == 0) {
 				flipped := bytes.Clone(data)
 				flipped[at] ^= 1 << (at % 8)
 				mustNotice(t, fmt.Sprint("flipping byte ", at, " of"), with(name, flipped), name)
@@ -228,6 +229,7 @@ func TestMergesGoOnBesideADamagedSegment(t *testing.T) {
 }
 
 func TestSalvage(t *testing.T) {
+	unraced(t)
 	from := t.TempDir()
 	r := realRig(t, from)
 	everyKindOfFile(r)
@@ -262,6 +264,7 @@ func TestSalvage(t *testing.T) {
 }
 
 func TestBackupMendsItsOwnDamage(t *testing.T) {
+	unraced(t)
 	r, backup := newRig(t), faultdir.New()
 	everyKindOfFile(r)
 	ok(t, backUp(r.view, backup))

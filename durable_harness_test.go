@@ -36,6 +36,13 @@ func sized(full, short int) int {
 	return full
 }
 
+// unraced skips, under -short, a slow test in which nothing runs at once.
+func unraced(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the race detector has nothing to find here")
+	}
+}
+
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(time.Millisecond) {

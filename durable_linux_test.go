@@ -85,6 +85,7 @@ func TestReadPathsAgree(t *testing.T) {
 }
 
 func TestManyOpenIndexes(t *testing.T) {
+	unraced(t)
 	if os.Getenv(childVariable) == "" {
 		if out, err := child(t, "limited").CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s", err, out)
@@ -153,9 +154,7 @@ func (f sparseFile) Write(p []byte) (n int, err error) {
 
 // A row takes 64 KiB in the first column even without a vector. The second column lies after it.
 func TestRowsPastFourGiB(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it checksums 4 GiB")
-	}
+	unraced(t)
 	const dim, rows = 16384, 1<<16 + 10
 	path, ids := t.TempDir(), map[string]int{}
 	o := Options{Dim: dim, Metric: L2, Columns: map[string]Column{"b": {Dim: 24, Metric: L2, NoCentre: true}}}

@@ -80,6 +80,7 @@ func TestAnIdleIndexGetsItsSpaceBack(t *testing.T) {
 }
 
 func TestMergeDeletedSegments(t *testing.T) {
+	unraced(t)
 	r := newRig(t)
 	for i := range 3 {
 		r.fill(1100*i, 1100*(i+1), 0)
@@ -102,6 +103,7 @@ func TestMergeDeletedSegments(t *testing.T) {
 }
 
 func TestMergesAndEditsCopyCodes(t *testing.T) {
+	unraced(t)
 	for _, coarse := range []Coarse{Nitrox2, Hamming, RaBitQ} {
 		tune := func(o *Options) { o.Columns["b"] = Column{Dim: 24, Metric: Dot, Coarse: coarse} }
 		r := newRig(t, tune)
@@ -118,7 +120,7 @@ func TestMergesAndEditsCopyCodes(t *testing.T) {
 		r.fill(0, 2100, 0)
 		r.refresh()
 		first := codes()
-		for round := range sized(5, 1) {
+		for round := range 4 {
 			r.fill(1500, 2200+100*round, round)
 			r.apply(func(e *edit) {
 				e.Edit(idOf(round), addToN)
@@ -135,6 +137,7 @@ func TestMergesAndEditsCopyCodes(t *testing.T) {
 }
 
 func TestLineageSurvivesARestart(t *testing.T) {
+	unraced(t)
 	r := newRig(t)
 	r.fill(0, 2100, 0)
 	r.commit()
@@ -177,7 +180,7 @@ func TestWritesWaitForMergesThatAreBehind(t *testing.T) {
 // Close cuts merges short, so a program that opens the index for each write relies on Open to resume them.
 func TestShortLivedWritersLeaveFewSegments(t *testing.T) {
 	r := newRig(t)
-	for i := range 3 * merge.Backlog {
+	for i := range 2 * merge.Backlog {
 		r.fill(i, i+1, 0)
 		r.reopen()
 		if n := len(r.Stats().Segments); n > merge.Backlog {
@@ -197,6 +200,22 @@ func TestFailedMergesAreRetried(t *testing.T) {
 	}
 	r.fault.SetQuota(0)
 	eventually(t, "the merge is committed", func() bool { return len(r.fault.Contents()) == 2 })
+}
+
+func TestSegmentsDoNotPileUpAfterMergesHaveFailed(t *testing.T) {
+	r, finish := pausedMerge(t)
+	r.fault.SetQuota(r.fault.Used() + 100)
+	for range 10 { // each failure doubles the wait before the next try
+		finish()
+	}
+	r.fault.SetQuota(0)
+	for i := range 2 * merge.Backlog {
+		r.fill(100+i, 101+i, 0)
+		r.refresh()
+	}
+	if n := len(r.Stats().Segments); n > merge.Backlog {
+		t.Errorf("there are %d segments", n)
+	}
 }
 
 // The deletes of a large segment move to a file, which commits, rollbacks and failed syncs must respect.

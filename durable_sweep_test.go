@@ -220,7 +220,7 @@ func (w workload) stride() int {
 	if w.heavy {
 		return sized(1, 13)
 	}
-	return sized(1, 2)
+	return sized(1, 3)
 }
 
 func TestFailEachCall(t *testing.T) {
@@ -355,6 +355,7 @@ func TestCrashAtEachCall(t *testing.T) {
 
 // A backup goes from one state to another with new segments, a merge, and deletes in a file.
 func TestFailAndCrashEachCallOfBackup(t *testing.T) {
+	unraced(t)
 	r, first := newRig(t), faultdir.New()
 	r.apply(func(e *edit) { e.pad(100, 16600) })
 	r.refresh()
@@ -382,7 +383,7 @@ func TestFailAndCrashEachCallOfBackup(t *testing.T) {
 	}
 	for _, files := range []map[string][]byte{nil, first.Contents()} {
 		for _, plan := range []func(*faultdir.Dir, int, error){(*faultdir.Dir).FailOnce, (*faultdir.Dir).FailFrom} {
-			for n, faults := 1, 1; faults > 0; n += sized(1, 3) {
+			for n, faults := 1, 1; faults > 0; n++ {
 				dir := faultdir.From(files)
 				plan(dir, n, faultdir.EIO)
 				err := backUp(r.view, dir)

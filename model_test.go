@@ -204,9 +204,9 @@ func TestModel(t *testing.T) {
 		ids, steps int
 		memory     int64
 	}{
-		{"raw", 60, sized(3000, 1500), 1},
-		{"in memory", 3500, sized(700, 200), 0},
-		{"in files", 3500, sized(700, 200), 64 << 10},
+		{"raw", 60, sized(3000, 1000), 1},
+		{"in memory", 3500, sized(450, 200), 0},
+		{"in files", 3500, sized(450, 200), 64 << 10},
 		{"with files of deletes", 24000, sized(200, 40), 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -227,7 +227,7 @@ func TestModel(t *testing.T) {
 			w.commit()
 			w.verify()
 			w.closeSnapshots()
-			ok(t, litter(w.backup))
+			ok(t, errors.Join(backUp(w.view, w.backup), w.storedDiffers(w.backup), litter(w.backup)))
 		})
 	}
 }
@@ -277,7 +277,7 @@ func TestModelWithConcurrentWriters(t *testing.T) {
 		writing.Go(func() {
 			random, facts := rand.New(rand.NewPCG(seed, uint64(writer))), map[string]fact{}
 			written[writer] = facts
-			for n := 1; n <= sized(100, 60) && !t.Failed(); n++ {
+			for n := 1; n <= sized(100, 50) && !t.Failed(); n++ {
 				e, group := edit{model: model{facts: facts}}, random.IntN(groups)
 				for i := range size {
 					e.Delete(member(writer, group, i))

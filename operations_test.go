@@ -12,6 +12,7 @@ import (
 
 	"github.com/segivf/segivf/internal/faultdir"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/merge"
 )
 
 func TestCloseDuringSearchesAndAMerge(t *testing.T) {
@@ -77,28 +78,32 @@ func TestCloseInterruptsAMergeThatIsWriting(t *testing.T) {
 }
 
 func TestFilesStayFewAndSmall(t *testing.T) {
-	r, rows := newRig(t), sized(5000, 600)
+	r, rows := newRig(t), sized(5000, 300)
 	few := func() {
-		if names, _ := r.fault.List(); len(names) > 60 {
+		if names, _ := r.fault.List(); len(names) > 2*merge.Backlog { // those of the last commit, and those since
 			t.Fatalf("there are %d files", len(names))
 		}
 	}
-	for i := range rows {
-		r.fill(i, i+1, 0)
+	write := func(r *rig, from, to, round int) {
+		r.apply(func(e *edit) {
+			for i := from; i < to; i++ {
+				e.put(idOf(i), fact{b: factOf(i + round).b})
+			}
+		})
 		r.commit()
 		few()
 	}
+	for i := range rows {
+		write(r, i, i+1, 0)
+	}
 	for round := range 10 {
-		for from := 0; from < rows; from += rows / 4 {
-			r.fill(from, from+rows/4, round)
-			r.commit()
-			few()
+		for from := 0; from < rows; from += rows / 5 {
+			write(r, from, from+rows/5, round)
 		}
 	}
 	r.rest()
 	fresh := newRig(t)
-	fresh.fill(0, rows, 0)
-	fresh.commit()
+	write(fresh, 0, rows, 0)
 	if used, least := r.fault.Used(), fresh.fault.Used(); used >= 2*least {
 		t.Errorf("the index takes %d bytes, and a fresh one %d", used, least)
 	}
@@ -251,6 +256,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 }
 
 func TestStoredChoicesHold(t *testing.T) {
+	unraced(t)
 	stored := Column{Dim: 24, Metric: Dot, Precision: Float32, Coarse: RaBitQ}
 	zero := func(o *Options) { *o = Options{} }
 	r := newRig(t, func(o *Options) { o.Columns["b"], o.Layout = stored, Layout{CellFactor: 2, Spill: -1} })

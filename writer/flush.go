@@ -99,12 +99,14 @@ func (w *Writer) flushIf(ctx context.Context, wanted func() bool) error {
 // stall is the back-pressure: it waits while there are too many segments and merges are at work on
 // them. The caller holds mu.
 func (w *Writer) stall(ctx context.Context) error {
-	ready := func() bool { return len(w.merges) == 0 || !merge.Behind(sizesOf(w.state().Members)) }
-	if ready() {
+	behind := func() bool { return merge.Behind(sizesOf(w.state().Members)) }
+	if !behind() {
 		return nil
 	}
+	w.retry.stop() // segments would pile up for as long as it lasts
+	w.schedule()
 	start := time.Now()
-	err := w.await(ctx, ready)
+	err := w.await(ctx, func() bool { return len(w.merges) == 0 || !behind() })
 	w.totals.StallTime += time.Since(start)
 	return err
 }

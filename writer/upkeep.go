@@ -106,16 +106,18 @@ func (w *Writer) finish(err error, done func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	done()
-	if err == nil {
-		w.backoff = 0
-	}
 	if failed {
 		w.backoff = min(max(2*w.backoff, firstRetry), lastRetry)
 		w.after(&w.retry, w.backoff, w.resume)
 	}
-	w.schedule()
+	// Small work that succeeds must not hurry a large merge that keeps filling the disk.
+	if w.schedule(); w.idle() && w.retry.Timer == nil {
+		w.backoff = 0
+	}
 	w.signal()
 }
+
+func (w *Writer) idle() bool { return len(w.merges) == 0 && !w.tending }
 
 // Settle retries at once whatever has failed, and waits until no background work is running.
 func (w *Writer) Settle(ctx context.Context) error {
@@ -125,7 +127,7 @@ func (w *Writer) Settle(ctx context.Context) error {
 		defer w.mu.Unlock()
 		w.retry.stop()
 		w.schedule()
-		return w.await(ctx, func() bool { return len(w.merges) == 0 && !w.tending })
+		return w.await(ctx, w.idle)
 	})
 }
 
