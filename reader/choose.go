@@ -30,7 +30,8 @@ func lift(scores []float32, floor float32, n, spare int) (lifted float32, count 
 	for step := 0; count > n+spare; step++ {
 		middle := low/2 + high/2
 		if step > 10 || !(middle > low && middle < high) { // scores of very different sizes
-			if middle = unorder(order(low)/2 + order(high)/2); !(middle > low && middle < high) {
+			from := order(low + 0) // of the two zeros, the later
+			if middle = unorder(from + (order(high)-from)/2); !(middle > low && middle < high) {
 				break
 			}
 		}

@@ -149,7 +149,7 @@ func effortFor(q *Query, c *codec.Codec, calibration segment.Calibration, cells 
 	if q.Recall == 0 && q.Probes > 0 { // the codes should lose less as more cells are scanned
 		miss = min(max(miss*e.share*float64(cells)/float64(q.Probes), 0.002), 0.1)
 	}
-	if recall >= exhaustiveFrom {
+	if recall >= exhaustiveFrom && q.Probes == 0 {
 		q.Probes = math.MaxInt
 	}
 

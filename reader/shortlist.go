@@ -202,7 +202,7 @@ func (s *search) raise() {
 	s.cutoff, s.listing = s.bar-allowance(s.errors[0]), s.bar-allowance(s.errors[1])
 }
 
-// enough reports whether the search has k rows, or a threshold that excuses fewer.
+// enough reports whether the search has k rows.
 func (s *search) enough() bool {
-	return s.floor > lowest || len(s.merits) >= s.k || len(s.rows) >= s.k && s.effort.shortlist > 0
+	return len(s.merits) >= s.k || len(s.rows) >= s.k && s.effort.shortlist > 0
 }

@@ -1,0 +1,119 @@
+package reader
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/segivf/segivf/centroidgraph"
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/segbuild"
+	"github.com/segivf/segivf/segment"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func seeded(t *testing.T, seed uint64) *rand.Rand {
+	t.Logf("seed %d", seed)
+	return rand.New(rand.NewPCG(seed, 0))
+}
+
+func TestNthAgreesWithSorting(t *testing.T) {
+	random := seeded(t, 1)
+	for name, draw := range map[string]func() float32{
+		"normal":     func() float32 { return float32(random.NormFloat64()) },
+		"tied":       func() float32 { return float32(random.IntN(5) - 2) },
+		"any size":   func() float32 { return float32(random.NormFloat64() * math.Pow(10, 80*random.Float64()-44)) },
+		"neighbours": func() float32 { return math.Float32frombits(0x3f800000 + random.Uint32N(6)) },
+		"extreme": func() float32 {
+			return []float32{lowest, -highest, -1e-45, 0, 1e-45, highest, -lowest}[random.IntN(7)]
+		},
+	} {
+		for range 200 {
+			scores := make([]float32, 1+random.IntN(100))
+			for i := range scores {
+				scores[i] = draw()
+			}
+			n := 1 + random.IntN(len(scores))
+			if got, want := nth(scores, lowest, n), slices.Sorted(slices.Values(scores))[len(scores)-n]; got != want {
+				t.Fatalf("%s: number %d is %v, want %v, in %v", name, n, got, want, scores)
+			}
+		}
+	}
+}
+
+func TestRoutingThroughTheGraph(t *testing.T) {
+	metrics := []codec.Metric{codec.L2, codec.Dot}
+	if testing.Short() {
+		metrics = metrics[:1]
+	}
+	for _, metric := range metrics {
+		t.Run(metric.String(), func(t *testing.T) {
+			const dim, rows = 8, 16_000
+			random := seeded(t, 2)
+			draw := func() (v []float32) {
+				for range dim {
+					v = append(v, float32(random.NormFloat64()))
+				}
+				return v
+			}
+			code := must(codec.New(codec.Spec{Dim: dim, Metric: metric, Precision: codec.Float32, Coarse: codec.Nitrox2}, make([]float32, dim)))
+			job := segbuild.Job{Schema: segment.Schema{Index: 1, Columns: []segment.SchemaColumn{{Codec: code}}}, Name: 2, Workers: 1, Memory: 1 << 30}
+			var (
+				scratch codec.Scratch
+				out     bytes.Buffer
+			)
+			for n := range rows {
+				encoded := make([]byte, segbuild.EncodedSize(code))
+				if err := segbuild.Encode(code, &scratch, draw(), encoded); err != nil {
+					t.Fatal(err)
+				}
+				job.Buffer = append(job.Buffer, &segbuild.Row{ID: fmt.Sprint(n), Vectors: [][]byte{encoded}})
+			}
+			must(segbuild.Build(t.Context(), &out, job))
+			s := must(segment.FromBytes(job.Schema, job.Name, out.Bytes()))
+			defer s.Release()
+
+			// A segment this small has no graph of its own.
+			centroids, walks := s.Columns[0].Coarse().Centroids, 0
+			graph := must(centroidgraph.Open(must(centroidgraph.Build(t.Context(), code.Width, centroids, 1)), code.Width, centroids))
+			open := func() (*centroidgraph.Graph, error) { walks++; return graph, nil }
+
+			r := Reader{State: &segment.State{Schema: job.Schema, Members: []segment.Member{{Segment: s}}}}
+			find := func(q Query) (found []Hit) {
+				if err := r.Search(t.Context(), &q, func(hits []Hit) error { found = slices.Clone(hits); return nil }); err != nil {
+					t.Fatal(err)
+				}
+				return found
+			}
+			const queries = 30
+			var shared [2]int // with a scan of the centroids, and with a walk
+			for range queries {
+				v := draw()
+				want := find(Query{Vector: v, K: 10, Exact: true})
+				for i, graph := range []func() (*centroidgraph.Graph, error){nil, open} {
+					s.Columns[0].Graph = graph
+					for _, h := range find(Query{Vector: v, K: 10, Probes: 8}) {
+						if slices.Contains(want, h) {
+							shared[i]++
+						}
+					}
+				}
+				if got := find(Query{Vector: v, K: 10, Recall: 1}); !slices.Equal(got, want) {
+					t.Errorf("a search of every cell found %v, want %v", got, want)
+				}
+			}
+			if walks < queries || shared[1] < max(7*queries, shared[0]*97/100) {
+				t.Errorf("%d walks found %d of %d neighbours, and scans found %d", walks, shared[1], 10*queries, shared[0])
+			}
+		})
+	}
+}
