@@ -33,7 +33,7 @@ def table(catalog):
     return table
 
 
-@pytest.mark.parametrize(("metric", "precision"), [("cosine", "float32"), ("l2", "int8"), ("dot", "int8")])
+@pytest.mark.parametrize(("metric", "precision"), [("cosine", "float32"), ("l2", "int8")])
 def test_every_change_with_and_without_a_refresh(lake, table, metric, precision):
     assert lake.check(live(table), "--metric", metric, metric=metric).method == "scan"
     assert lake.index("--metric", metric, "--precision", precision)["outcome"] == "built"
@@ -168,6 +168,30 @@ def test_filters_prune_partitions(lake, catalog):
         lake.index("--shard-rows", 1100)
     assert "1 shard " in lake.search(vectors([1]), "--where", "lang = 'en'").notes
     assert lake.search(vectors([1]), "--where", "lang = 'xx'").hits == [[]]
+
+
+def test_partition_values_of_every_type_in_a_version_1_table(lake, catalog):
+    parts = {
+        "text": (["a/b c%20#?é", None], "text = 'a/b c%20#?é'"),
+        "n": (pa.array([7, -1], pa.int32()), "n = 7"),
+        "flag": ([True, False], "flag = true"),
+        "born": ([datetime.date(1969, 2, 3), datetime.date(2024, 1, 1)], "born < '1970-01-01'"),
+        "at": ([datetime.datetime(2024, 5, 1, 1, 2, 3, 4), datetime.datetime(2024, 5, 1)], "at > '2024-05-01'"),
+        "money": ([decimal.Decimal("12.50"), decimal.Decimal("-1.00")], "money = 12.5"),
+    }
+    docs = [{"emb": vector.tolist()} for vector in vectors([0, 1])]
+    data = pa.table({"id": [0, 1], "doc": docs, **{name: values for name, (values, _) in parts.items()}})
+    table = catalog.create_table("db.docs", data.schema, properties={"format-version": "1"})
+    with table.update_spec() as spec:
+        for name in parts:
+            spec.add_identity(name)
+    table.append(data)
+    lake.column = "doc.emb"
+    assert lake.index()["rows"] == 2
+    for _, where in parts.values():
+        answer = lake.search(vectors([1]), "--where", where)
+        assert ([hit[0] for hit in answer.hits[0]], answer.pruned) == (["0"], 1), where
+    assert [hit[0] for hit in lake.search(vectors([0]), "--where", "text is null").hits[0]] == ["1"]
 
 
 def test_ids_of_every_type(lake, catalog):

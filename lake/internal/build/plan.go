@@ -81,11 +81,10 @@ func NewPlan(ctx context.Context, files *storage.Client, job Job, base *generati
 	if err := countRows(ctx, files, uncovered); err != nil {
 		return nil, err
 	}
-	var held int64
-	for _, s := range next.Shards {
-		held += s.Live()
+	outgrown, err := p.centreOutgrown(ctx, files, uncovered)
+	if err != nil {
+		return nil, err
 	}
-	outgrown := !next.FilesOnly && next.CentreRows < poorCentre && len(uncovered) > 0 && held+liveRows(uncovered) >= codec.CentreRows
 	uncovered = append(uncovered, uncover(next, func(f generation.Covered) bool { return outgrown || lost[f.Shard] })...)
 	if err := countRows(ctx, files, uncovered); err != nil {
 		return nil, err
@@ -114,6 +113,21 @@ func NewPlan(ctx context.Context, files *storage.Client, job Job, base *generati
 	}
 	p.chooseModel()
 	return p, err
+}
+
+// centreOutgrown reports whether the centre came from a few vectors, and new files bring enough for a good one.
+func (p *Plan) centreOutgrown(ctx context.Context, files *storage.Client, uncovered []generation.Covered) (bool, error) {
+	g := p.Next
+	var held int64
+	for _, s := range g.Shards {
+		held += s.Live()
+	}
+	if g.FilesOnly || g.CentreRows == 0 || g.CentreRows >= poorCentre || held+liveRows(uncovered) < codec.CentreRows {
+		return false, nil
+	}
+	// The new rows may be nulls.
+	sample, err := takeSample(ctx, files, p.Column, uncovered, &g.Spec)
+	return len(sample) > 0 && held+int64(len(sample)) >= poorCentre, err
 }
 
 // chooseModel makes the largest new shard the model, if it is at least twice

@@ -147,7 +147,7 @@ func (c chunk) read(layout []located, rows *roaring.Bitmap, visit func(p parquet
 			return nil
 		}
 		p, err := pages.ReadPage()
-		if err == io.EOF && len(layout) == 0 && next == c.base+c.rows {
+		if errors.Is(err, io.EOF) && len(layout) == 0 && next == c.base+c.rows {
 			return nil
 		}
 		if err != nil {
@@ -219,7 +219,7 @@ func (s *splice) fill(at int64) error {
 	if err != nil {
 		s.window = nil
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"io"
 	"math/big"
 	"time"
@@ -71,7 +72,7 @@ func (f *File) Values(ctx context.Context, c Column, rows *roaring.Bitmap, visit
 				}
 				value = l.extend(value, v, convert)
 			}
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return nil
 			} else if err != nil {
 				return err

@@ -112,10 +112,10 @@ func orderVisits(metric codec.Metric, queries [][]float32, files []generation.Co
 func (s *Searcher) scan(ctx context.Context, raw *codec.Codec, queries [][]float32, files []generation.Covered, maxFiles int, tops []top) (read int, err error) {
 	visits := orderVisits(raw.Metric, queries, files, maxFiles)
 	var mu sync.Mutex
-	err = eachFile(ctx, raw, queries, len(visits), func(scorer *scorer, i int) error {
+	scanOne := func(scorer *scorer, v visit) error {
 		found := map[int]*top{}
 		mu.Lock()
-		for q, bound := range visits[i].bounds {
+		for q, bound := range v.bounds {
 			if bound > tops[q].floor {
 				found[q] = &top{n: tops[q].n, floor: tops[q].floor}
 			}
@@ -124,22 +124,26 @@ func (s *Searcher) scan(ctx context.Context, raw *codec.Codec, queries [][]float
 		if len(found) == 0 {
 			return nil
 		}
-		if err := s.scanFile(ctx, scorer, visits[i].Covered, found); err != nil {
+		if err := s.scanFile(ctx, scorer, v.Covered, found); err != nil {
 			return err
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		read++
 		for q, t := range found {
-			if len(t.kept) > 0 {
-				tops[q].add(t.kept...)
-			}
-			if math.IsInf(float64(tops[q].floor), -1) && len(tops[q].kept) >= tops[q].n {
+			if tops[q].add(t.kept...); len(t.kept) > 0 && len(tops[q].kept) >= tops[q].n {
 				tops[q].trim()
 			}
 		}
 		return nil
-	})
+	}
+	// The other files wait for the nearest, whose hits may spare reading them.
+	lead := slices.IndexFunc(visits, func(v visit) bool { return v.Ball != nil }) + 1
+	for _, wave := range [][]visit{visits[:lead], visits[lead:]} {
+		if err == nil {
+			err = eachFile(ctx, raw, queries, len(wave), func(scorer *scorer, i int) error { return scanOne(scorer, wave[i]) })
+		}
+	}
 	if length, ok := errors.AsType[*generation.LengthError](err); ok {
 		err = fmt.Errorf("%w: every vector must be as long as the query, which has %d", err, length.Want)
 	}

@@ -7,6 +7,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -147,7 +148,7 @@ func (c *Client) readRange(ctx context.Context, uri string, offset, n int64, con
 			_ = body.Close() // only read
 			c.read.Add(got)
 			done += got
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				err = io.ErrUnexpectedEOF
 			}
 			if err != nil && (try == resumes || b != c.s3) {
