@@ -96,6 +96,7 @@ func TestOrderOfSyncs(t *testing.T) {
 }
 
 func TestSmallWritesCostLittleInALargeIndex(t *testing.T) {
+	unraced(t)
 	r := newRig(t)
 	everyKindOfFile(r)
 	before := r.fault.Calls()

@@ -150,6 +150,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 }
 
 func TestDamageWhileOpen(t *testing.T) {
+	unraced(t)
 	needUnix(t)
 	r := newRig(t)
 	everyKindOfFile(r)

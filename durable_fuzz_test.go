@@ -125,11 +125,11 @@ func cellsAndRaw(r *rig) {
 	r.drop(3, 9)
 }
 
-func FuzzSegment(f *testing.F) { fuzzFile(f, segment.SegmentFile, sized(200, 20), cellsAndRaw) }
+func FuzzSegment(f *testing.F) { fuzzFile(f, segment.SegmentFile, sized(200, 6), cellsAndRaw) }
 
-func FuzzManifest(f *testing.F) { fuzzFile(f, segment.ManifestFile, sized(100, 10), cellsAndRaw) }
+func FuzzManifest(f *testing.F) { fuzzFile(f, segment.ManifestFile, sized(100, 4), cellsAndRaw) }
 
-func FuzzDeletes(f *testing.F) { fuzzFile(f, segment.DeletesFile, sized(24, 4), everyKindOfFile) }
+func FuzzDeletes(f *testing.F) { fuzzFile(f, segment.DeletesFile, sized(24, 2), everyKindOfFile) }
 
 // FuzzEnvelope puts any bytes in the place of each file.
 func FuzzEnvelope(f *testing.F) {

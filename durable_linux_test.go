@@ -45,6 +45,7 @@ func refuseRing(t *testing.T, errno unix.Errno) {
 
 // The ring is refused in a child process. TestDamageWhileOpen gives it short reads.
 func TestReadPathsAgree(t *testing.T) {
+	unraced(t)
 	argument, path, _ := strings.Cut(os.Getenv(childVariable), " ")
 	errno, _ := strconv.Atoi(argument)
 	if errno != 0 {

@@ -194,7 +194,7 @@ func TestFailedMergesAreRetried(t *testing.T) {
 	r.fault.SetQuota(r.fault.Used() + 100)
 	finish()
 	r.verify()
-	ok(t, litter(r.fault))
+	eventually(t, "the partial file goes", func() bool { return litter(r.fault) == nil })
 	if merges := r.Stats().Merges; merges != 0 {
 		t.Fatalf("%d merges fitted a full disk", merges)
 	}

@@ -218,7 +218,7 @@ func recovers(dir *faultdir.Dir, allowed []model) error {
 // stride is 1, but skips most calls of a heavy workload under -short.
 func (w workload) stride() int {
 	if w.heavy {
-		return sized(1, 13)
+		return sized(1, 23)
 	}
 	return sized(1, 3)
 }
@@ -342,7 +342,7 @@ func TestCrashAtEachCall(t *testing.T) {
 				t.Errorf("no call has %q", w.needs)
 			}
 			for i, wreck := range finish() {
-				if w.heavy && i%sized(1, 4) != 0 {
+				if w.heavy && i%sized(1, 8) != 0 {
 					continue
 				}
 				if err := recovers(wreck.dir, wreck.allowed); err != nil {

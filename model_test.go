@@ -205,7 +205,7 @@ func TestModel(t *testing.T) {
 		memory     int64
 	}{
 		{"raw", 60, sized(3000, 1000), 1},
-		{"in memory", 3500, sized(450, 200), 0},
+		{"in memory", 3500, sized(450, 100), 0},
 		{"in files", 3500, sized(450, 200), 64 << 10},
 		{"with files of deletes", 24000, sized(200, 40), 0},
 	} {

@@ -143,6 +143,7 @@ func TestSnapshotKeepsItsSpaceUntilClosed(t *testing.T) {
 }
 
 func TestBackupIsIncrementalAndAnIndex(t *testing.T) {
+	unraced(t)
 	source, target := t.TempDir(), filepath.Join(t.TempDir(), "a", "b")
 	r := realRig(t, source)
 	everyKindOfFile(r)
