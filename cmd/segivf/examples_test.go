@@ -78,7 +78,9 @@ func TestDocumentedExamples(t *testing.T) {
 	for name, compare := range map[string]bool{"docs/command-line.md": true, "README.md": false} {
 		t.Run(name, func(t *testing.T) {
 			markdown, err := os.ReadFile(filepath.Join("../..", name))
-			if err != nil {
+			if os.IsNotExist(err) && !compare {
+				t.Skip(err)
+			} else if err != nil {
 				t.Fatal(err)
 			}
 			runExamples(t, examplesIn(string(markdown)), compare)

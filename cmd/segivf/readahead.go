@@ -57,7 +57,7 @@ func (ra *readAhead) fill(r *vecfile.Reader, size int) (err error) {
 				b.rows = grown
 			}
 		}
-		if b.progress = r.Progress(); err == io.EOF {
+		if b.progress = r.Progress(); errors.Is(err, io.EOF) {
 			b.warnings = r.Warnings()
 		}
 		select {
@@ -66,7 +66,7 @@ func (ra *readAhead) fill(r *vecfile.Reader, size int) (err error) {
 			return ra.ctx.Err()
 		}
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

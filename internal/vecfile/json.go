@@ -56,7 +56,7 @@ func (j *jsonRows) read(row *Row) error {
 		token, err := j.dec.Token()
 		row.Line = j.currentLine()
 		switch {
-		case err == io.EOF && !j.inArray:
+		case errors.Is(err, io.EOF) && !j.inArray:
 			return err
 		case token == json.Delim('{'):
 			return j.object(row)
@@ -109,7 +109,7 @@ var bareNonFinite = regexp.MustCompile(`^[\s:]*(\[[^"\]]*?)?(-?I|N)`)
 
 func explainJSON(err error) error {
 	switch {
-	case err == io.EOF || err == io.ErrUnexpectedEOF:
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON is cut short")
 	case errors.As(err, new(*json.SyntaxError)):
 		return fmt.Errorf("invalid JSON: %w", err)

@@ -35,7 +35,7 @@ func (c *cursor) peek() (parquet.Value, error) {
 			c.reader = page.Values()
 		}
 		n, err := c.reader.ReadValues(c.buffer[:])
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return parquet.Value{}, err
 		}
 		if c.pending = c.buffer[:n]; err != nil || n == 0 {
@@ -67,7 +67,7 @@ func (s *source) newNode(f *parquet.File, c *parquet.Column) *node {
 // next returns the column's value in the next row.
 func (n *node) next() (any, error) {
 	value, err := n.value()
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = errors.New("it ends before the last row")
 	}
 	if err != nil {
@@ -107,8 +107,11 @@ func (n *node) value() (any, error) {
 		}
 		items = append(items, item)
 		following, err := n.leaves[0].peek()
-		if err == io.EOF || err == nil && following.RepetitionLevel() < n.column.MaxRepetitionLevel() {
+		if errors.Is(err, io.EOF) || err == nil && following.RepetitionLevel() < n.column.MaxRepetitionLevel() {
 			return items, nil
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 }

@@ -49,17 +49,25 @@ func (p *pager) next() (_ parquet.Page, err error) {
 		}
 		meta := &p.file.Metadata().RowGroups[p.group].Columns[p.leaf.Index()].MetaData
 		if err := checkPageHeaders(p.file, meta); err != nil {
-			return nil, fmt.Errorf("row group %d is damaged: %w", p.group, err)
+			return nil, damagedGroup(p.group, err)
 		}
 		p.pages, p.values = p.file.RowGroups()[p.group].ColumnChunks()[p.leaf.Index()].Pages(), meta.NumValues
 		p.group++
 	}
 	parquet.Release(p.page)
 	if p.page, err = p.pages.ReadPage(); err != nil {
-		return nil, fmt.Errorf("row group %d is damaged: %w", p.group-1, err)
+		return nil, damagedGroup(p.group-1, err)
 	}
 	p.values -= p.page.NumValues()
 	return p.page, nil
+}
+
+// damagedGroup never wraps io.EOF, which would pass for the end of the file.
+func damagedGroup(group int, err error) error {
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return fmt.Errorf("row group %d is damaged: %w", group, err)
 }
 
 // checkPageHeaders holds a chunk's pages to the footer's totals and the file's
@@ -221,7 +229,7 @@ func (l *listReader) pieces(take func(values []byte) error) error {
 			return nil
 		}
 		switch err := l.load(); {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return errors.New("it ends before the last row")
 		case err != nil:
 			return err

@@ -59,7 +59,7 @@ func (s *Set) read(r *Reader) error {
 	}
 	for row := new(Row); ; {
 		switch err := r.Read(row); {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			s.Files, s.Warnings = append(s.Files, info), append(s.Warnings, r.Warnings()...)
 			return nil
 		case err != nil:

@@ -117,7 +117,7 @@ func (s *source) fill(b []byte, offset int64) error {
 	if n == len(b) {
 		return nil
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return errors.New("the file shrank while it was being read")
 	}
 	return err

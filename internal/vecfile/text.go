@@ -73,7 +73,7 @@ func (t *textReader) Read(b []byte) (n int, err error) {
 		t.src.head = append(head, b[:min(n, headSize-len(head))]...)
 	}
 	t.read += int64(n)
-	if err == io.ErrUnexpectedEOF {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the gzip data is cut short")
 	}
 	return n, err

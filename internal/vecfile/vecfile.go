@@ -145,7 +145,7 @@ func newReader(src *source) (*Reader, error) {
 	switch err := r.Read(first); {
 	case err == nil:
 		r.ahead = first
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 		return nil, err
 	}
 	return r, nil
@@ -177,7 +177,7 @@ func (r *Reader) Read(row *Row) error {
 	switch {
 	case err == nil:
 		r.rows++
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		r.err = err
 	default:
 		r.err = fmt.Errorf("%s: %v: %w", r.src.info.Name, row.Place, err)

@@ -3,10 +3,13 @@ package vecfile
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -71,7 +74,7 @@ func readMemory(name, data string, o Options) (rows []Row, warnings []string, er
 	}
 	for {
 		var row Row
-		if err := r.Read(&row); err == io.EOF {
+		if err := r.Read(&row); errors.Is(err, io.EOF) {
 			return rows, r.Warnings(), r.Close()
 		} else if err != nil {
 			return nil, nil, err
@@ -138,7 +141,7 @@ func TestInfoAndProgress(t *testing.T) {
 		for err == nil {
 			err = r.Read(new(Row))
 		}
-		if err != io.EOF || r.Progress() != 1 {
+		if !errors.Is(err, io.EOF) || r.Progress() != 1 {
 			t.Errorf("%s: ended with %v at %v", name, err, r.Progress())
 		}
 		if err := r.Close(); err != nil {
@@ -168,7 +171,7 @@ func TestStreamGivesRowsAsTheyArrive(t *testing.T) {
 		}
 		taken <- true
 	}
-	if err := r.Read(new(Row)); err != io.EOF {
+	if err := r.Read(new(Row)); !errors.Is(err, io.EOF) {
 		t.Fatal(err)
 	}
 }
@@ -203,24 +206,48 @@ func TestCheckParts(t *testing.T) {
 	}
 }
 
-// fuzz checks that no bytes make a reader panic, or give a ragged result or an
-// error without the file's name. The cases are its seeds.
+// readDamaged checks that no bytes make a reader panic, or give a ragged result
+// or an error without the file's name.
+func readDamaged(t *testing.T, c fileCase, data []byte) {
+	rows, _, err := readMemory(c.name, string(data), c.Options)
+	if err != nil && !strings.HasPrefix(err.Error(), c.name+": ") {
+		t.Fatal(err)
+	}
+	for _, row := range rows {
+		if len(row.Vector) == 0 || len(row.Vector) != len(rows[0].Vector) {
+			t.Fatalf("%s: %v has %d values", c.name, row.Place, len(row.Vector))
+		}
+	}
+}
+
+const longestSeed = 16 << 10
+
 func fuzz(f *testing.F, cases []fileCase) {
 	for i, c := range cases {
-		if len(c.data) < 16<<10 {
+		if len(c.data) < longestSeed {
 			f.Add(uint(i), []byte(c.data))
 		}
 	}
-	f.Fuzz(func(t *testing.T, i uint, data []byte) {
-		c := cases[i%uint(len(cases))]
-		rows, _, err := readMemory(c.name, string(data), c.Options)
-		if err != nil && !strings.HasPrefix(err.Error(), c.name+": ") {
-			t.Fatal(err)
+	f.Fuzz(func(t *testing.T, i uint, data []byte) { readDamaged(t, cases[i%uint(len(cases))], data) })
+}
+
+func TestDamagedFiles(t *testing.T) {
+	const seed, likely = 1, "\x00\x01\x7f\xff\n\r\t ,;\"#[]{}().-09"
+	t.Log("seed", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	for _, c := range slices.Concat(binaryCases(), npyCases(), hdf5Cases(t), parquetCases(), wordsCases(), jsonCases(), csvCases()) {
+		if len(c.data) == 0 || len(c.data) >= longestSeed {
+			continue
 		}
-		for _, row := range rows {
-			if len(row.Vector) == 0 || len(row.Vector) != len(rows[0].Vector) {
-				t.Fatalf("%v has %d values", row.Place, len(row.Vector))
+		for range min(len(c.data)/4, 200) {
+			data := []byte(c.data)
+			for range 1 + random.IntN(3) {
+				data[random.IntN(len(data))] = likely[random.IntN(len(likely))]
 			}
+			if random.IntN(8) == 0 {
+				data = data[:random.IntN(len(data))]
+			}
+			readDamaged(t, c, data)
 		}
-	})
+	}
 }

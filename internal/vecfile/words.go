@@ -3,6 +3,7 @@ package vecfile
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -94,7 +95,7 @@ func (w *words) nextLine() (string, error) {
 		w.text.startRow()
 		w.line++
 		line, err := w.lines.ReadString('\n')
-		if err != nil && (err != io.EOF || line == "") {
+		if err != nil && (!errors.Is(err, io.EOF) || line == "") {
 			return "", err
 		}
 		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
@@ -106,7 +107,7 @@ func (w *words) nextLine() (string, error) {
 func (w *words) read(row *Row) error {
 	line, err := w.nextLine()
 	row.Line = w.line
-	if err == io.EOF && w.claimed >= 0 && w.claimed != row.Number {
+	if errors.Is(err, io.EOF) && w.claimed >= 0 && w.claimed != row.Number {
 		w.src.warn("the first line says %d rows, but there are %d", w.claimed, row.Number)
 	}
 	if err != nil {
