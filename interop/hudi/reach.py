@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import functions
+from segivf_spark import binary
 
 import writer
-from command import Hudi
 
 FILES = 50
 
@@ -43,13 +43,13 @@ def main():
                 write(spark, data, path, folder)
         sizes = [file.stat().st_size for file in path.glob("*/[!.]*.parquet")]
         print(f"{len(sizes)} files, {sum(sizes) >> 20} MiB")
-        lake = Hudi(folder, str(path), str(folder / "store"))
+        store = folder / "store"
+        index = [binary.find(), "index", path, "--format", "hudi", "--column", "emb", "--store", store, "--rebuild"]
         for flags in [], ["--precision", "float32"]:
             start = time.perf_counter()
-            report = lake.index("--rebuild", *flags)
-            print(f"{report['precision']}, {report['coarse']}: built in {time.perf_counter() - start:.1f} s, ", end="")
-            print(f"{report['bytes'] >> 20} MiB, at a load average of {os.getloadavg()[0]:.1f}")
-            subprocess.run([*querybench, "-hudi", path, "", lake.store, data], check=True)
+            subprocess.run([*index, "--cache-size", "0", *flags], check=True)
+            print(f"built in {time.perf_counter() - start:.1f} s, at a load average of {os.getloadavg()[0]:.1f}")
+            subprocess.run([*querybench, "-hudi", path, "", store, data], check=True)
 
 
 if __name__ == "__main__":

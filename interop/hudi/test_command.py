@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 import servers
-from harness import assert_right, vectors
-
 from command import Hudi
+from harness import assert_right, vectors
 from stories import LANGS
 
 VERSIONS = ["v6", "v8", "v9"]

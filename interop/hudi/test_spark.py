@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import segivf_spark
 from harness import assert_right, vectors
-
 from stories import ARCHIVE, CLEAN, PARTITIONED, frame
+
 from writer import Table
 
 QUERIES = vectors(range(10**6, 10**6 + 3))
@@ -92,3 +92,13 @@ def test_refreshing_beside_a_writer_that_cleans_and_archives(spark, lake):
     assert len(set(instants)) > 1
     for instant, answer in zip(instants, answers, strict=True):
         assert_right(answer.hits, truth[instant], QUERIES, ALL, recall=1)
+
+
+def test_file_groups_of_logs_alone_behind_a_write_that_never_completes(spark, lake):
+    options = {"hoodie.datasource.write.table.type": "MERGE_ON_READ", "hoodie.index.type": "INMEMORY"}
+    table = Table(spark, lake.table, 8, **options)
+    for ids in range(100), range(100, 150):
+        table.write("insert", frame(spark, "VECTOR(24, INT8)", ids))
+    assert not list(table.path.glob("*.parquet"))
+    table.commits()[-1].with_name(f"{int(table.instant()) - 1}.deltacommit.requested").touch()
+    assert join(spark, lake, live(table.rows())) == "scan"

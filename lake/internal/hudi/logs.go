@@ -88,8 +88,7 @@ func writerOf(ctx context.Context, files *storage.Client, uri string, size int64
 			return string(instant), nil
 		}
 	}
-	// Unlike the end of the file, a broken read comes wrapped.
-	if err == io.EOF || err == io.ErrUnexpectedEOF || errors.Is(err, fs.ErrNotExist) {
+	if err == io.EOF || err == io.ErrUnexpectedEOF || errors.Is(err, fs.ErrNotExist) { //nolint:errorlint // wrapped, it is a broken read
 		return "", nil
 	}
 	return "", err
