@@ -114,6 +114,7 @@ func (a *adder) fail(cause error) error {
 // open opens the index, and checks it against the flags.
 func (a *adder) open(o segivf.Options) (err error) {
 	o.MemoryBudget = a.budgetMiB << 20
+	o.NoPin = true // nothing searches, and pinned codes would grow with the file
 	if a.ix, err = segivf.Open(a.dir, o); err != nil {
 		return err
 	}

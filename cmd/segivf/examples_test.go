@@ -78,9 +78,7 @@ func TestDocumentedExamples(t *testing.T) {
 	for name, compare := range map[string]bool{"docs/command-line.md": true, "README.md": false} {
 		t.Run(name, func(t *testing.T) {
 			markdown, err := os.ReadFile(filepath.Join("../..", name))
-			if os.IsNotExist(err) && !compare {
-				t.Skip(err)
-			} else if err != nil {
+			if err != nil {
 				t.Fatal(err)
 			}
 			runExamples(t, examplesIn(string(markdown)), compare)

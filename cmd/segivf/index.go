@@ -24,7 +24,7 @@ const (
 func onIndex(cmd *cobra.Command, a access, run func(ix *segivf.Index, args []string) error) *cobra.Command {
 	cmd.ValidArgsFunction = completeIndex
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ix, err := segivf.Open(args[0], segivf.Options{ReadOnly: a == reading})
+		ix, err := segivf.Open(args[0], segivf.Options{ReadOnly: a == reading, NoPin: true}) // one command is too short to repay a copy
 		if err != nil {
 			return err
 		}
