@@ -74,6 +74,7 @@ func (r Reader) Calibrate(ctx context.Context, column, workers int) (segment.Cal
 func (r Reader) chooseTrials(column int) (trials []trial, queries []Query) {
 	all, _ := r.Vectors(column)
 	name, code := r.Columns[column].Name, r.Columns[column].Codec
+	seen := map[string]bool{}
 	var (
 		scratch codec.Scratch
 		credit  int
@@ -92,6 +93,11 @@ func (r Reader) chooseTrials(column int) (trials []trial, queries []Query) {
 			}
 			// Offsets that wander keep the choice from falling in step with a pattern in the ids.
 			credit = int(uint32(row)*2654435761>>16)%(all/4+1) - all/8
+			// A copy teaches nothing new, and its search would rerank all the other copies.
+			if seen[string(c.Record(row))] {
+				continue
+			}
+			seen[string(c.Record(row))] = true
 			q := Query{Vector: code.Decode(c.Record(row)), Column: name, K: trialKs[len(trialKs)-2] + 1, Probes: math.MaxInt, Recall: 0.98}
 			if len(trials)%deepTrials == 0 {
 				q.K = trialKs[len(trialKs)-1] + 1
