@@ -19,6 +19,8 @@ type pass struct {
 	seconds float64
 	calls   []time.Duration // nil if the queries went in one call
 	rows    [][]int
+	// segivf's read path, and the reason for it
+	reads, reason string
 }
 
 // A setting is one way to search, with one knob left free that buys recall with time.
@@ -51,6 +53,7 @@ func ladder(least, most int) []float64 {
 type contender struct {
 	name     string
 	truth    *truth
+	index    *index // nil for a peer
 	settings []setting
 	recalls  map[string]float64 // those measured so far, which don't depend on the machine's load
 
@@ -59,8 +62,8 @@ type contender struct {
 }
 
 // fixed returns a contender with nothing to tune.
-func fixed(name string, t *truth, ks []int, run func(ctx context.Context, k, n int) (pass, error)) *contender {
-	c := &contender{name: name, truth: t}
+func (ix *index) fixed(name string, t *truth, ks []int, run func(ctx context.Context, k, n int) (pass, error)) *contender {
+	c := &contender{name: name, truth: t, index: ix}
 	for _, k := range ks {
 		c.settings = append(c.settings, setting{k: k, efforts: []float64{0},
 			run: func(ctx context.Context, _ float64, n int, _ bool) (pass, error) { return run(ctx, k, n) }})
@@ -73,7 +76,8 @@ type trial struct {
 	Point
 	setting *setting
 	rung    int
-	decides bool // a time at a target is read from it
+	reason  string // for the read path
+	decides bool   // a time at a target is read from it
 }
 
 // minTiming is how long a quick trial is repeated for, since its first pass meets cold caches.
@@ -87,6 +91,7 @@ func (t *trial) time(ctx context.Context, n int, atLeast time.Duration) error {
 		}
 		if took := p.seconds * 1000 / float64(n); t.MS == 0 || took < t.MS {
 			t.MS, t.QPS, t.Latency = took, ratio(1000, took), percentiles(p.calls)
+			t.Reads, t.reason = p.reads, p.reason
 		}
 		if time.Since(start) >= atLeast {
 			return nil
@@ -279,6 +284,16 @@ func (c *contender) enter(t *trial) *trial {
 // contest tunes the contenders and times them in alternation, so that a change in the machine's
 // speed meets them all. Curves run up to a recall of top.
 func (r Runner) contest(ctx context.Context, top float64, contenders ...*contender) (Contest, error) {
+	var indexes []*index
+	for _, c := range contenders {
+		if c.index != nil && !slices.Contains(indexes, c.index) {
+			r.progress("Reading the index in", 0, 1)
+			if err := c.index.readIn(ctx); err != nil {
+				return Contest{}, err
+			}
+			indexes = append(indexes, c.index)
+		}
+	}
 	for i, c := range contenders {
 		r.progress("Finding settings", i, len(contenders))
 		if err := c.qualify(ctx, top); err != nil {
@@ -286,12 +301,17 @@ func (r Runner) contest(ctx context.Context, top float64, contenders ...*contend
 		}
 	}
 
-	var result Contest
+	result := Contest{Reads: ReadsUsed{}}
 	usage := startUsage()
 	for ; result.Rounds < 2 || usage().Seconds < r.Timing.Seconds(); result.Rounds++ {
 		for _, k := range ks {
 			for _, c := range contenders {
 				r.progress("Timing searches", int(usage().Seconds*1000), int(r.Timing.Milliseconds()))
+				if c.index != nil {
+					if err := c.index.keepIn(ctx); err != nil {
+						return Contest{}, err
+					}
+				}
 				for _, t := range c.finals {
 					if t.K != k || !t.decides && result.Rounds > 0 {
 						continue
@@ -312,6 +332,9 @@ func (r Runner) contest(ctx context.Context, top float64, contenders ...*contend
 		entry := Entry{Name: c.name}
 		for _, t := range c.finals {
 			entry.Points = append(entry.Points, t.Point)
+			if t.Reads != "" {
+				result.Reads[t.Reads] = t.reason
+			}
 		}
 		slices.SortStableFunc(entry.Points, func(a, b Point) int { return cmp.Or(a.K-b.K, cmp.Compare(a.Recall, b.Recall)) })
 		for i, pair := range c.brackets {

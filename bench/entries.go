@@ -12,9 +12,10 @@ import (
 
 // A Contest is the times of several ways to answer the same queries, taken in alternation on one thread.
 type Contest struct {
-	Entries   []Entry `json:"entries"`
-	Rounds    int     `json:"rounds"`
-	Disturbed bool    `json:"disturbed"` // other programs were at work during the timing
+	Entries   []Entry   `json:"entries"`
+	Rounds    int       `json:"rounds"`
+	Disturbed bool      `json:"disturbed"` // other programs were at work during the timing
+	Reads     ReadsUsed `json:"reads"`     // by the passes whose times are given
 }
 
 // An Entry is one contender's figures. One with nothing to tune has a point for each k, and no cells.
@@ -34,6 +35,7 @@ type Point struct {
 	MS      float64 `json:"ms"`
 	QPS     float64 `json:"qps"`
 	Latency Latency `json:"latency,omitzero"`
+	Reads   string  `json:"reads,omitempty"` // segivf's read path in that pass
 }
 
 // A Cell is the time per query at a target recall, interpolated between two points. If the least
@@ -78,16 +80,18 @@ func (e Entry) point(k int) Point {
 	return e.Points[slices.IndexFunc(e.Points, func(p Point) bool { return p.K == k })]
 }
 
-const contestMethod = "Searches run on one thread. Each contender's fastest setting is found for each k and recall, and " +
+const contestMethod = "Searches run on one thread, and segivf's index is read into memory first. " +
+	"Each contender's fastest setting is found for each k and recall, and " +
 	"then all are timed in alternation over every query; a time is the mean per query of the fastest pass. " +
 	"The time at a recall is interpolated between the two nearest efforts. A row that ties with the last true " +
 	"neighbour counts as a hit."
 
 func (c Contest) notes() []string {
+	notes := c.Reads.notes()
 	if c.Disturbed {
-		return []string{"Other programs were at work while searches were timed, so these times are disturbed."}
+		notes = append(notes, "Other programs were at work while searches were timed, so these times are disturbed.")
 	}
-	return nil
+	return notes
 }
 
 // section lays out a contest. Times are also given as multiples of the first entry's.
@@ -101,6 +105,9 @@ func (c Contest) section(s Shape) report.Section {
 			row := []string{e.Name, strconv.Itoa(p.K), share(p.Recall), figure(p.MS), figure(p.QPS), "", ""}
 			if p.Latency != (Latency{}) {
 				row[5], row[6] = figure(p.Latency.P50), figure(p.Latency.P99)
+			}
+			if p.Reads != "" && len(c.Reads) > 1 {
+				row[3] += " (" + p.Reads + ")"
 			}
 			if e.Cells == nil {
 				defaults.Add(row...)

@@ -22,6 +22,7 @@ type FilterResult struct {
 	Unfiltered Point      `json:"unfiltered"`
 	Filters    []Filtered `json:"filters"`
 	Disturbed  bool       `json:"disturbed"`
+	Reads      ReadsUsed  `json:"reads"`
 }
 
 // Filtered gives the figures of one filter.
@@ -69,7 +70,7 @@ func (r Runner) Filter(ctx context.Context, d *Data, k int) (_ *FilterResult, er
 	defer ix.release(&err)
 
 	filtered := func(t *truth, filter segivf.Filter, prepare func(*segivf.Query) error) *contender {
-		return fixed("filter", t, []int{k}, func(ctx context.Context, k, n int) (pass, error) {
+		return ix.fixed("filter", t, []int{k}, func(ctx context.Context, k, n int) (pass, error) {
 			return ix.search(ctx, segivf.Query{K: k, Filter: filter}, n, prepare)
 		})
 	}
@@ -88,6 +89,7 @@ func (r Runner) Filter(ctx context.Context, d *Data, k int) (_ *FilterResult, er
 		return nil, err
 	}
 	result.Machine, result.Disturbed, result.Unfiltered = ix.machine(), contest.Disturbed, contest.Entries[0].point(k)
+	result.Reads = contest.Reads
 	for i := range result.Filters {
 		result.Filters[i].Repeated, result.Filters[i].Fresh = contest.Entries[1+2*i].point(k), contest.Entries[2+2*i].point(k)
 	}
@@ -120,7 +122,7 @@ func (f *FilterResult) Page() report.Page {
 		speed.Series, recall.Series = append(speed.Series, repeated, fresh), append(recall.Series, recalls)
 	}
 	return page("segivf: filters", f.Machine, report.Section{
-		Title: f.Data.Name, Notes: append(f.Data.notes(), Contest{Disturbed: f.Disturbed}.notes()...),
+		Title: f.Data.Name, Notes: append(f.Data.notes(), Contest{Disturbed: f.Disturbed, Reads: f.Reads}.notes()...),
 		Charts: []report.Chart{speed, recall}, Tables: []report.Table{table},
 	}, "Each filter is a range of one integer field. The independent field ranks the rows at random. The correlated one ranks them "+
 		"by topic, so that its matches lie together, and far from most queries. A repeated filter is the same for every query. "+

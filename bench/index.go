@@ -67,6 +67,7 @@ type index struct {
 	fields    func(row int) map[string]any // nil for none
 	room      []float32                    // for the vectors of one batch
 	built     Build
+	mapped    bool // it was on the mapped path when it was last read in
 }
 
 // create opens an empty, temporary index.

@@ -31,16 +31,11 @@ type IOResult struct {
 	Warm    map[string]float64 `json:"warm,omitempty"`
 	Cold    map[string]float64 `json:"cold,omitempty"`
 	AsIs    map[string]float64 `json:"as_is,omitempty"`
-	// Used is the path that the index said it was on, by state and then by the path asked for.
+	// Used is the path that the index was on, or "mixed" if that changed, by state and then by the path asked for.
 	Used map[string]map[string]string `json:"used"`
 	// Resident is the most fine-record pages that were left in memory before any cold query.
 	Resident int `json:"resident_pages"`
 }
-
-var readPaths = []struct {
-	name string
-	path segivf.ReadPath
-}{{"auto", segivf.ReadAuto}, {"mmap", segivf.ReadMapped}, {"uring", segivf.ReadRing}}
 
 // IO times each read path with the fine records in memory, and with them evicted before each query.
 // It fails if the pages don't go, or if the paths find different rows.
@@ -83,7 +78,7 @@ func (r Runner) IO(ctx context.Context, d *Data, o Reads) (_ *IOResult, err erro
 			}
 			took := p.seconds * 1000 / float64(d.Queries)
 			if best, ok := (*s.ms)[path.name]; !ok || took < best {
-				(*s.ms)[path.name], result.Used[s.name][path.name] = took, ix.Stats().Reads.Path
+				(*s.ms)[path.name], result.Used[s.name][path.name] = took, p.reads
 			}
 		}
 	}
@@ -98,6 +93,8 @@ func (ix *index) timeReads(ctx context.Context, o Reads, prepare func(*segivf.Qu
 	q, n := segivf.Query{K: depth}, ix.data.Queries
 	if prepare != nil || o.NoEvict {
 		n = min(n, 5)
+	} else if err := ix.readIn(ctx); err != nil {
+		return pass{}, err
 	}
 	for start := time.Now(); ; {
 		if _, err := ix.search(ctx, q, n, prepare); err != nil {

@@ -24,14 +24,15 @@ type Stream struct {
 
 // NRTResult follows an index through a Stream.
 type NRTResult struct {
-	Machine       Machine  `json:"machine"`
-	Data          Shape    `json:"data"`
-	RowsPerSecond float64  `json:"rows_per_second"` // adds and overwrites
-	StallSeconds  float64  `json:"stall_seconds"`
-	Idle          Latency  `json:"idle"`
-	Busy          Latency  `json:"busy"`
-	P99OverIdle   float64  `json:"p99_over_idle"`
-	Samples       []Sample `json:"samples"`
+	Machine       Machine   `json:"machine"`
+	Data          Shape     `json:"data"`
+	RowsPerSecond float64   `json:"rows_per_second"` // adds and overwrites
+	StallSeconds  float64   `json:"stall_seconds"`
+	Idle          Latency   `json:"idle"`
+	Busy          Latency   `json:"busy"`
+	P99OverIdle   float64   `json:"p99_over_idle"`
+	Samples       []Sample  `json:"samples"`
+	Reads         ReadsUsed `json:"reads"`
 }
 
 // A Sample describes one interval of a Stream, and the index after its refresh.
@@ -70,6 +71,10 @@ func (r Runner) NRT(ctx context.Context, d *Data, s Stream) (_ *NRTResult, err e
 		return nil, err
 	}
 	r.progress("Searching the idle index", 0, 1)
+	if err := ix.readIn(ctx); err != nil {
+		return nil, err
+	}
+	reads := ix.watchReads()
 	idle, err := ix.searchDuring(ctx, s.QPS, func() error { return sleep(ctx, min(3, time.Duration(s.Intervals))*s.Interval) })
 	if err != nil {
 		return nil, err
@@ -123,6 +128,8 @@ func (r Runner) NRT(ctx context.Context, d *Data, s Stream) (_ *NRTResult, err e
 	}
 	result.RowsPerSecond = float64(written) / time.Since(start).Seconds()
 	result.StallSeconds = (ix.Stats().StallTime - before.StallTime).Seconds()
+	path, reason := reads()
+	result.Reads = ReadsUsed{path: reason}
 	result.Busy = percentiles(busy)
 	result.P99OverIdle = ratio(result.Busy.P99, result.Idle.P99)
 
@@ -214,7 +221,7 @@ func (n *NRTResult) Page() report.Page {
 		amplification.Add(s.Seconds, s.WriteAmplification)
 	}
 	return page("segivf: searches beside writes", n.Machine, report.Section{
-		Title: n.Data.Name, Notes: n.Data.notes(),
+		Title: n.Data.Name, Notes: append(n.Data.notes(), n.Reads.notes()...),
 		Charts: []report.Chart{
 			{Title: "Search latency", X: "seconds", Y: "ms", LogY: true, Series: []report.Series{p99, p50}},
 			{Title: "Recall", X: "seconds", Y: "recall", Series: []report.Series{recall}},

@@ -13,6 +13,7 @@ import (
 // after prepare, which may be nil, has had its say outside the timing.
 func (ix *index) search(ctx context.Context, q segivf.Query, n int, prepare func(*segivf.Query) error) (pass, error) {
 	p := pass{calls: make([]time.Duration, n), rows: make([][]int, n)}
+	reads := ix.watchReads()
 	for i := range n {
 		q.Vector = ix.data.queries[i]
 		if prepare != nil {
@@ -29,6 +30,7 @@ func (ix *index) search(ctx context.Context, q segivf.Query, n int, prepare func
 		p.seconds += p.calls[i].Seconds()
 		p.rows[i] = rowsOf(hits)
 	}
+	p.reads, p.reason = reads()
 	return p, nil
 }
 
@@ -38,9 +40,10 @@ func (ix *index) searchBatch(ctx context.Context, q segivf.Query, n int) (pass, 
 		batch[i] = q
 		batch[i].Vector = ix.data.queries[i]
 	}
-	start := time.Now()
+	reads, start := ix.watchReads(), time.Now()
 	results, err := ix.SearchBatch(ctx, batch)
 	p := pass{seconds: time.Since(start).Seconds()}
+	p.reads, p.reason = reads()
 	for _, hits := range results {
 		p.rows = append(p.rows, rowsOf(hits))
 	}
@@ -65,7 +68,7 @@ func rowsOf(hits []segivf.Hit) []int {
 var recallTargets = []float64{0.5, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99}
 
 func (ix *index) byRecall(name string, t *truth) *contender {
-	c := &contender{name: name, truth: t}
+	c := &contender{name: name, truth: t, index: ix}
 	for _, k := range ks {
 		c.settings = append(c.settings, setting{k: k, knob: "Recall", efforts: recallTargets,
 			run: func(ctx context.Context, effort float64, n int, _ bool) (pass, error) {
@@ -82,7 +85,7 @@ func (ix *index) byProbes(name string, t *truth, queries ...segivf.Query) *conte
 			queries = append(queries, segivf.Query{K: k})
 		}
 	}
-	c := &contender{name: name, truth: t}
+	c := &contender{name: name, truth: t, index: ix}
 	for _, q := range queries {
 		// With fewer probes than hold k rows, a search widens of its own accord.
 		cells := max(ix.cells(), 1)
@@ -107,13 +110,13 @@ func (ix *index) byEither(name string, t *truth) *contender {
 }
 
 func (ix *index) byDefault(name string, t *truth) *contender {
-	return fixed(name, t, ks, func(ctx context.Context, k, n int) (pass, error) {
+	return ix.fixed(name, t, ks, func(ctx context.Context, k, n int) (pass, error) {
 		return ix.search(ctx, segivf.Query{K: k}, n, nil)
 	})
 }
 
 func (ix *index) byBatch(name string, t *truth) *contender {
-	return fixed(name, t, ks, func(ctx context.Context, k, n int) (pass, error) {
+	return ix.fixed(name, t, ks, func(ctx context.Context, k, n int) (pass, error) {
 		return ix.searchBatch(ctx, segivf.Query{K: k, Threads: 1}, n)
 	})
 }

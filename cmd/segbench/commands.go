@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"time"
 
@@ -87,11 +88,17 @@ Cold needs Linux, and an index on a disk: if TMPDIR is in memory, give --index.`
 		Example: `  segbench io data/words --json
   segbench io data/words --index /mnt/ssd/words --no-evict`,
 	}, 100).kept().loaded()
+	w.Flag("reads").Hidden = true
 	var o bench.Reads
 	w.Flags().IntVar(&o.Rounds, "rounds", 2, "turns that each path takes")
 	w.Flags().DurationVar(&o.Adapt, "adapt", 1200*time.Millisecond, "search for this long before each turn, so that the automatic choice can be made")
 	w.Flags().BoolVar(&o.NoEvict, "no-evict", false, "time the index as it lies, as under a memory limit of your own")
-	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) { return r.IO(ctx, d, o) })
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		if w.Flags().Changed("reads") {
+			return nil, errors.New("--reads doesn't apply: io times every path")
+		}
+		return r.IO(ctx, d, o)
+	})
 }
 
 func ablationCommand() *cobra.Command {

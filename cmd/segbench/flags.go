@@ -45,6 +45,10 @@ func newCommand(cmd *cobra.Command, queries int) *workload {
 	f.Int64Var(&o.MemoryBudget, "memory-budget", 0, "the writer's memory budget in `bytes` (default: the index's)")
 	f.IntVar(&o.Workers, "workers", 0, "threads that build segments (default: every core)")
 	f.BoolVar(&o.NoPin, "no-pin", false, "search the coarse codes where they are mapped")
+	f.Func("reads", "`path` by which fine records are read: auto, mmap or uring (default auto)", func(name string) (err error) {
+		o.Reads, err = bench.ParseReadPath(name)
+		return err
+	})
 	w.output.addFlags(f)
 	f.SortFlags = false
 	return w

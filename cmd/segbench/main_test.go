@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -58,6 +59,17 @@ func TestEveryWorkloadPrintsJSONAndWritesAReport(t *testing.T) {
 	}
 }
 
+func TestOutputNamesTheReadPath(t *testing.T) {
+	for _, workload := range []string{"--timing 0", "filter --timing 0", "nrt --intervals 1 --interval 10ms"} {
+		for path, want := range map[string]string{"mmap": `mmap \(forced`, "uring": `(uring|prefetch) \(forced`} {
+			stdout, _, err := segbench(t, append(strings.Fields(workload+" --reads "+path), tiny...)...)
+			if err != nil || !regexp.MustCompile("Read path: "+want).MatchString(stdout) {
+				t.Errorf("%s --reads %s: got %v and %s", workload, path, err, stdout)
+			}
+		}
+	}
+}
+
 func TestBadArguments(t *testing.T) {
 	for args, want := range map[string]string{
 		"nowhere":                      "nowhere",
@@ -67,6 +79,8 @@ func TestBadArguments(t *testing.T) {
 		"--report nowhere/report.html": "nowhere",
 		"--max-queries 0":              "at least 1",
 		"--rows -5":                    "negative",
+		"--reads disk":                 "auto, mmap or uring",
+		"io --reads mmap":              "every path",
 		"filter -k 7":                  "k is 7",
 		"nrt --rows 10":                "needs 400",
 		"nrt --qps 0":                  "needs intervals and searches",
