@@ -314,6 +314,7 @@ func TestTiedRowsInPages(t *testing.T) {
 }
 
 func TestRowsThatEqualTheCentre(t *testing.T) {
+	skipIfShort(t)
 	centre := make([]float32, 32)
 	centre[3] = 1
 	perMetricIfLong(t, func(t *testing.T, metric segivf.Metric) {
@@ -341,7 +342,8 @@ func TestRowsThatEqualTheCentre(t *testing.T) {
 }
 
 func TestGetReturnsTheVector(t *testing.T) {
-	perMetricIfLong(t, func(t *testing.T, metric segivf.Metric) {
+	skipIfShort(t)
+	perMetric(t, func(t *testing.T, metric segivf.Metric) {
 		data := newCloud(t, 12, 100, 5, 1)
 		c := newCorpus(t, segivf.Options{Dim: 100, Metric: metric, Columns: map[string]segivf.Column{
 			"exact": {Dim: 100, Metric: metric, Precision: segivf.Float32},

@@ -65,7 +65,8 @@ func TestBadQueriesAreRefused(t *testing.T) {
 }
 
 func TestZeroVectors(t *testing.T) {
-	perMetricIfLong(t, func(t *testing.T, metric segivf.Metric) {
+	skipIfShort(t)
+	perMetric(t, func(t *testing.T, metric segivf.Metric) {
 		for _, precision := range []segivf.Precision{segivf.Int8, segivf.Float32} {
 			data, c := newCloud(t, 30, 20, 0, 0.1), newCorpus(t, segivf.Options{Dim: 20, Metric: metric, Precision: precision, Centre: slices.Repeat([]float32{0.2}, 20)})
 			zero, away := make([]float32, 20), slices.Repeat([]float32{-1}, 20)
@@ -110,7 +111,7 @@ func TestCosineOfHugeAndTinyVectors(t *testing.T) {
 func TestAMisspeltFilterDeletesNothing(t *testing.T) {
 	c := newCorpus(t, segivf.Options{Dim: 2})
 	c.putFields(map[string]map[string]any{"a": {"x": "y"}})
-	misspelt, err := segivf.ParseFilter("x LIEK 'y'")
+	misspelt, err := segivf.ParseFilter("x EQUALS 'y'")
 	wantInvalid(t, err)
 	for _, f := range []segivf.Filter{misspelt, segivf.Not(misspelt), segivf.Or(segivf.And(), misspelt), {}} {
 		var b segivf.Batch

@@ -13,7 +13,9 @@ type Set []uint64
 func Words(n int) int { return (n + 63) / 64 }
 
 // Has reports whether row is in the set. A row past the end is not.
-func (s Set) Has(row int) bool { return uint(row/64) < uint(len(s)) && s[row/64]>>(uint(row)%64)&1 != 0 }
+func (s Set) Has(row int) bool {
+	return uint(row/64) < uint(len(s)) && s[row/64]>>(uint(row)%64)&1 != 0
+}
 
 // Add puts row in the set.
 func (s Set) Add(row int) { s[row/64] |= 1 << (uint(row) % 64) }

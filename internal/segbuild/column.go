@@ -51,7 +51,7 @@ type columnBuilder struct {
 
 func (b *builder) column(ctx context.Context, w *segment.Writer, column int) (err error) {
 	c := &columnBuilder{builder: b, column: column}
-	c.ColumnContents.Name, c.Codec = b.Schema.Columns[column].Name, b.Schema.Columns[column].Codec
+	c.Name, c.Codec = b.Schema.Columns[column].Name, b.Schema.Columns[column].Codec
 	c.Record = func(row int) []byte { s, at := b.origin(row); return s.Record(column, at) }
 	if c.coded, err = array[uint32](b, b.Rows); err != nil {
 		return err
