@@ -27,6 +27,7 @@ type Query struct {
 	// Segments of one cell are always scanned, and so are more cells while there are under K hits.
 	Probes int
 	// Rerank fixes the number of documents that get their final score, at no less than K.
+	// Without Probes, a few times K more are scored on the way, to learn where to stop.
 	// By default, reranking goes on until the coarse codes' error bound rules out the rest.
 	Rerank int
 	// Margin, from 0 to 1, skips cells whose centroid is over 1/Margin times as far as the nearest.

@@ -201,7 +201,9 @@ func fit(trials []trial, i int) (segment.Curve, bool) {
 	slices.Sort(reaches)
 	curve := segment.Curve{K: trialKs[i]}
 	for _, miss := range segment.MissShares {
-		curve.Reach = append(curve.Reach, reaches[len(reaches)-1-int(miss*float64(len(reaches)))])
+		// One standard error fewer, so that a lucky sample doesn't set too short a reach.
+		missed := miss * float64(len(reaches))
+		curve.Reach = append(curve.Reach, reaches[len(reaches)-1-max(0, int(missed-math.Sqrt(missed)))])
 	}
 	return curve, true
 }

@@ -115,7 +115,6 @@ func (s *search) rounds() error {
 // recycle drops the references to the caller's data, and keeps s for reuse unless it grew huge.
 func (s *search) recycle() {
 	s.Reader, s.ctx, s.query = Reader{}, nil, Query{}
-	s.admitted, s.rejected = 0, 0
 	clear(s.parts)
 	clear(s.records[:cap(s.records)])
 	clear(s.tiers[:cap(s.tiers)])

@@ -19,6 +19,10 @@ import (
 // for whom every cell looks alike; ranks alone would treat all queries alike.
 const rankWeight = 0.042
 
+// hollowReach is the further reach when the query's surroundings are deleted. The hits then lie all
+// around the rim of the hole, each as hard to find as the k-th usually is.
+const hollowReach = 0.2
+
 // firstReach ranks the cells before there is a k-th hit.
 const firstReach = 0.25
 
@@ -30,6 +34,8 @@ const (
 	// Guesses are rough, so a table measures lookahead times the cells that it scans, and spareLeads more.
 	lookahead  = 2
 	spareLeads = 12
+	// In few dimensions guesses are rougher and measuring is cheap, so the spare leads have at least this many values.
+	spareValues = 2048
 )
 
 // toll is the promise that the cell of a rank needs, but for the reach.
@@ -53,7 +59,8 @@ type router struct {
 	closest float32 // the best typical estimate of a scanned cell
 	pooled  []float32
 
-	admitted, rejected int // rows in the last round
+	admitted, rejected int     // rows in the last round
+	hollow             float32 // from 0 to 1: how wholly the rows around the query are deleted
 
 	walker centroidgraph.Walker
 	dots   []int32
@@ -63,6 +70,7 @@ type router struct {
 func (s *search) startRouting() {
 	s.tables, s.probes, s.nearest = s.tables[:0], 0, highest
 	s.closest, s.errors = lowest, [2]float32{}
+	s.admitted, s.rejected, s.hollow = 0, 0, 0
 	matches := 0
 	for i := range s.parts {
 		p := &s.parts[i]
@@ -96,7 +104,7 @@ func (s *search) route() (bool, error) {
 	if s.rejected > s.admitted {
 		alive = float32(2*s.admitted) / float32(s.admitted+s.rejected)
 	}
-	s.admitted, s.rejected = 0, 0
+	s.admitted, s.rejected, s.hollow = 0, 0, max(s.hollow, 1-alive)
 	for i := range s.tables {
 		t := &s.tables[i]
 		t.rank, t.taken = t.rank+alive*float32(t.taken), 0
@@ -107,7 +115,7 @@ func (s *search) route() (bool, error) {
 		measured = false
 		for i := range s.tables {
 			t := &s.tables[i]
-			if want := lookahead*(t.scanned+t.quota) + spareLeads; len(t.leads) < want && t.measured < t.cells {
+			if want := lookahead*(t.scanned+t.quota) + max(spareLeads, spareValues/s.codec.Dim); len(t.leads) < want && t.measured < t.cells {
 				if err := s.measure(t, max(want-len(t.leads), t.measured/2)); err != nil {
 					return false, err
 				}
@@ -143,7 +151,7 @@ func (s *search) allot() {
 		t := &s.tables[i]
 		switch {
 		case s.bar > lowest:
-			t.quota = t.worthwhile(s.effort.reach)
+			t.quota = t.worthwhile(s.effort.reach + hollowReach*s.hollow)
 		case s.query.Probes > 0: // past them for want of hits, so go gently
 			t.quota = min(t.size, 1+t.scanned/4)
 		default:

@@ -132,13 +132,14 @@ const maxPassed = 1 << 16
 // settle ends a round. It does just enough with the best slots to raise the cut-off, and leaves
 // the others, since later rounds may rule them out.
 func (s *search) settle() error {
-	k := max(s.k, s.effort.shortlist, crowdRows)
-	for n := 2*k + 8; ; n *= 2 {
+	k := max(s.k, crowdRows)
+	for n := 2*max(k, s.effort.shortlist) + 8; ; n *= 2 {
 		refined, err := s.refine(n)
 		if err != nil {
 			return err
 		}
-		if s.effort.shortlist == 0 {
+		// Only exact scores can say where to stop: the best of many estimates are mostly too high.
+		if s.effort.shortlist == 0 || s.query.Probes == 0 {
 			if _, err := s.rerankBest(k, k/8); err != nil {
 				return err
 			}
@@ -180,7 +181,9 @@ func (s *search) raise() {
 	}
 	s.bar = s.q.Estimate(s.floor)
 	if n := s.effort.shortlist; n > 0 {
-		s.bar = max(s.bar, nth(s.estimates, lowest, s.k))
+		if s.query.Probes > 0 {
+			s.bar = max(s.bar, nth(s.estimates, lowest, s.k))
+		}
 		s.cutoff = below(nth(s.estimates, lowest, n))
 		s.listing = s.cutoff
 		return
