@@ -49,6 +49,7 @@ type table struct {
 
 	point, comma bool        // the decimal marks seen in coordinates
 	kinds        []fieldKind // the kinds of value seen in each column
+	keptHeader   bool
 }
 
 // nextRecord returns the next record that holds data.
@@ -66,10 +67,26 @@ func (t *table) nextRecord(row *Row) ([]string, error) {
 			return nil, err
 		}
 		line, _ := t.records.FieldPos(0)
-		if row.Line = int64(line); line >= t.firstLine && width(record) > 0 && !slices.Equal(record, t.header) {
+		if row.Line = int64(line); line >= t.firstLine && width(record) > 0 && !t.repeatsHeader(record, row.Line) {
 			return record, nil
 		}
 	}
+}
+
+// repeatsHeader finds the headers within files that were joined end to end. A short header
+// such as 0,1 is also a likely vector, so there the row is kept.
+func (t *table) repeatsHeader(record []string, line int64) bool {
+	if !slices.Equal(record, t.header) {
+		return false
+	}
+	if len(record) >= surelyCounting || slices.ContainsFunc(record, func(cell string) bool { return !isNumber(cell) }) {
+		return true
+	}
+	if !t.keptHeader {
+		t.src.warn("line %d is the same as the header, and was taken as a row", line)
+	}
+	t.keptHeader = true
+	return false
 }
 
 func (t *table) read(row *Row) error {

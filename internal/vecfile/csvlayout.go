@@ -86,6 +86,9 @@ func isUsualName(cell string) bool {
 	return isNamed(cell, idNames) || isNamed(cell, vectorNames)
 }
 
+// surelyCounting is the length from which 0,1,2... is no likely vector.
+const surelyCounting = 8
+
 // countsColumns reports whether a record is pandas' header for unnamed columns,
 // 0,1,2..., rather than data.
 func countsColumns(cells []string) bool {
@@ -101,7 +104,7 @@ func countsColumns(cells []string) bool {
 			others++
 		}
 	}
-	return next >= 8 || next >= 2 && (labelled || others == 0)
+	return next >= surelyCounting || next >= 2 && (labelled || others == 0)
 }
 
 // findHeader returns the position of the header among the records, or -1, and

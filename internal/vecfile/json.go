@@ -62,6 +62,8 @@ func (j *jsonRows) read(row *Row) error {
 			return j.object(row)
 		case token == json.Delim(']'):
 			j.inArray = false
+		case token == json.Delim('[') && !j.inArray && !j.dec.More():
+			return j.emptyList(row)
 		case token == json.Delim('[') && !j.inArray && j.opensRows():
 			j.inArray = true
 		case token == json.Delim('['):
@@ -76,17 +78,34 @@ func (j *jsonRows) read(row *Row) error {
 	}
 }
 
-// opensRows reports whether the array just opened holds rows, not numbers.
+// emptyList takes [] for a file without rows only if it stands alone. Among rows it is an
+// empty vector, and passing over it would shift the numbers of those after it.
+func (j *jsonRows) emptyList(row *Row) error {
+	if _, err := j.dec.Token(); err != nil {
+		return explainJSON(err)
+	}
+	if row.Number == 0 {
+		if _, err := j.dec.Token(); errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	return errEmptyVector
+}
+
+// opensRows reports whether the array just opened holds rows, not numbers. The decoder must
+// have passed any white space, as More does.
 func (j *jsonRows) opensRows() bool {
 	var next [1]byte
-	if !j.dec.More() {
-		return true
-	}
 	_, err := j.dec.Buffered().Read(next[:])
 	return err == nil && (next[0] == '{' || next[0] == '[')
 }
 
 func (j *jsonRows) bareVector(row *Row) error {
+	if j.src.info.VectorColumn == "" {
+		if err := j.src.noColumns(); err != nil {
+			return errors.New("expected an object with the column that was named, found a bare list")
+		}
+	}
 	for {
 		token, err := j.dec.Token()
 		if token == json.Delim(']') {
@@ -180,6 +199,8 @@ func (j *jsonRows) chooseKeys() error {
 	return nil
 }
 
+var errLateID = errors.New("this row has an id, but the first has none; give every row one, or give --id-column none")
+
 func (j *jsonRows) object(row *Row) error {
 	if err := j.members(); err != nil {
 		return err
@@ -188,6 +209,9 @@ func (j *jsonRows) object(row *Row) error {
 	if info.VectorColumn == "" {
 		if err := j.chooseKeys(); err != nil {
 			return err
+		}
+		if row.Number > 0 && info.IDColumn != "" {
+			return fmt.Errorf("%s: %w", quote(info.IDColumn), errLateID)
 		}
 	}
 	if !slices.Contains(j.keys, info.VectorColumn) {
@@ -201,7 +225,7 @@ func (j *jsonRows) object(row *Row) error {
 		case key == info.IDColumn && key != "":
 			row.ID, err = jsonID(value)
 		case info.IDColumn == "" && j.src.IDColumn == "" && isNamed(key, idNames):
-			err = errors.New("this row has an id, but the first has none; give every row one, or give --id-column none")
+			err = errLateID
 		case !j.src.SkipFields:
 			var field any
 			field, err = jsonField(value)

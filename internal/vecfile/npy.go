@@ -11,8 +11,8 @@ import (
 
 const npyMagic = "\x93NUMPY"
 
-// The header is parsed here because npyio's parser takes neither version 3 nor
-// keys in another order, and allocates whatever length a header claims.
+// The header is parsed here because npyio's parser takes neither version 3, keys
+// in another order nor Python 2's 10L, and allocates whatever length a header claims.
 var (
 	npyDescr   = regexp.MustCompile(`['"]descr['"]\s*:\s*(?:\[|['"]([^'"]*)['"])`)
 	npyFortran = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)

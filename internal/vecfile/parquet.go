@@ -40,8 +40,12 @@ func (s *source) parquetFile() (*parquet.File, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if f.NumRows() < 0 {
-		return nil, nil, fmt.Errorf("the footer claims %d rows", f.NumRows())
+	var held int64
+	for _, group := range f.Metadata().RowGroups {
+		held += group.NumRows
+	}
+	if f.NumRows() < 0 || f.NumRows() != held {
+		return nil, nil, fmt.Errorf("the footer claims %d rows, but its row groups have %d", f.NumRows(), held)
 	}
 	var names []string
 	for _, c := range f.Root().Columns() {

@@ -90,6 +90,13 @@ func parquetCases() []fileCase {
 func TestParquet(t *testing.T) { runCases(t, parquetCases()) }
 func FuzzParquet(f *testing.F) { fuzz(f, parquetCases()) }
 
+func TestParquetFooterThatHidesRows(t *testing.T) {
+	file := parquetOf([]listRow[float32]{{9, clean[0]}, {4, clean[1]}})
+	// In the footer's Thrift, the count of rows comes just before the list of one row group.
+	damaged := strings.Replace(file, "\x16\x04\x19\x1c", "\x16\x02\x19\x1c", 1)
+	runCases(t, []fileCase{{name: "hidden.parquet", data: damaged, err: "claims 1 rows, but its row groups have 2"}})
+}
+
 func TestParquetAcrossPages(t *testing.T) {
 	c := fileCase{name: "pages.parquet", Options: Options{IDColumn: NoID, SkipFields: true}}
 	var rows []listRow[float32]

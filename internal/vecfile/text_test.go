@@ -66,6 +66,9 @@ func wordsCases() []fileCase {
 			{name: "word.txt", data: "the 1 x 3\n", err: `line 1 (row 0): position 1: expected a number, found "x"`},
 			{name: "inf.txt", data: glove + "dog 1 inf 2\n", err: "line 3 (row 2): position 1"},
 			{name: "latin1.txt", data: "caf\xe9" + a, err: "not UTF-8"},
+			{name: "long-whole.vec", data: "2 2\na 1 2\nb 1 2 3\n", err: "line 3 (row 1): expected a token and 2 numbers, found 3"},
+			{name: "long-exponent.vec", data: "1 2\nb 1e-05 0.5 0.5\n", err: "found 3"},
+			{name: "route.vec", data: "1 2\nroute 66 0.5 1\n", ids: "route 66", vectors: [][]float32{{0.5, 1}}},
 			{name: "binary.vec", data: "2 3\nthe " + pack(clean[0]), err: "word2vec's binary"},
 			{name: "page.txt", data: "<html> <body>Not Found", err: "<html>"},
 			{name: "plain.txt.gz", data: glove, err: "expected gzip"},
@@ -106,6 +109,11 @@ func jsonCases() []fileCase {
 			{name: "base64.jsonl", data: `{"embedding":"AAAAPwAAAMA="}`, err: "base64"},
 			{name: "id-lost.jsonl", data: first + `{"vector":` + b + "}", err: "line 2 (row 1): expected an id"},
 			{name: "id-gained.jsonl", data: `{"vector":` + b + "}\n" + first, err: "the first has none"},
+			{name: "id-after-bare.jsonl", data: b + "\n" + first, err: `line 2 (row 1): "id": this row has an id, but the first has none`},
+			{name: "bare-id-column.jsonl", data: a, Options: Options{IDColumn: "k"}, err: "found a bare list"},
+			{name: "empty-among.jsonl", data: a + "\n[]\n" + b, err: "line 2 (row 1): the vector is empty"},
+			{name: "empty-first.jsonl", data: "[]\n" + b, err: "line 1 (row 0): the vector is empty"},
+			{name: "empty-alone.json", data: "[ ]\n", vectors: [][]float32{}},
 			{name: "id-float.jsonl", data: `{"id":1.5,"vector":[1]}`, err: "string or an integer"},
 			{name: "several.jsonl", data: `{"a":[1],"b":[2]}`, err: "[a, b]"},
 			{name: "latin1.jsonl", data: "{\"id\":\"caf\xe9\",\"vector\":[1]}", err: "not UTF-8"},
@@ -199,6 +207,15 @@ func TestCSV(t *testing.T)   { runCases(t, csvCases()) }
 func FuzzWords(f *testing.F) { fuzz(f, wordsCases()) }
 func FuzzJSON(f *testing.F)  { fuzz(f, jsonCases()) }
 func FuzzCSV(f *testing.F)   { fuzz(f, csvCases()) }
+
+func TestRowsThatLookLikeTheHeader(t *testing.T) {
+	const counting, row = "0,1,2,3,4,5,6,7\n", "1,1,1,1,1,1,1,1\n"
+	ones := slices.Repeat([]float32{1}, 8)
+	runCases(t, []fileCase{
+		{name: "short.csv", data: "0,1\n5,5\n0,1\n7,7\n", vectors: [][]float32{{5, 5}, {0, 1}, {7, 7}}, warning: "line 3 is the same as the header"},
+		{name: "joined.csv", data: counting + row + counting + row, vectors: [][]float32{ones, ones}, warning: "taken as a header"},
+	})
+}
 
 func TestEndlessRowIsRefused(t *testing.T) {
 	ones := strings.Repeat("1", 4096)

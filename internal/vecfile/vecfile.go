@@ -185,11 +185,13 @@ func (r *Reader) Read(row *Row) error {
 	return r.err
 }
 
+var errEmptyVector = errors.New("the vector is empty")
+
 func (r *Reader) check(row *Row) error {
 	info := &r.src.info
 	switch n := len(row.Vector); {
 	case n == 0:
-		return errors.New("the vector is empty")
+		return errEmptyVector
 	case n > MaxDim:
 		return fmt.Errorf("the vector has %d values, and the limit is %d", n, MaxDim)
 	case info.Dim == 0:

@@ -126,7 +126,14 @@ func (w *words) read(row *Row) error {
 		return fmt.Errorf("expected a token and %d numbers, found %d after %s", w.dim, len(fields)-1, quote(fields[0]))
 	}
 	token, values := fields[:len(fields)-w.dim], fields[len(fields)-w.dim:]
-	if extra := slices.IndexFunc(token[1:], func(f string) bool { return strings.Contains(f, ".") && isNumber(f) }); extra >= 0 {
+	// "route 66" is a token before fractions, but a row that is too long before whole numbers.
+	isValue := func(f string) bool {
+		if isInteger(f) {
+			return column(values).integers()
+		}
+		return isNumber(f) && strings.ContainsAny(f, "0123456789")
+	}
+	if extra := slices.IndexFunc(token[1:], isValue); extra >= 0 {
 		return fmt.Errorf("expected a token and %d numbers, found %d after %s", w.dim, len(fields)-1-extra, quote(fields[0]))
 	}
 	if w.src.IDColumn != NoID {
