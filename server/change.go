@@ -3,6 +3,8 @@ package server
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server/internal/qdrant"
@@ -14,8 +16,38 @@ type change struct {
 	batch segivf.Batch
 	// fill, if set, makes the batch from what is stored, while no other write runs.
 	fill func(ctx context.Context) error
-	// bytes is the memory that the batch needs for points that the request only names.
-	bytes int
+	// named counts how often the batch copies each stored point, which then grows by added bytes.
+	named map[string]int
+	added int
+}
+
+func (ch *change) copies(id qdrant.ID) {
+	if ch.named == nil {
+		ch.named = map[string]int{}
+	}
+	ch.named[string(id)]++
+}
+
+// bytes is about how much memory the batch needs for points that the request only names.
+func (ch *change) bytes(ctx context.Context) (n int, err error) {
+	if len(ch.named) == 0 {
+		return 0, nil
+	}
+	ids := segivf.IDs(slices.Collect(maps.Keys(ch.named))...)
+	err = ch.each(ctx, segivf.Scroll{Filter: ids, WithFields: true}, func(doc segivf.Doc) error {
+		n += ch.named[doc.ID] * ch.weight(doc)
+		return nil
+	})
+	return n, err
+}
+
+// weight is about what a stored point takes in the batch.
+func (ch *change) weight(doc segivf.Doc) int {
+	n := 1<<10 + qdrant.Payload(doc.Fields).Weight() + ch.added
+	for _, column := range ch.columns {
+		n += 5 * column.Dim
+	}
+	return n
 }
 
 func (ch *change) apply(ctx context.Context) error {
@@ -84,18 +116,18 @@ func (c *collection) stored(ctx context.Context, points []qdrant.Point, f segivf
 	}
 	exists, matches := segivf.IDs(ids...), map[qdrant.ID]bool{}
 	mark := func(f segivf.Filter, as bool) error {
-		return c.eachID(ctx, f, func(id string) error {
-			matches[qdrant.ID(id)] = as
+		return c.each(ctx, segivf.Scroll{Filter: f}, func(doc segivf.Doc) error {
+			matches[qdrant.ID(doc.ID)] = as
 			return nil
 		})
 	}
 	return matches, errors.Join(mark(exists, false), mark(segivf.And(exists, f), true))
 }
 
-func (c *collection) eachID(ctx context.Context, f segivf.Filter, visit func(id string) error) error {
-	for doc, err := range c.index.Scroll(ctx, segivf.Scroll{Filter: f}) {
+func (c *collection) each(ctx context.Context, which segivf.Scroll, visit func(segivf.Doc) error) error {
+	for doc, err := range c.index.Scroll(ctx, which) {
 		if err == nil {
-			err = visit(doc.ID)
+			err = visit(doc)
 		}
 		if err != nil {
 			return err
@@ -139,7 +171,9 @@ func (ch *change) updateVectors(request *qdrant.UpdateVectors) error {
 	if err != nil {
 		return err
 	}
-	ch.bytes = len(points) * ch.pointBytes()
+	for _, p := range points {
+		ch.copies(p.ID)
+	}
 	// A point that is absent stays in the batch, where it is an error.
 	put := func(stored map[qdrant.ID]bool) {
 		for _, p := range points {
@@ -172,7 +206,7 @@ func (ch *change) deleteVectors(request *qdrant.DeleteVectors) error {
 		}
 		removed[name] = nil
 	}
-	return ch.rewrite(&request.Selector, 0, func(id string) { ch.batch.SetVectors(id, removed) })
+	return ch.rewrite(&request.Selector, nil, func(id string) { ch.batch.SetVectors(id, removed) })
 }
 
 func (ch *change) delete(s *qdrant.Selector) error {
@@ -194,7 +228,8 @@ func (ch *change) edit(s *qdrant.Selector, added qdrant.Payload, makeEdit func()
 	if err != nil {
 		return err
 	}
-	return ch.rewrite(s, added.Weight(), func(id string) { ch.batch.Edit(id, edit) })
+	ch.added = added.Weight()
+	return ch.rewrite(s, edit, func(id string) { ch.batch.Edit(id, edit) })
 }
 
 func (ch *change) selection(s *qdrant.Selector) (segivf.Filter, error) {
@@ -207,9 +242,10 @@ func (ch *change) selection(s *qdrant.Selector) (segivf.Filter, error) {
 // stepBytes is about how much of a collection an edit by filter rewrites at a time.
 const stepBytes = 64 << 20
 
-// rewrite calls put for each selected point, which then grows by about the bytes added. The
-// engine holds a batch's points in memory, so a filter that matches many is applied in steps.
-func (ch *change) rewrite(s *qdrant.Selector, added int, put func(id string)) error {
+// rewrite calls put for each selected point. The engine holds a batch's points in memory, so a
+// filter that matches many is applied in steps. Since a step can't be undone, edit, if put
+// uses one, is then first tried on a copy of every point.
+func (ch *change) rewrite(s *qdrant.Selector, edit qdrant.Edit, put func(id string)) error {
 	filter, err := ch.selection(s)
 	if err != nil {
 		return err
@@ -217,30 +253,34 @@ func (ch *change) rewrite(s *qdrant.Selector, added int, put func(id string)) er
 	if s.Filter == nil {
 		for _, id := range s.Points {
 			put(string(id))
+			ch.copies(id)
 		}
-		ch.bytes = len(s.Points) * (ch.pointBytes() + added)
 		return nil
 	}
+	matches := segivf.Scroll{Filter: filter, WithFields: true}
 	ch.fill = func(ctx context.Context) error {
-		pending := 0
-		return ch.eachID(ctx, filter, func(id string) (err error) {
-			if pending >= stepBytes {
+		pending, tried := 0, edit == nil
+		return ch.each(ctx, matches, func(doc segivf.Doc) (err error) {
+			if pending >= stepBytes && !tried {
+				tried, err = true, ch.try(ctx, matches, edit)
+			}
+			if pending >= stepBytes && err == nil {
 				err = ch.index.Write(ctx, &ch.batch)
 				ch.batch, pending = segivf.Batch{}, 0
 			}
-			put(id)
-			pending += ch.pointBytes() + added
+			put(doc.ID)
+			pending += ch.weight(doc)
 			return err
 		})
 	}
 	return nil
 }
 
-// pointBytes is about what a point takes in a batch, with a payload of ordinary size.
-func (c *collection) pointBytes() int {
-	n := 2 << 10
-	for _, column := range c.columns {
-		n += 5 * column.Dim
-	}
-	return n
+func (c *collection) try(ctx context.Context, which segivf.Scroll, edit qdrant.Edit) error {
+	return c.each(ctx, which, func(doc segivf.Doc) error {
+		if doc.Fields == nil {
+			doc.Fields = map[string]any{}
+		}
+		return edit(doc.Fields)
+	})
 }

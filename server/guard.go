@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 )
 
 // guarded lets through requests that have the key, if the route needs it. On a server
@@ -23,11 +22,6 @@ func (s *Server) guarded(needsKey bool, next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if r.ContentLength != 0 {
-			// Set here because net/http reads some of the body even of a refused request.
-			// A ResponseWriter without deadlines leaves timeouts to its owner.
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.options.ClientTimeout))
-		}
 		if s.options.APIKey == "" {
 			if reason := s.forgeable(r); reason != "" {
 				http.Error(w, reason, http.StatusForbidden)

@@ -81,6 +81,15 @@ func TestSmallRequestsCannotTakeMuchMemory(t *testing.T) {
 	f.refuses("POST C/points/payload", `{"points":[2],"key":"a[]","payload":{"b":"`+strings.Repeat("x", 100_000)+`"}}`, 422, "copies")
 }
 
+func TestAnEditIsChargedForTheStoredPayload(t *testing.T) {
+	f := filled(t, Options{RequestMemory: 8 << 20})
+	f.ok("PUT C/points/payload", `{"points":[2],"payload":{"a":"`+strings.Repeat("x", 500_000)+`"}}`)
+	f.ok("POST C/points/payload", `{"points":[2],"payload":{"b":1}}`)
+	f.refuses("POST C/points/payload", `{"points":[`+strings.Repeat("2,", 20)+`2],"payload":{"b":1}}`, 400, "too large")
+	const point = `{"id":2,"vector":[1,1]}`
+	f.refuses("PUT C/points/vectors", `{"points":[`+strings.Repeat(point+",", 20)+point+`]}`, 400, "too large")
+}
+
 func TestALargeEditByFilterGoesInSteps(t *testing.T) {
 	f := openAt(t, t.TempDir(), Options{RequestMemory: stepBytes})
 	f.ok("PUT C", `{"vectors":{"size":1,"distance":"Dot"}}`)
@@ -93,6 +102,10 @@ func TestALargeEditByFilterGoesInSteps(t *testing.T) {
 	// Empty objects weigh much in memory, and little on disk.
 	heavy := `"payload":{"done":true,"a":[` + strings.Repeat("{},", 5000) + `{}]}}`
 	f.refuses("POST C/points/payload", `{"points":`+list+`,`+heavy, 400, "too large")
+	// The last point refuses this edit, so the earlier steps must not be taken either.
+	f.ok("PUT C/points/payload", `{"points":[49],"payload":{"l":[`+strings.Repeat("{},", 30)+`{}]}}`)
+	f.refuses("POST C/points/payload", `{"filter":{},"key":"l[]",`+heavy, 422, "copies")
+	f.expect("POST C/points", `{"ids":[0]}`, `[{"id":0,"payload":{}}]`)
 	f.ok("POST C/points/payload", `{"filter":{"must":{"is_empty":{"key":"done"}}},`+heavy)
 	f.expect("POST C/points/count", `{"filter":{"must":{"key":"done","match":{"value":true}}}}`, `{"count":50}`)
 }
@@ -118,10 +131,13 @@ func (f fixture) shows(metric string) func() bool {
 
 func TestSlowSenderTimesOut(t *testing.T) {
 	f := filled(t, Options{ClientTimeout: 300 * time.Millisecond})
-	response, err := http.ReadResponse(bufio.NewReader(dial(t, f, "POST /collections/c/points/count", 100, "{")), nil)
-	must(t, err)
-	if response.StatusCode != http.StatusRequestTimeout {
-		t.Error(response.Status)
+	for path, status := range map[string]int{"/collections/c/points/count": 408, "/qdrant.Points/Upsert": 415, "//collections": 307} {
+		conn := dial(t, f, "POST "+path, 100, "{")
+		must(t, conn.SetReadDeadline(time.Now().Add(30*time.Second)))
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil || response.StatusCode != status {
+			t.Errorf("%s: got %v, %v; want %d", path, response, err, status)
+		}
 	}
 }
 

@@ -104,6 +104,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path = cmp.Or(strings.TrimRight(path, "/"), "/")
 		r.URL.RawPath = strings.TrimRight(r.URL.RawPath, "/")
 	}
+	if r.ContentLength != 0 {
+		// Set here because net/http reads some of the body even of a refused or redirected request.
+		// A ResponseWriter without deadlines leaves timeouts to its owner.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.options.ClientTimeout))
+	}
 	s.mux.ServeHTTP(w, r)
 }
 

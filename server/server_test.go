@@ -229,6 +229,28 @@ func TestOneOfManyConditionalWritesWins(t *testing.T) {
 	}
 }
 
+func TestConcurrentWritesShareACommit(t *testing.T) {
+	const clients = 16
+	f := filled(t, Options{})
+	col, points := f.collections.find("c"), 3
+	// The scheduler may run one round's requests one after another, but not every round's.
+	eventually(t, "a round takes fewer commits than it has requests", func() bool {
+		before := col.index.Stats().Commits
+		var writers sync.WaitGroup
+		col.writing.Lock()
+		for range clients {
+			points++
+			body := fmt.Sprintf(`{"points":[{"id":%d,"vector":[1,1]}]}`, 100+points)
+			writers.Go(func() { f.ok("PUT C/points?wait=true", body) })
+		}
+		eventually(t, "all are in flight", f.shows(fmt.Sprintln("segivf_requests_in_flight", clients)))
+		col.writing.Unlock()
+		writers.Wait()
+		return col.index.Stats().Commits-before < clients
+	})
+	openAt(t, f.dir, Options{ReadOnly: true}).expect("POST C/points/count", `{}`, fmt.Sprintf(`{"count":%d}`, points))
+}
+
 func TestNamesStayInsideTheDirectory(t *testing.T) {
 	parent := t.TempDir()
 	f := openAt(t, filepath.Join(parent, "data"), Options{})

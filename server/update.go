@@ -36,10 +36,7 @@ func (c *call) update(ops []qdrant.Operation) ([]object, error) {
 	for i := range ops {
 		ch := &changes[i]
 		ch.collection = col
-		if err = ch.prepare(&ops[i]); err == nil {
-			err = c.reserve(ch.bytes)
-		}
-		if err != nil {
+		if err := c.prepare(ch, &ops[i]); err != nil {
 			if len(ops) > 1 {
 				err = qdrant.In(err, "operation", i)
 			}
@@ -59,6 +56,18 @@ func (c *call) update(ops []qdrant.Operation) ([]object, error) {
 		return nil, err
 	}
 	return results, err
+}
+
+// prepare checks op, and reserves the memory for the stored points that it names.
+func (c *call) prepare(ch *change, op *qdrant.Operation) error {
+	if err := ch.prepare(op); err != nil {
+		return err
+	}
+	bytes, err := ch.bytes(c.ctx)
+	if err != nil {
+		return err
+	}
+	return c.reserve(bytes)
 }
 
 // updateResult has Qdrant's word for what the client asked for. Either way the change is committed.
