@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"testing"
@@ -46,7 +47,7 @@ func TestLimits(t *testing.T) {
 	for i := range MaxDepth {
 		deep, doubled, chain = Nested("a", deep), AtLeast(2, doubled, doubled, doubled), And(chain, Eq("a", i), Eq("b", i))
 	}
-	if deep.Err() != nil || Not(deep).Err() != errTooDeep || doubled.Err() != errTooLarge || And(chain, chain).Err() != nil {
+	if deep.Err() != nil || !errors.Is(Not(deep).Err(), errTooDeep) || !errors.Is(doubled.Err(), errTooLarge) || And(chain, chain).Err() != nil {
 		t.Errorf("at the limit: %v; past it: %v; shared operands: %v; a chain: %v", deep.Err(), Not(deep).Err(), doubled.Err(), chain.Err())
 	}
 }
