@@ -54,6 +54,8 @@ type Data struct {
 	vector  func(row int, room []float32) []float32
 	queries [][]float32
 	nearest [][]int // each query's true neighbours, best first; nil until they are read or computed
+	// unchecked is the file from which nearest came, until it has been held against the rows.
+	unchecked string
 }
 
 // A Source says where a data set lies.
@@ -97,9 +99,13 @@ func Load(s Source) (*Data, error) {
 		}
 	}
 
+	name, err := filepath.Abs(cmp.Or(s.Path, s.Base[0]))
+	if err != nil {
+		return nil, err
+	}
 	d := &Data{vector: func(row int, _ []float32) []float32 { return base.Vector(row) }}
 	d.Shape = Shape{
-		Name: filepath.Base(cmp.Or(s.Path, s.Base[0])), Rows: base.Len(), Dim: base.Dim, Metric: s.Metric,
+		Name: filepath.Base(name), Rows: base.Len(), Dim: base.Dim, Metric: s.Metric,
 		Queries:  min(queries.Len(), cmp.Or(max(s.MaxQueries, 0), queries.Len())),
 		Warnings: append(base.Warnings, queries.Warnings...),
 	}
@@ -124,7 +130,7 @@ func (d *Data) readTruth(path string, base, queries *vecfile.Set) error {
 	}
 	nearest, err := truth.Neighbours(base, queries, k)
 	if err == nil {
-		d.nearest = nearest[:d.Queries]
+		d.nearest, d.unchecked = nearest[:d.Queries], path
 	}
 	return err
 }

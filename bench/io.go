@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"time"
@@ -43,6 +44,10 @@ func (r Runner) IO(ctx context.Context, d *Data, o Reads) (_ *IOResult, err erro
 	if o.Rounds < 1 {
 		return nil, errors.New("there must be at least one round")
 	}
+	turns := o.Rounds * len(readPaths)
+	if o.NoEvict && d.Queries/len(readPaths) < o.Rounds {
+		return nil, fmt.Errorf("each of %d turns needs queries of its own, and there are %d", turns, d.Queries)
+	}
 	ix, err := r.build(ctx, d, nil)
 	if err != nil {
 		return nil, err
@@ -63,20 +68,32 @@ func (r Runner) IO(ctx context.Context, d *Data, o Reads) (_ *IOResult, err erro
 	for at, s := range states {
 		*s.ms, result.Used[s.name] = map[string]float64{}, map[string]string{}
 		// One index is open at a time, since a page that another has mapped can't be evicted.
-		for turn := range o.Rounds * len(readPaths) {
-			r.progress("Timing reads", at*o.Rounds*len(readPaths)+turn, len(states)*o.Rounds*len(readPaths))
+		for turn := range turns {
+			r.progress("Timing reads", at*turns+turn, len(states)*turns)
 			path := readPaths[turn%len(readPaths)]
 			ix.runner.Options.Reads = path.path
+			if o.NoEvict {
+				// A query that an earlier turn has run would find its pages in memory.
+				ix.data = d.withQueries(d.queries[turn*(d.Queries/turns):][:d.Queries/turns])
+			}
 			p, err := ix.timeReads(ctx, o, s.prepare)
 			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", s.name, path.name, err)
+			}
+			took := p.seconds * 1000 / float64(ix.data.Queries)
+			if o.NoEvict {
+				if used, ok := result.Used[s.name][path.name]; ok && used != p.reads {
+					p.reads = "mixed"
+				}
+				(*s.ms)[path.name] += took / float64(o.Rounds)
+				result.Used[s.name][path.name] = p.reads
+				continue
 			}
 			if want == nil {
 				want = p.rows
 			} else if !slices.EqualFunc(want, p.rows, slices.Equal) {
 				return nil, fmt.Errorf("%s, %s: the hits differ from those of the first path", s.name, path.name)
 			}
-			took := p.seconds * 1000 / float64(d.Queries)
 			if best, ok := (*s.ms)[path.name]; !ok || took < best {
 				(*s.ms)[path.name], result.Used[s.name][path.name] = took, p.reads
 			}
@@ -89,15 +106,27 @@ func (ix *index) timeReads(ctx context.Context, o Reads, prepare func(*segivf.Qu
 	if _, err := ix.reopen(ctx); err != nil {
 		return pass{}, err
 	}
-	// Only a warm run may meet its own queries beforehand: as it lies, that would bring their pages in.
-	q, n := segivf.Query{K: depth}, ix.data.Queries
-	if prepare != nil || o.NoEvict {
-		n = min(n, 5)
-	} else if err := ix.readIn(ctx); err != nil {
-		return pass{}, err
+	q, n, before := segivf.Query{K: depth}, min(ix.data.Queries, 5), prepare
+	switch {
+	case o.NoEvict:
+		// The timed queries must not bring their pages in beforehand, so random rows stand in. A trace of
+		// a query keeps a zero row valid under cosine.
+		room, mix := make([]float32, ix.data.Dim), make([]float32, ix.data.Dim)
+		before = func(q *segivf.Query) error {
+			for i, value := range ix.data.vector(rand.IntN(ix.data.Rows), room) {
+				mix[i] = value + q.Vector[i]/1024
+			}
+			q.Vector = mix
+			return nil
+		}
+	case prepare == nil:
+		if err := ix.readIn(ctx); err != nil {
+			return pass{}, err
+		}
+		n = ix.data.Queries
 	}
 	for start := time.Now(); ; {
-		if _, err := ix.search(ctx, q, n, prepare); err != nil {
+		if _, err := ix.search(ctx, q, n, before); err != nil {
 			return pass{}, err
 		}
 		if time.Since(start) >= o.Adapt {
@@ -142,5 +171,6 @@ func (o *IOResult) Page() report.Page {
 	notes := append(o.Data.notes(), "In brackets is the path that the index was on.")
 	return page("segivf: read paths", o.Machine, report.Section{Title: o.Data.Name, Notes: notes, Tables: []report.Table{t}},
 		"The paths take turns, and a time is the mean per query of a path's fastest turn. Cold drops the fine records' pages "+
-			"before each query, outside the timing, and checks with mincore that they went.")
+			"before each query, outside the timing, and checks with mincore that they went. As it lies, each turn has queries "+
+			"of its own, and a time is the mean over a path's turns.")
 }

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/codec"
 )
 
 // Real embeddings vary along far fewer directions than they have dimensions. Noise of equal size in
@@ -20,11 +21,20 @@ const (
 	syntheticNoiseTable = 1 << 16 // values, of which each row takes a window
 )
 
+// syntheticMaxQueries bounds the queries, which unlike the rows are held in memory.
+const syntheticMaxQueries = 100_000
+
 // Synthetic returns clustered data under cosine. A row is made from the seed and its number each
 // time that it is needed, so the data takes no memory, and a larger set begins with a smaller one.
 func Synthetic(rows, dim, queries int, seed uint64) (*Data, error) {
 	if rows < 1 || dim < 1 || queries < 1 {
 		return nil, fmt.Errorf("%d rows, %d dimensions and %d queries: each must be at least 1", rows, dim, queries)
+	}
+	if dim > codec.MaxDim {
+		return nil, fmt.Errorf("dimension %d is outside 1 to %d", dim, codec.MaxDim)
+	}
+	if queries > syntheticMaxQueries {
+		return nil, fmt.Errorf("%d queries: synthetic data has at most %d", queries, syntheticMaxQueries)
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	normals := func(n int, scale float64) []float32 {

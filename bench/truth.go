@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"runtime"
 	"slices"
@@ -26,8 +27,14 @@ type truth struct {
 	nearest [][]int
 }
 
-// truth returns the right answers among all rows, and computes them if the data came with none.
+// truth returns the right answers among all rows, and computes them if the data came with none,
+// or with wrong ones.
 func (r Runner) truth(ctx context.Context, d *Data) (*truth, error) {
+	if d.unchecked != "" {
+		if err := r.checkTruth(ctx, d); err != nil {
+			return nil, err
+		}
+	}
 	if d.nearest == nil {
 		truths, err := r.exact(ctx, d, everyRow)
 		if err != nil {
@@ -36,6 +43,24 @@ func (r Runner) truth(ctx context.Context, d *Data) (*truth, error) {
 		d.nearest = truths[0].nearest
 	}
 	return &truth{d, everyRow, d.nearest}, nil
+}
+
+// checkTruth drops a truth that an exact search for a few queries contradicts. Any row as near as
+// the last true neighbour counts as a hit, so a wrong truth would raise recall.
+func (r Runner) checkTruth(ctx context.Context, d *Data) error {
+	const checked, agreement = 8, 0.95
+	sample := d.withQueries(d.queries[:min(checked, d.Queries)])
+	truths, err := r.exact(ctx, sample, everyRow)
+	if err != nil {
+		return err
+	}
+	if right := truths[0].recall(d.nearest[:sample.Queries], depth); right < agreement {
+		d.nearest = nil
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%s has %.0f%% of the first queries' neighbours under %s, so the true ones are computed.",
+			d.unchecked, 100*right, d.Metric))
+	}
+	d.unchecked = ""
+	return nil
 }
 
 // recall is the share of the true k neighbours that were found. A row that ties with the last of

@@ -109,3 +109,15 @@ func TestExactAgreesWithSorting(t *testing.T) {
 		}
 	}
 }
+
+func TestAWrongTruthIsReplaced(t *testing.T) {
+	d := must(Synthetic(1000, 8, 3, 1))(t)
+	right := must(Runner{}.truth(t.Context(), d))(t).nearest
+	for warnings, given := range [][][]int{right, {right[1], right[2], right[0]}} {
+		d.nearest, d.unchecked = given, "truth.ibin"
+		got := must(Runner{}.truth(t.Context(), d))(t).nearest
+		if !slices.EqualFunc(got, right, slices.Equal) || len(d.Warnings) != warnings {
+			t.Errorf("case %d: warnings %q, neighbours %v", warnings, d.Warnings, got)
+		}
+	}
+}

@@ -92,7 +92,12 @@ Cold needs Linux, and an index on a disk: if TMPDIR is in memory, give --index.`
 	var o bench.Reads
 	w.Flags().IntVar(&o.Rounds, "rounds", 2, "turns that each path takes")
 	w.Flags().DurationVar(&o.Adapt, "adapt", 1200*time.Millisecond, "search for this long before each turn, so that the automatic choice can be made")
-	w.Flags().BoolVar(&o.NoEvict, "no-evict", false, "time the index as it lies, as under a memory limit of your own")
+	w.Flags().BoolVar(&o.NoEvict, "no-evict", false, "time the index as it lies, as under a memory limit of your own, and share 1000 queries among the turns")
+	w.PreRun = func(*cobra.Command, []string) {
+		if o.NoEvict && !w.Flags().Changed("max-queries") {
+			w.source.MaxQueries = 1000
+		}
+	}
 	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
 		if w.Flags().Changed("reads") {
 			return nil, errors.New("--reads doesn't apply: io times every path")

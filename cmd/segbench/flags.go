@@ -66,6 +66,8 @@ func newWorkload(cmd *cobra.Command, queries int) *workload {
 		return s.Metric.UnmarshalText([]byte(name))
 	})
 	f.Int64Var(&s.File.Limit, "rows", 0, "use only the first so many rows (synthetic default 50000)")
+	// The readers' errors advise --limit, which is segivf's name for it.
+	f.Int64Var(&s.File.Limit, "limit", 0, "the same as --rows")
 	f.IntVar(&s.File.Dim, "dim", 0, "dimension, for files that don't say (synthetic default 128)")
 	f.StringVar(&s.File.Format, "format", "", "the files' format, if their names don't say: "+strings.Join(vecfile.Formats(), ", "))
 	f.StringVar(&s.File.IDColumn, "id-column", "", "`column` of the ids that the truth names")
@@ -112,6 +114,9 @@ func (w *workload) runWith(measure func(ctx context.Context, args []string) (res
 		}
 		if w.source.MaxQueries < 1 {
 			return fmt.Errorf("--max-queries is %d, and must be at least 1", w.source.MaxQueries)
+		}
+		if w.runner.Commits < 0 {
+			return fmt.Errorf("--commits is %d, and can't be negative", w.runner.Commits)
 		}
 		p := &progress{to: cmd.ErrOrStderr()}
 		w.runner.Progress = p.update

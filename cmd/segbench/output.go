@@ -45,8 +45,15 @@ func (o *output) check() error {
 		return fmt.Errorf("--plot %s: the name must end in .svg or .png", o.plot)
 	}
 	for _, path := range []string{o.save, o.html, o.markdown, o.plot} {
-		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		folder, err := os.Stat(filepath.Dir(path))
+		if err != nil {
 			return fmt.Errorf("can't write %s: %w", path, err)
+		}
+		if !folder.IsDir() {
+			return fmt.Errorf("can't write %s: %s is not a folder", path, filepath.Dir(path))
+		}
+		if file, err := os.Stat(path); err == nil && file.IsDir() {
+			return fmt.Errorf("can't write %s: it is a folder", path)
 		}
 	}
 	return nil
