@@ -44,17 +44,17 @@ type Build struct {
 	Bytes int64 `json:"bytes"`
 
 	// The rest is known for segivf alone.
-	Reused         bool    `json:"reused,omitempty"` // an earlier run built it, so there are no times
-	RowsPerSecond  float64 `json:"rows_per_second,omitempty"`
-	LoadSeconds    float64 `json:"load_seconds,omitempty"`    // to the last row's commit
-	CompactSeconds float64 `json:"compact_seconds,omitempty"` // from then on
-	FlushSeconds   float64 `json:"flush_seconds,omitempty"`
-	MergeSeconds   float64 `json:"merge_seconds,omitempty"` // in the background too
-	ClusterSeconds float64 `json:"cluster_seconds,omitempty"`
-	BytesPerVector float64 `json:"bytes_per_vector,omitempty"`
-	PrunedShare    float64 `json:"pruned_share,omitempty"`
-	Segments       int     `json:"segments,omitempty"`
-	Cells          int     `json:"cells,omitempty"`
+	Reused         bool     `json:"reused,omitempty"` // an earlier run built it, so there are no times
+	RowsPerSecond  float64  `json:"rows_per_second,omitempty"`
+	LoadSeconds    float64  `json:"load_seconds,omitempty"`    // to the last row's commit
+	CompactSeconds float64  `json:"compact_seconds,omitempty"` // from then on
+	FlushSeconds   float64  `json:"flush_seconds,omitempty"`
+	MergeSeconds   *float64 `json:"merge_seconds,omitempty"` // in the background too
+	ClusterSeconds float64  `json:"cluster_seconds,omitempty"`
+	BytesPerVector float64  `json:"bytes_per_vector,omitempty"`
+	PrunedShare    float64  `json:"pruned_share,omitempty"`
+	Segments       int      `json:"segments,omitempty"`
+	Cells          int      `json:"cells,omitempty"`
 }
 
 // An index is an open segivf index of a data set's rows.
@@ -211,7 +211,7 @@ func (ix *index) describe(ctx context.Context) error {
 		return err
 	}
 	b, s := &ix.built, ix.Stats()
-	b.FlushSeconds, b.MergeSeconds, b.ClusterSeconds = s.FlushTime.Seconds(), s.MergeTime.Seconds(), s.ClusterTime.Seconds()
+	b.FlushSeconds, b.MergeSeconds, b.ClusterSeconds = s.FlushTime.Seconds(), new(s.MergeTime.Seconds()), s.ClusterTime.Seconds()
 	b.Bytes, b.BytesPerVector = s.Bytes, ratio(float64(s.Bytes), float64(s.Rows))
 	b.PrunedShare, b.Segments, b.Cells = s.PrunedShare, len(s.Segments), ix.cells()
 	return nil

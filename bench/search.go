@@ -67,7 +67,7 @@ func (s *SearchResult) Page() report.Page {
 		index = figures("Index",
 			"build", fmt.Sprintf("%s, %s rows/s, %s CPU seconds", b.Usage, figure(b.RowsPerSecond), figure(b.CPUSeconds)),
 			"flushes", figure(b.FlushSeconds)+" s",
-			"merges", figure(b.MergeSeconds)+" s",
+			"merges", figure(*b.MergeSeconds)+" s",
 			"clustering", fmt.Sprintf("%s s, with %.0f%% of rows pruned", figure(b.ClusterSeconds), 100*b.PrunedShare))
 	}
 	index.Add("size", fmt.Sprintf("%s MB, %.0f bytes per vector, %.0f%% of float32",

@@ -26,14 +26,15 @@ func main() {
 }
 
 func rootCommand() *cobra.Command {
-	root := newWorkload(&cobra.Command{
+	w := newWorkload(&cobra.Command{
 		Use:   "segbench",
 		Short: "Build an index, reopen it, and measure recall against speed",
 		Long: `Build an index, reopen it, and measure recall against speed.
 
 DATA is a folder of base.fbin, queries.fbin, truth.ibin and metric, or an ann-benchmarks
 HDF5 file. Other files go in --base, --queries and --truth. A missing truth is computed.
-With no data, segbench makes synthetic data. Indexes are built under TMPDIR, and removed.
+With no data, segbench makes synthetic data, and loads it in two commits.
+Indexes are built under TMPDIR, and removed.
 
 Results go to standard output, and progress to standard error.`,
 		Example: `  segbench
@@ -41,7 +42,11 @@ Results go to standard output, and progress to standard error.`,
   segbench --base sift_base.fvecs --queries sift_query.fvecs --truth sift_groundtruth.ivecs --metric l2`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
-	}, 1000).timed(2 * time.Second).kept().loaded().run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+	}, 1000).timed(2 * time.Second).kept().loaded()
+	root := w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		if d.Synthetic && !w.Flags().Changed("commits") {
+			r.Commits = 2 // so that there is a merge to time
+		}
 		return r.Search(ctx, d)
 	})
 	root.AddCommand(

@@ -59,6 +59,15 @@ func TestEveryWorkloadPrintsJSONAndWritesAReport(t *testing.T) {
 	}
 }
 
+func TestMergeTimeIsAlwaysGiven(t *testing.T) {
+	for args, want := range map[string]string{"": `0\.\d`, "--commits 1 --no-compact": `0,`} {
+		stdout, _, err := segbench(t, append(strings.Fields(args+" --timing 0 --json"), tiny...)...)
+		if err != nil || !regexp.MustCompile(`"merge_seconds": (`+want+`|[1-9])`).MatchString(stdout) {
+			t.Errorf("%q: got %v and %s", args, err, stdout)
+		}
+	}
+}
+
 func TestOutputNamesTheReadPath(t *testing.T) {
 	for _, workload := range []string{"--timing 0", "filter --timing 0", "nrt --intervals 1 --interval 10ms"} {
 		for path, want := range map[string]string{"mmap": `mmap \(forced`, "uring": `(uring|prefetch) \(forced`} {
