@@ -9,6 +9,8 @@ linters:
       errorf: false # %v keeps a cause from matching where it would mislead
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {path: internal/where/where_test.go, linters: [misspell]} # it tests misspelt operators
 formatters:
   enable: [gofmt]
 issues:

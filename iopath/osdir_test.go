@@ -88,7 +88,7 @@ func TestFailedSyncIsNeverRetried(t *testing.T) {
 	w.file = nil
 	failure := w.Sync()
 	w.file = healthy
-	if _, err := w.Write([]byte("x")); failure == nil || err != failure || w.Sync() != failure {
+	if _, err := w.Write([]byte("x")); failure == nil || !errors.Is(err, failure) || !errors.Is(w.Sync(), failure) {
 		t.Errorf("after %v, Write gives %v and Sync %v", failure, err, w.Sync())
 	}
 	check(t, w.Close())

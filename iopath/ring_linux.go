@@ -1,6 +1,7 @@
 package iopath
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"sync/atomic"
@@ -96,7 +97,7 @@ func setupRing(flags uint32) (int, ringParams, unix.Errno) {
 
 // ringError tells a refusal, which is for good, from a shortage.
 func ringError(call string, err error) error {
-	switch err {
+	switch errno, _ := errors.AsType[unix.Errno](err); errno {
 	case unix.EPERM, unix.EACCES, unix.ENOSYS, unix.EINVAL, unix.EOPNOTSUPP:
 		return fmt.Errorf("%w: %s: %w", errRefused, call, err)
 	}

@@ -115,7 +115,7 @@ func (s *search) route() (bool, error) {
 		measured = false
 		for i := range s.tables {
 			t := &s.tables[i]
-			if want := lookahead*(t.scanned+t.quota) + max(spareLeads, spareValues/s.codec.Dim); len(t.leads) < want && t.measured < t.cells {
+			if want := lookahead*(t.scanned+t.quota) + t.spare; len(t.leads) < want && t.measured < t.cells {
 				if err := s.measure(t, max(want-len(t.leads), t.measured/2)); err != nil {
 					return false, err
 				}

@@ -21,6 +21,7 @@ type table struct {
 	leads    []lead
 	promises []float32 // by lead; lowest once scanned
 
+	spare             int // leads to keep beyond the lookahead
 	measured, scanned int
 	rank              float32 // cells scanned, less those that were dead
 	size              int     // the most cells in the next round
@@ -40,11 +41,12 @@ func (p *part) walks() bool { return p.Graph != nil }
 // open readies a table for a part, and guesses at each of its cells.
 func (s *search) open(t *table, first int) {
 	p := &s.parts[first]
-	*t = table{first: first, cells: len(p.Cells), guesses: t.guesses, leads: t.leads[:0], promises: t.promises[:0]}
+	*t = table{first: first, cells: len(p.Cells), spare: spareLeads, guesses: t.guesses, leads: t.leads[:0], promises: t.promises[:0]}
 	pool := guessPools.Get().(*simd.Pool)
 	defer guessPools.Put(pool)
 	pool.N = 0
 	if t.cells > fewCells && !p.walks() {
+		t.spare = max(t.spare, spareValues/s.codec.Dim)
 		reserve(pool, t.cells+simd.BlockSlots)
 		run := simd.Run{Blocks: p.Routes, Cutoff: lowest}
 		s.q.Route(&run)

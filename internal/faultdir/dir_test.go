@@ -72,7 +72,7 @@ func TestRealAndFaultyDirectoriesKeepOneContract(t *testing.T) {
 			}
 
 			f, buffer := must(d.Open("b")), make([]byte, 4)
-			if n, err := f.ReadAt(buffer, 8); string(buffer[:n]) != "89" || err != io.EOF || f.Size() != 10 {
+			if n, err := f.ReadAt(buffer, 8); string(buffer[:n]) != "89" || !errors.Is(err, io.EOF) || f.Size() != 10 {
 				t.Errorf("read %q of %d bytes: %v", buffer[:n], f.Size(), err)
 			}
 			wantErr(t, second(f.Map(3, 8)), io.ErrUnexpectedEOF)
