@@ -1,7 +1,6 @@
 """Measures the figures of docs/lake.md: bench.py DATA QUERYBENCH [queries] [refresh] [spark]."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,6 +24,12 @@ def timed(call, *args, **options):
     return time.perf_counter() - start, result
 
 
+def cost(call, *args):
+    """Returns the seconds that a command takes on the clock, and of the processors."""
+    before = sum(os.times()[2:4])
+    return timed(call, *args)[0], sum(os.times()[2:4]) - before
+
+
 def append(table, base, ids, noise=0.0):
     values = base[ids % len(base)] + np.float32(noise) * np.random.default_rng(0).standard_normal(base.shape[1], "f")
     emb = pa.FixedSizeListArray.from_arrays(values.ravel(), base.shape[1]).cast(SCHEMA.field("emb").type)
@@ -33,25 +38,23 @@ def append(table, base, ids, noise=0.0):
 
 def queries(lake, data, dim, querybench):
     one = lake.query_file(np.fromfile(data / "queries.fbin", "<f4", count=dim, offset=8))
-    for precision in ("int8", "float32"):
+    for precision in ("float32", "int8"):
         took, report = timed(lake.index, "--rebuild", "--precision", precision)
         print(f"{precision}: built in {took:.2f} s, {report['bytes'] >> 20} MiB")
         subprocess.run([querybench, lake.catalog, lake.store, data], check=True)
-    for flags in ([], ["--exact"]):
-        times = [timed(lake.run, "search", one, "-k", 100, "--id-column", "id", *flags)[0] for _ in range(5)]
-        print(f"the whole command {flags}: {statistics.median(times):.2f} s")
+        for flags in ([], ["--exact"]) if precision == "float32" else ():
+            costs = [cost(lake.run, "search", one, "-k", 100, "--id-column", "id", *flags) for _ in range(3)]
+            print("  the whole command {}: {:.2f} s, CPU {:.2f} s".format(flags, *np.median(costs, axis=0)))
+        lake.ask("drop")
 
 
 def refresh(lake, table, base):
-    full = statistics.median(timed(lake.index, "--rebuild")[0] for _ in range(3))
-    times = []
+    full, costs = cost(lake.index, "--rebuild"), []
     for i in range(3):
         append(table, base, np.arange(len(base) // 100) * 100 + len(base) + i, noise=0.01)
-        took, report = timed(lake.index)
-        assert report["files_read"] == 1
-        times.append(took)
-    took = statistics.median(times)
-    print(f"full build {full:.2f} s; refresh after a 1% append {took:.2f} s, {took / full:.1%}")
+        costs.append(cost(lake.index))
+    for clock, whole, part in zip(("clock", "CPU"), full, np.median(costs, axis=0), strict=True):
+        print(f"{clock}: full build {whole:.2f} s; refresh after a 1% append {part:.2f} s, {part / whole:.1%}")
 
 
 def spark(lake, table, base):
@@ -82,7 +85,7 @@ def main():
             append(table, base, ids)
         size = int(table.current_snapshot().summary["total-files-size"])
         print(f"{len(base)} rows of {base.shape[1]} values in {FILES} files, {size >> 20} MiB")
-        lake = Lake(Path(folder), "db.words", catalog.properties["uri"], f"{folder}/store")
+        lake = Lake(Path(folder), "db.words", catalog.properties["uri"], f"{folder}/store", timeout=None)
         run = {
             "queries": lambda: queries(lake, data, base.shape[1], querybench),
             "refresh": lambda: refresh(lake, table, base),

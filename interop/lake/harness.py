@@ -91,6 +91,7 @@ class Lake:
     column: str = "emb"
     flags: list = field(default_factory=list)
     env: dict = field(default_factory=dict)
+    timeout: float | None = 120
 
     def start(self, command, *args):
         line = [binary.find(), command, self.table, "--catalog", self.catalog, "--store", self.store, "--json"]
@@ -100,7 +101,10 @@ class Lake:
 
     def run(self, command, *args, status=0):
         process = self.start(command, *args)
-        out, notes = process.communicate(timeout=120)
+        try:
+            out, notes = process.communicate(timeout=self.timeout)
+        finally:
+            process.kill()
         assert process.returncode == status, notes
         return out, notes
 
