@@ -189,10 +189,10 @@ func (b *builder) origin(row int) (source, int) {
 	return b.sources[b.order[row].source], int(b.order[row].row)
 }
 
-// alloc returns zeroed memory: from the heap while that takes under half the budget, since
-// clustering has the other half, and then from scratch files.
+// alloc returns zeroed memory: from the heap while that takes under an eighth of the budget, and
+// then from scratch files. Clustering has half, and the collector needs room above both.
 func (b *builder) alloc(size int64) ([]byte, error) {
-	if b.heap+size <= b.Memory/2 || size < 64<<10 {
+	if b.heap+size <= b.Memory/8 || size < 64<<10 {
 		b.heap += size
 		return make([]byte, size), nil
 	}
