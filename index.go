@@ -97,7 +97,7 @@ func open(dir iopath.Dir, o Options) (*Index, error) {
 }
 
 func (ix *Index) write(dir iopath.Dir, o *Options) (err error) {
-	config := writer.Config{Dir: dir, Reads: ix.reads, Memory: o.MemoryBudget, Workers: o.Workers, Logger: o.Logger, Events: o.Events}
+	config := writer.Config{Dir: dir, Reads: ix.reads, Memory: o.MemoryBudget, Workers: o.Workers, Logger: o.Logger, Events: o.Events.inner()}
 	ix.writer, err = writer.Open(config, func(stored *segment.Schema) (segment.Schema, error) {
 		switch {
 		case stored != nil:
@@ -248,8 +248,12 @@ func (s *Snapshot) Close() error {
 	return nil
 }
 
-// LostSegment has the File, the live Rows and the Err of a segment that Salvage could not keep.
-type LostSegment = writer.Lost
+// LostSegment is a segment that Salvage could not keep.
+type LostSegment struct {
+	File string
+	Rows int // that were live in it
+	Err  error
+}
 
 // SalvageReport says what Salvage kept and what it could not.
 type SalvageReport struct {
@@ -267,6 +271,10 @@ func Salvage(ctx context.Context, from, to string) (report SalvageReport, err er
 	if err != nil {
 		return report, err
 	}
-	report.Rows, report.Lost, err = writer.Salvage(ctx, iopath.OS(from), target)
+	rows, lost, err := writer.Salvage(ctx, iopath.OS(from), target)
+	for _, l := range lost {
+		report.Lost = append(report.Lost, LostSegment(l))
+	}
+	report.Rows = rows
 	return report, err
 }

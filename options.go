@@ -14,7 +14,6 @@ import (
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
-	"github.com/segivf/segivf/writer"
 )
 
 // Metric is the measure that a column ranks by. Its text forms are cosine, dot and l2.
@@ -56,16 +55,17 @@ const (
 	ReadRing   = iopath.Ring   // in batches, through io_uring where the system allows it
 )
 
-// Layout shapes the cells of new segments: CellFactor, Spill and SpillMargin.
-// The defaults suit nearly all data.
-type Layout = segment.Layout
-
-// Events has a function, or nil, for each of Flushed, MergeStarted, Merged, Committed and Failed.
-// They must not write to the index or close it.
-type Events = writer.Events
-
-// Event has the Segments, Rows, Bytes and Duration of some work, or the Err of a failure.
-type Event = writer.Event
+// Layout shapes the cells of new segments. The defaults suit nearly all data.
+type Layout struct {
+	// CellFactor gives a segment of n rows about CellFactor·√n cells. The default is 8.
+	CellFactor float64
+	// Spill is the number of further cells, up to 3, that get a copy of a row's coarse code.
+	// The default is 1, and -1 means none.
+	Spill int
+	// SpillMargin, if not zero, spills only rows whose second cell is at most this many times
+	// as far away as their first.
+	SpillMargin float64
+}
 
 // Column describes a vector column. A zero field takes the stored value, or else the default.
 type Column struct {
@@ -145,7 +145,7 @@ func (o *Options) fill() error {
 		columns[""] = Column{o.Dim, o.Metric, o.Precision, o.Coarse, o.Centre, o.NoCentre}
 	}
 	o.Columns = columns
-	return o.Layout.Validate()
+	return segment.Layout(o.Layout).Validate()
 }
 
 // codec returns the codec that c asks for, with its zero fields taken from base.
@@ -169,7 +169,7 @@ func (c Column) codec(name string, base codec.Spec) (*codec.Codec, error) {
 
 // create returns the schema of a new index.
 func (o *Options) create() (segment.Schema, error) {
-	schema := segment.Schema{Index: segment.NewID(), Layout: o.Layout}
+	schema := segment.Schema{Index: segment.NewID(), Layout: segment.Layout(o.Layout)}
 	if len(o.Columns) > maxColumns {
 		return schema, errs.Invalid("an index has at most %d columns, not %d", maxColumns, len(o.Columns))
 	}
@@ -204,6 +204,6 @@ func (o *Options) check(dir string, schema segment.Schema) (segment.Schema, erro
 			return schema, errs.Invalid("column %q of %s has another centre than the options ask for", name, dir)
 		}
 	}
-	schema.Layout = o.Layout.Or(schema.Layout)
+	schema.Layout = segment.Layout(o.Layout).Or(schema.Layout)
 	return schema, nil
 }

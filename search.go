@@ -91,7 +91,7 @@ func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 }
 
 // SearchBatch returns what Search would for each query, all from one view. It runs on the caller's
-// goroutine, and is faster than single searches because it reads a cell once for many queries.
+// goroutine. Queries that scan over a megabyte in one round read each cell once between them.
 func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error) {
 	inner, all := make([]reader.Query, len(queries)), make([][]Hit, len(queries))
 	for i := range queries {

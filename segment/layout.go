@@ -6,15 +6,10 @@ import (
 	"github.com/segivf/segivf/internal/errs"
 )
 
-// Layout shapes the cells of new segments. A zero field takes its default.
+// Layout shapes the cells of new segments. The root package's Layout documents the fields.
 type Layout struct {
-	// CellFactor gives a segment of n rows about CellFactor·√n cells. The default is 8.
-	CellFactor float64 `json:"cellFactor"`
-	// Spill is the number of further cells, up to 3, that get a copy of a row's coarse code.
-	// The default is 1, and -1 means none.
-	Spill int `json:"spill"`
-	// SpillMargin, if not zero, spills only rows whose second cell is at most this many times
-	// as far away as their first.
+	CellFactor  float64 `json:"cellFactor"`
+	Spill       int     `json:"spill"`
 	SpillMargin float64 `json:"spillMargin"`
 }
 

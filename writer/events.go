@@ -11,8 +11,7 @@ type Event struct {
 	Err      error         // for Failed
 }
 
-// Events are called on the goroutine that did the work, maybe on several at once. That work waits
-// for them, so they must not write to the index or close it. Any may be nil.
+// Events are called on the goroutine that did the work. The root package's Events has the contract.
 type Events struct {
 	Flushed      func(Event)
 	MergeStarted func(Event)
