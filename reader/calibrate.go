@@ -22,15 +22,12 @@ var trialKs = [...]int{1, 10, 100, 1000}
 
 // Stale reports whether a column has cells to choose among and has changed enough to need
 // Calibrate: it has doubled or halved, so has its largest segment, or as many rows have been
-// written as it had.
+// written as it had. Only live rows count, since a segment of deleted ones teaches nothing.
 func Stale(s *segment.State, column int) bool {
-	routed := slices.ContainsFunc(s.Members, func(m segment.Member) bool {
-		return m.Columns[column] != nil && len(m.Columns[column].Cells) > 1
-	})
 	c := s.Columns[column].Calibration
 	all, largest := s.Vectors(column)
 	apart := func(a, b int) bool { return a > 2*b || b > 2*a }
-	return routed && (apart(all, c.Vectors) || apart(largest, c.Largest) || s.Written-c.Written > int64(max(c.Vectors, 1024)))
+	return largest > 0 && (apart(all, c.Vectors) || apart(largest, c.Largest) || s.Written-c.Written > int64(max(c.Vectors, 1024)))
 }
 
 // trial is a row that serves as a query, and what it showed.

@@ -26,6 +26,36 @@ func seeded(t *testing.T, seed uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(seed, 0))
 }
 
+const dim = 8
+
+func normal(random *rand.Rand) (v []float32) {
+	for range dim {
+		v = append(v, float32(random.NormFloat64()))
+	}
+	return v
+}
+
+// build returns a segment in memory.
+func build(t *testing.T, metric codec.Metric, rows int, draw func() []float32) (segment.Schema, *segment.Segment) {
+	code := must(codec.New(codec.Spec{Dim: dim, Metric: metric, Precision: codec.Float32, Coarse: codec.Nitrox2}, make([]float32, dim)))
+	job := segbuild.Job{Schema: segment.Schema{Index: 1, Columns: []segment.SchemaColumn{{Codec: code}}}, Name: 2, Workers: 1, Memory: 1 << 30}
+	var (
+		scratch codec.Scratch
+		out     bytes.Buffer
+	)
+	for n := range rows {
+		encoded := make([]byte, segbuild.EncodedSize(code))
+		if err := segbuild.Encode(code, &scratch, draw(), encoded); err != nil {
+			t.Fatal(err)
+		}
+		job.Buffer = append(job.Buffer, &segbuild.Row{ID: fmt.Sprint(n), Vectors: [][]byte{encoded}})
+	}
+	must(segbuild.Build(t.Context(), &out, job))
+	s := must(segment.FromBytes(job.Schema, job.Name, out.Bytes()))
+	t.Cleanup(s.Release)
+	return job.Schema, s
+}
+
 func TestNthAgreesWithSorting(t *testing.T) {
 	random := seeded(t, 1)
 	for name, draw := range map[string]func() float32{
@@ -50,6 +80,30 @@ func TestNthAgreesWithSorting(t *testing.T) {
 	}
 }
 
+func TestCalibrationOfDeletedRowsDoesNotLast(t *testing.T) {
+	const rows = 2000
+	random := seeded(t, 3)
+	schema, s := build(t, codec.L2, rows, func() []float32 { return normal(random) })
+	stateWith := func(deleted int) *segment.State {
+		m := segment.Member{Segment: s}
+		for row := range deleted {
+			m.Deletes = m.Deletes.With(uint32(row))
+		}
+		return &segment.State{Schema: schema, Members: []segment.Member{m}}
+	}
+	if Stale(stateWith(rows), 0) {
+		t.Error("a segment with no live row asks for a calibration")
+	}
+	for _, live := range []int{0, 5, rows / 4} {
+		c := must(Reader{State: stateWith(rows - live)}.Calibrate(t.Context(), 0, 1))
+		c.Vectors = rows // as if new rows had lain in segments of one cell, which have now been merged
+		merged := stateWith(0)
+		if merged.Columns[0].Calibration = c; !Stale(merged, 0) {
+			t.Errorf("a calibration on %d live rows stands for %d", live, rows)
+		}
+	}
+}
+
 func TestRoutingThroughTheGraph(t *testing.T) {
 	metrics := []codec.Metric{codec.L2, codec.Dot}
 	if testing.Short() {
@@ -57,37 +111,17 @@ func TestRoutingThroughTheGraph(t *testing.T) {
 	}
 	for _, metric := range metrics {
 		t.Run(metric.String(), func(t *testing.T) {
-			const dim, rows = 8, 16_000
 			random := seeded(t, 2)
-			draw := func() (v []float32) {
-				for range dim {
-					v = append(v, float32(random.NormFloat64()))
-				}
-				return v
-			}
-			code := must(codec.New(codec.Spec{Dim: dim, Metric: metric, Precision: codec.Float32, Coarse: codec.Nitrox2}, make([]float32, dim)))
-			job := segbuild.Job{Schema: segment.Schema{Index: 1, Columns: []segment.SchemaColumn{{Codec: code}}}, Name: 2, Workers: 1, Memory: 1 << 30}
-			var (
-				scratch codec.Scratch
-				out     bytes.Buffer
-			)
-			for n := range rows {
-				encoded := make([]byte, segbuild.EncodedSize(code))
-				if err := segbuild.Encode(code, &scratch, draw(), encoded); err != nil {
-					t.Fatal(err)
-				}
-				job.Buffer = append(job.Buffer, &segbuild.Row{ID: fmt.Sprint(n), Vectors: [][]byte{encoded}})
-			}
-			must(segbuild.Build(t.Context(), &out, job))
-			s := must(segment.FromBytes(job.Schema, job.Name, out.Bytes()))
-			defer s.Release()
+			draw := func() []float32 { return normal(random) }
+			schema, s := build(t, metric, 16_000, draw)
+			code := schema.Columns[0].Codec
 
 			// A segment this small has no graph of its own.
 			centroids, walks := s.Columns[0].Coarse().Centroids, 0
 			graph := must(centroidgraph.Open(must(centroidgraph.Build(t.Context(), code.Width, centroids, 1)), code.Width, centroids))
 			open := func() (*centroidgraph.Graph, error) { walks++; return graph, nil }
 
-			r := Reader{State: &segment.State{Schema: job.Schema, Members: []segment.Member{{Segment: s}}}}
+			r := Reader{State: &segment.State{Schema: schema, Members: []segment.Member{{Segment: s}}}}
 			find := func(q Query) (found []Hit) {
 				if err := r.Search(t.Context(), &q, func(hits []Hit) error { found = slices.Clone(hits); return nil }); err != nil {
 					t.Fatal(err)

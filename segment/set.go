@@ -48,7 +48,7 @@ func (s Schema) Need(name string) (int, error) {
 // The zero value stands for a column that has not been measured.
 type Calibration struct {
 	Vectors int     `json:"vectors"` // in the column when it was measured
-	Largest int     `json:"largest"` // in its largest segment then
+	Largest int     `json:"largest"` // live in its largest segment of several cells then
 	Written int64   `json:"written"` // the index's count of rows written then
 	Curves  []Curve `json:"curves"`  // by ascending K
 }
@@ -154,11 +154,14 @@ func (s *State) Lookup(id string) (member, row int, ok bool) {
 }
 
 // Vectors counts the vectors in a column, taking deleted rows to have had one, and the most in one
-// segment.
+// segment that has cells to choose among.
 func (s *State) Vectors(column int) (all, largest int) {
 	for _, m := range s.Members {
 		if c := m.Columns[column]; c != nil {
-			all, largest = all+max(0, c.Vectors-m.Deletes.Count()), max(largest, c.Vectors)
+			live := max(0, c.Vectors-m.Deletes.Count())
+			if all += live; len(c.Cells) > 1 {
+				largest = max(largest, live)
+			}
 		}
 	}
 	return all, largest
