@@ -3,6 +3,8 @@ CACHE ?= $(or $(SEGIVF_CACHE),$(HOME)/.cache/segivf)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 MODULES := $(dir $(wildcard go.mod */go.mod))
 INTEROP :=
+# One setting for every step, so that they share their compiled packages.
+export CGO_ENABLED := 0
 
 .PHONY: test test-engine test-interop lint cross
 .NOTPARALLEL:
@@ -12,14 +14,15 @@ test: test-engine
 include $(wildcard mk/*.mk)
 
 # The race detector slows the recall tests' arithmetic tenfold, so those run without it.
+# Vetting is left to lint.
 test-engine:
-	go test ./...
-	go test -race -short ./...
+	go test -vet=off ./...
+	CGO_ENABLED=1 go test -vet=off -race -short ./...
 
 cross:
 	@set -e; for platform in $(PLATFORMS); do \
 		echo "building for $$platform"; \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./...; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./...; \
 	done
 
 test-interop: $(INTEROP)

@@ -14,11 +14,11 @@ $(files_env)/installed: interop/files/requirements.txt
 	touch $@
 
 files-binary: $(files_env)/installed
-	CGO_ENABLED=0 go build -o $(files_env)/bin/segivf ./cmd/segivf
+	go build -o $(files_env)/bin/segivf ./cmd/segivf
 
 interop-files: files-binary
 	SEGIVF=$(files_env)/bin/segivf $(files_env)/bin/python -B -m pytest -q -p no:cacheprovider interop/files
 
 bench-add: files-binary $(ADD_SET)/metric
-	CGO_ENABLED=0 go build -o $(files_env)/bin/baseline ./interop/files/baseline
+	go build -o $(files_env)/bin/baseline ./interop/files/baseline
 	$(files_env)/bin/python interop/files/bench_add.py $(files_env)/bin $(ADD_SET)

@@ -2,7 +2,7 @@
 INTEROP += interop-kernels
 
 # $(call emulate,GOARCH,QEMU PROGRAM,CPU,SET)
-emulate = SEGIVF_KERNELS= CGO_ENABLED=0 GOOS=linux GOARCH=$(1) GOAMD64=v1 \
+emulate = SEGIVF_KERNELS= GOOS=linux GOARCH=$(1) GOAMD64=v1 \
 	go test -count=1 -exec '$(2) -cpu $(3)' ./internal/simd -want-set=$(4)
 
 .PHONY: interop-kernels

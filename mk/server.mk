@@ -11,6 +11,6 @@ $(CACHE)/server/installed: interop/server/requirements.txt
 	touch $@
 
 interop-server: $(CACHE)/server/installed
-	CGO_ENABLED=0 go build -o $(CACHE)/server/bin/segivf ./cmd/segivf
+	go build -o $(CACHE)/server/bin/segivf ./cmd/segivf
 	SEGIVF=$(CACHE)/server/bin/segivf PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
 		$(CACHE)/server/bin/pytest -q -p no:cacheprovider interop/server
