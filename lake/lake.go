@@ -10,8 +10,7 @@
 //	s, err := t.Searcher(ctx, lake.SearchOptions{Column: "embedding", IDColumn: "id"})
 //	answer, err := s.Search(ctx, queries, lake.QueryOptions{K: 10})
 //
-// The package is not covered by the compatibility promise; the command
-// segivf-lake and the file formats are.
+// This package, the command segivf-lake and the file formats stay compatible.
 package lake
 
 import (
@@ -79,7 +78,7 @@ type Config struct {
 	// Searcher reads its shards' byte ranges into memory.
 	CacheBytes int64 `json:"cache_bytes"`
 
-	// scheduled is set by Step, whose caller has Hudi's log files merged first.
+	// scheduled is set for the steps of a Spark job, which has Hudi's log files merged first.
 	scheduled bool
 }
 

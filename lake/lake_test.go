@@ -288,3 +288,98 @@ func TestACentreFromAFewRowsIsReplacedOnce(t *testing.T) {
 		f.check(tb, SearchOptions{Metric: Cosine}, f.live(f.history.Current, nil))
 	}
 }
+
+func TestARoughScoreDoesNotDisplaceANewRow(t *testing.T) {
+	f, tb := newFake(t, 1)
+	old := f.file(300)
+	f.commit(old)
+	_, err := tb.Index(t.Context(), IndexOptions{Column: "v", Metric: Dot, Precision: Int8})
+	must(t, err)
+	// Each new row beats its old twin by less than an INT8 record's error.
+	var twins []fakeRow
+	var queries [][]float32
+	for _, row := range f.rows[old.Path][:39] {
+		twin := fakeRow{-row.ID, slices.Clone(row.Vector)}
+		for i := range twin.Vector {
+			twin.Vector[i] *= 1.00001
+		}
+		twins, queries = append(twins, twin), append(queries, row.Vector)
+	}
+	f.commit(old, f.fileOf(twins...))
+	s, err := tb.Searcher(t.Context(), SearchOptions{Column: "v", Where: "id < 40"})
+	must(t, err)
+	defer s.Close()
+	answer, err := s.Search(t.Context(), queries, QueryOptions{K: 1, Refine: 1})
+	must(t, err)
+	for q, hits := range answer.Hits {
+		if !strings.HasPrefix(hits[0].ID, "-") {
+			t.Errorf("query %d finds the old row %s", q, hits[0].ID)
+		}
+	}
+}
+
+func TestAMergeSurvivesADamagedCopyInTheCache(t *testing.T) {
+	f, tb := newFake(t, 1)
+	a, b := f.file(300), f.file(300)
+	f.commit(a, b)
+	_, err := tb.Index(t.Context(), IndexOptions{Column: "v"})
+	must(t, err)
+	strict := SearchOptions{Metric: Cosine, RequireIndex: true}
+	f.check(tb, strict, f.live("1", nil))
+	cached := glob(t, tb.cache.Dir, "shard-*")[0]
+	data, err := os.ReadFile(cached)
+	must(t, err)
+	data[len(data)/2] ^= 1
+	must(t, os.WriteFile(cached, data, 0o600))
+
+	f.commit(a)
+	_, err = tb.Index(t.Context(), IndexOptions{Column: "v"})
+	must(t, err)
+	f.check(tb, strict, f.live("2", nil))
+	f.check(tb, SearchOptions{Metric: Cosine, RequireIndex: true, Snapshot: "1"}, f.live("1", nil))
+}
+
+func TestABuildPublishesNoShardThatGCHasRemoved(t *testing.T) {
+	f, tb := newFake(t, 1)
+	o, old := IndexOptions{Column: "v"}, f.file(300)
+	f.commit(old, f.file(10))
+	_, err := tb.Index(t.Context(), o)
+	must(t, err)
+	f.commit(old)
+	slow, err := tb.planBuild(t.Context(), o, 1)
+	must(t, err)
+
+	_, err = tb.Index(t.Context(), IndexOptions{Column: "v", Snapshot: "1", Rebuild: true})
+	must(t, err)
+	_, err = tb.GC(t.Context(), GCOptions{Grace: -1})
+	must(t, err)
+	if _, err := tb.commit(t.Context(), slow, nil); err == nil || !strings.Contains(err.Error(), "run again") {
+		t.Errorf("the commit of a removed shard: %v", err)
+	}
+	f.check(tb, SearchOptions{Metric: Cosine, RequireIndex: true}, f.live("2", nil))
+}
+
+func TestOnlyEqualityPrunesByBucket(t *testing.T) {
+	f, tb := newFake(t, 1)
+	ids := []int64{math.MinInt64, -3, 0, 7, 1<<53 + 1, math.MaxInt64}
+	var files []table.File
+	for _, id := range ids {
+		file := f.fileOf(fakeRow{id, f.vector()})
+		file.MayHold = func(_ table.Column, value any) bool { return value == id }
+		files = append(files, file)
+	}
+	f.commit(files...)
+	cases := map[string][]int64{
+		"id in (-3, 7.0, 8)": {-3, 7}, "id = 7 or id = 0": {0, 7}, "id = 6.5": nil, "id = '7'": nil,
+		"id between 6 and 8": {7}, "id > 0": ids[3:], "id != 0 and id < 7": ids[:2], "id is not null": ids,
+	}
+	for _, id := range ids {
+		cases[fmt.Sprint("id = ", id)] = []int64{id}
+	}
+	for where, want := range cases {
+		r := f.check(tb, SearchOptions{Metric: Cosine, Where: where}, f.live("1", func(id, _ int64) bool { return slices.Contains(want, id) }))
+		if equality := strings.Contains(where, " = ") || strings.Contains(where, " in "); equality && want != nil && r.FilesPruned != len(ids)-len(want) {
+			t.Errorf("%s pruned %d files", where, r.FilesPruned)
+		}
+	}
+}

@@ -32,12 +32,30 @@ type SearchOptions struct {
 	RequireIndex bool `json:"require_index"`
 }
 
-type (
-	// QueryOptions tune one batch of queries. Zero values mean the defaults.
-	QueryOptions = search.Options
-	// Hit is a row of the table, and its exact score.
-	Hit = search.Hit
-)
+// QueryOptions tune one batch of queries. Zero values mean the defaults.
+type QueryOptions struct {
+	// K is the number of hits for each query, by default 10.
+	K int
+	// Recall is the share of the true neighbours to aim for, by default 0.95.
+	Recall float64
+	// Refine times K candidates from lean shards are reranked from the table. The default is 2.
+	Refine int
+	// MaxFiles makes a scan approximate: of the files that have a centroid, it
+	// reads only that many for each query, the nearest.
+	MaxFiles int
+}
+
+// Hit is a row of the table, and its exact score.
+type Hit struct {
+	// ID is the id column's value as text, or "" for null. Without an id
+	// column it is the file's path, '#' and the position.
+	ID string `json:"id"`
+	// Score is cosine similarity, the dot product, or the L2 distance.
+	Score float32 `json:"score"`
+	// File and Position locate the row. Positions count from 0.
+	File     string `json:"file"`
+	Position int64  `json:"position"`
+}
 
 // Method is how a search found its hits.
 type Method string
@@ -90,6 +108,17 @@ type Answer struct {
 	SearchReport
 }
 
+func answerOf(found [][]search.Hit, report SearchReport) Answer {
+	hits := make([][]Hit, len(found))
+	for q, list := range found {
+		hits[q] = make([]Hit, len(list))
+		for rank, hit := range list {
+			hits[q][rank] = Hit(hit)
+		}
+	}
+	return Answer{hits, report}
+}
+
 // Searcher searches one snapshot. It keeps its shards open, so that it is the
 // fast way to run many queries. It is safe for concurrent use.
 type Searcher struct {
@@ -112,16 +141,22 @@ func (t *Table) Searcher(ctx context.Context, o SearchOptions) (*Searcher, error
 
 // Search answers a batch of queries, and reads each Parquet page at most once for it.
 func (s *Searcher) Search(ctx context.Context, queries [][]float32, o QueryOptions) (Answer, error) {
-	probed, err := s.searcher.Probe(ctx, queries, o)
+	probed, err := s.searcher.Probe(ctx, queries, search.Options(o))
 	if err != nil {
 		return Answer{}, err
 	}
-	hits, err := s.searcher.Finish(ctx, queries, []search.Probed{probed}, o)
-	return Answer{hits, s.report.with(probed)}, err
+	hits, err := s.searcher.Finish(ctx, queries, []search.Probed{probed}, search.Options(o))
+	if err != nil {
+		return Answer{}, err
+	}
+	return answerOf(hits, s.report.with(probed)), nil
 }
 
 // Close releases the shards, once searches that have begun are done with them.
-func (s *Searcher) Close() { s.searcher.Close() }
+func (s *Searcher) Close() error {
+	s.searcher.Close()
+	return nil
+}
 
 func (t *Table) planSearch(ctx context.Context, o SearchOptions) (*search.Plan, SearchReport, error) {
 	g, err := t.target(ctx, o.Column, o.Snapshot, o.Metric)

@@ -11,10 +11,13 @@ import (
 	"github.com/segivf/segivf/lake/internal/generation"
 	"github.com/segivf/segivf/lake/internal/hudi"
 	"github.com/segivf/segivf/lake/internal/search"
+	"github.com/segivf/segivf/lake/internal/step"
 	"github.com/segivf/segivf/lake/internal/storage"
 )
 
-// Step runs one step of a build or a search for a scheduler such as Spark. It
+func init() { step.Run = runStep }
+
+// runStep runs one step of a build or a search for a scheduler such as Spark. It
 // reads a JSON request from in, and writes a JSON reply to out.
 //
 // A build is "plan-build", "build-shard" for each task, and "commit". A search
@@ -22,8 +25,8 @@ import (
 // and "finish". Only the plan steps and "commit" open the table. The others
 // keep no state and write only files with unique names, so they may run on any
 // machine, and more than once. docs/formats/lake.md lists the messages.
-func Step(ctx context.Context, name string, in io.Reader, out io.Writer) error {
-	step, ok := steps[name]
+func runStep(ctx context.Context, name string, in io.Reader, out io.Writer) error {
+	run, ok := steps[name]
 	if !ok {
 		return fmt.Errorf("there is no step %q", name)
 	}
@@ -34,7 +37,7 @@ func Step(ctx context.Context, name string, in io.Reader, out io.Writer) error {
 	if err := decoder.Decode(&r); err != nil {
 		return fmt.Errorf("step %s: read the request: %w", name, err)
 	}
-	reply, err := step(ctx, &r)
+	reply, err := run(ctx, &r)
 	if err != nil {
 		return err
 	}
@@ -64,10 +67,10 @@ type request struct {
 	Task    build.Task     `json:"task"`
 	Results []build.Result `json:"results"`
 
-	Search SearchOptions `json:"search"`
-	Plan   *search.Plan  `json:"plan"`
-	Report SearchReport  `json:"report"`
-	Query  QueryOptions  `json:"query"`
+	Search SearchOptions  `json:"search"`
+	Plan   *search.Plan   `json:"plan"`
+	Report SearchReport   `json:"report"`
+	Query  search.Options `json:"query"`
 	// Queries are little-endian float32 values.
 	Queries [][]byte        `json:"queries"`
 	Probes  []search.Probed `json:"probes"`
@@ -162,5 +165,5 @@ func probeStep(ctx context.Context, s *search.Searcher, queries [][]float32, r *
 
 func finishStep(ctx context.Context, s *search.Searcher, queries [][]float32, r *request) (any, error) {
 	hits, err := s.Finish(ctx, queries, r.Probes, r.Query)
-	return Answer{hits, r.Report.with(r.Probes...)}, err
+	return answerOf(hits, r.Report.with(r.Probes...)), err
 }

@@ -8,7 +8,7 @@ HUDI_SPARK   := 4.0.5
 HUDI_PYSPARK := $(CACHE)/hudi/pyspark-$(HUDI_SPARK)
 HUDI_ENV      = $(LAKE_ENV) HUDI_JAR=$(HUDI_JAR) PYTHONPATH=$(HUDI_PYSPARK):$(CURDIR)/interop/lake
 
-.PHONY: interop-hudi bench-hudi
+.PHONY: interop-hudi bench-hudi freeze-lake
 INTEROP += interop-hudi
 
 $(HUDI_JAR):
@@ -28,6 +28,11 @@ interop-hudi: lake-spark $(HUDI_JAR) $(HUDI_PYSPARK)/installed
 # The figures of docs/hudi.md. SINGLES is how many queries are timed one at a time, against the batch.
 SINGLES ?= 1000
 bench-hudi: lake-spark $(HUDI_JAR) $(HUDI_PYSPARK)/installed $(CACHE)/data/words/metric
-	cd lake && CGO_ENABLED=0 go build -o $(CACHE)/bin/querybench ./internal/querybench
+	cd lake && go build -o $(CACHE)/bin/querybench ./internal/querybench
 	$(HUDI_ENV) $(LAKE_VENV)/bin/python interop/hudi/reach.py $(CACHE)/data/words $(CACHE)/hudi/words \
 		$(CACHE)/bin/querybench -singles $(SINGLES)
+
+# A new lake format needs a new folder, such as FROZEN=lake/testdata/frozen/v2.
+freeze-lake: lake-spark $(HUDI_JAR) $(HUDI_PYSPARK)/installed
+	$(MAKE) --no-print-directory $(SEAWEEDFS)/bin/weed
+	$(HUDI_ENV) $(LAKE_VENV)/bin/python interop/hudi/freeze.py $(FROZEN)

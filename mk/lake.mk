@@ -11,10 +11,10 @@ test: test-lake
 
 # Without the race detector, which would compile the module's large dependencies a second time.
 test-lake:
-	cd lake && CGO_ENABLED=0 go test ./...
+	cd lake && go test -vet=off ./...
 
 $(LAKE_BIN):
-	cd lake && CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ ./cmd/segivf-lake
+	cd lake && go build -ldflags='-s -w' -o $@ ./cmd/segivf-lake
 
 $(LAKE_VENV)/installed: interop/lake/requirements.txt
 	python3 -m venv $(LAKE_VENV)
@@ -33,5 +33,5 @@ interop-lake: lake-spark $(SEAWEEDFS)/bin/weed
 
 # The figures of docs/lake.md. PARTS chooses among queries, refresh and spark.
 bench-lake: lake-spark $(CACHE)/data/words/metric
-	cd lake && CGO_ENABLED=0 go build -o $(CACHE)/bin/querybench ./internal/querybench
+	cd lake && go build -o $(CACHE)/bin/querybench ./internal/querybench
 	$(LAKE_ENV) $(LAKE_VENV)/bin/python interop/lake/bench.py $(CACHE)/data/words $(CACHE)/bin/querybench $(PARTS)

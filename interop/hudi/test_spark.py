@@ -1,12 +1,17 @@
 """The Spark package, and the command beside a running writer."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pages
 import pytest
 import segivf_spark
+import servers
 from harness import assert_right, vectors
+from segivf_spark import binary
 from stories import ARCHIVE, CLEAN, PARTITIONED, frame
 
 from writer import Table
@@ -102,3 +107,20 @@ def test_file_groups_of_logs_alone_behind_a_write_that_never_completes(spark, la
     assert not list(table.path.glob("*.parquet"))
     table.commits()[-1].with_name(f"{int(table.instant()) - 1}.deltacommit.requested").touch()
     assert join(spark, lake, live(table.rows())) == "scan"
+
+
+def test_the_examples_of_the_page(spark, story, s3, tmp_path, monkeypatch):
+    stage, client = story("v9")["insert"], servers.s3_client(s3)
+    for file in stage.copy.rglob("*"):
+        if file.is_file():
+            client.put_object(Bucket=servers.BUCKET, Key=f"docs/{file.relative_to(stage.copy)}", Body=file.read_bytes())
+    env = {"AWS_ENDPOINT_URL": s3, "AWS_ACCESS_KEY_ID": servers.KEY, "AWS_SECRET_ACCESS_KEY": servers.SECRET}
+    env["XDG_CACHE_HOME"] = str(tmp_path)
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+
+    assert_right(pages.run_python(pages.HUDI["spark"], spark, QUERIES, env), stage.live(), QUERIES, 10)
+    np.save(tmp_path / "queries.npy", vectors([1]))
+    done = pages.run_shell(pages.HUDI["commands"], tmp_path, Path(binary.find()).parent)
+    assert "is up to date" in done.stdout and " by index:" in done.stderr
+    assert re.search(r"^0\s+1\s+1\s", done.stdout, re.MULTILINE), "row 1 is in English, and nearest to itself"

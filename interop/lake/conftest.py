@@ -4,7 +4,7 @@ import pytest
 import servers
 from pyiceberg.catalog.sql import SqlCatalog
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "pages")
 
 # No test may find real credentials, or look for them on the network.
 for name in [name for name in os.environ if name.startswith("AWS_")]:

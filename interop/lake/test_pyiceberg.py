@@ -14,7 +14,7 @@ import pytest
 import servers
 from harness import DIM, SCHEMA, assert_right, live_rows, rows, vectors
 from pyiceberg.exceptions import CommitFailedException
-from pyiceberg.transforms import DayTransform
+from pyiceberg.transforms import BucketTransform, DayTransform, TruncateTransform
 from pyiceberg.types import LongType
 
 pytestmark = pytest.mark.filterwarnings("ignore:Delete operation did not match")
@@ -168,6 +168,23 @@ def test_filters_prune_partitions(lake, catalog):
         lake.index("--shard-rows", 1100)
     assert "1 shard " in lake.search(vectors([1]), "--where", "lang = 'en'").notes
     assert lake.search(vectors([1]), "--where", "lang = 'xx'").hits == [[]]
+
+
+def test_equality_prunes_buckets_and_truncated_strings(lake, catalog):
+    names = [f"{'éñü'[i % 3]}{'ab'[i % 2]}-{i}" for i in range(48)]
+    data = rows(range(48)).append_column("name", pa.array(names))
+    data = data.append_column("n", pa.array([i * 7 % 48 - 20 for i in range(48)], pa.int32()))
+    table = catalog.create_table("db.docs", data.schema)
+    with table.update_spec() as spec:
+        spec.add_field("n", BucketTransform(3), "a")
+        spec.add_field("lang", BucketTransform(5), "b")
+        spec.add_field("name", TruncateTransform(2), "c")
+    table.append(data)
+    lake.index()
+    for where in "n = -6", "n in (0, 1)", "lang = 'en'", f"name = '{names[7]}'":
+        assert lake.check(live(table, row_filter=where), "--where", where).pruned > 0, where
+    for where in "n > 3", "n != 3", "name > 'ñ'":
+        lake.check(live(table, row_filter=where), "--where", where)
 
 
 def test_partition_values_of_every_type_in_a_version_1_table(lake, catalog):

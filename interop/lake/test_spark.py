@@ -6,6 +6,7 @@ import shlex
 import time
 from pathlib import Path
 
+import pages
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -182,6 +183,13 @@ class TestLocal:
 
         with pytest.raises(segivf_spark.SegivfError, match='no column "nope"'):
             segivf_spark.build_index(spark, lake.table, **{**options(lake), "column": "nope"})
+
+    def test_the_example_of_the_page(self, spark, lake, catalog, monkeypatch):
+        table = catalog.create_table("db.docs", SCHEMA)
+        table.append(data := rows(range(300)))
+        monkeypatch.chdir(lake.folder)
+        hits = pages.run_python(pages.LAKE["spark"], spark, QUERIES, {"XDG_CACHE_HOME": str(lake.folder)})
+        assert_right(hits, live_rows(zip(data["id"].to_pylist(), data["emb"].to_pylist(), strict=True)), QUERIES, 10)
 
 
 def test_a_cluster_that_loses_tasks(folder, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func onTable(cmd *cobra.Command, do func(cmd *cobra.Command, t *lake.Table, args
 	flags.Bool("json", false, "print JSON")
 	require(cmd, "store")
 
-	cmd.PreRunE = func(*cobra.Command, []string) error {
+	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
 		config.Properties = map[string]string{}
 		for i, property := range properties {
 			key, value, ok := strings.Cut(property, "=")
@@ -54,6 +55,13 @@ func onTable(cmd *cobra.Command, do func(cmd *cobra.Command, t *lake.Table, args
 		return errors.Join(do(cmd, t, args[1:]), t.Close())
 	})
 	return cmd
+}
+
+func atLeast[T cmp.Ordered](flag string, value, least T) error {
+	if value < least {
+		return fmt.Errorf("%s must be at least %v, not %v", flag, least, value)
+	}
+	return nil
 }
 
 func require(cmd *cobra.Command, flag string) {

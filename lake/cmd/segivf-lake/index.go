@@ -25,6 +25,12 @@ func indexCommand() *cobra.Command {
 	flags.BoolVar(&o.Rebuild, "rebuild", false, "read the whole table, and reuse no shard")
 	flags.BoolVar(&o.Verify, "verify", false, "read every shard, and make the damaged ones again")
 	flags.Int64Var(&o.ShardRows, "shard-rows", 0, "the rows of a full shard (default: 512 MiB of vectors)")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if o.Kind != "" && o.Kind != lake.KindShards && o.Kind != lake.KindFiles {
+			return fmt.Errorf("--kind must be %s or %s, not %q", lake.KindShards, lake.KindFiles, o.Kind)
+		}
+		return atLeast("--shard-rows", o.ShardRows, 0)
+	}
 	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, _ []string) error {
 		r, err := t.Index(cmd.Context(), o)
 		if err != nil {
@@ -99,10 +105,8 @@ func gcCommand() *cobra.Command {
 	selectionFlags(cmd, &o.Selection)
 	cmd.Flags().DurationVar(&o.Grace, "grace", lake.DefaultGrace, "spare files younger than this, which may belong to a running build")
 	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "only count")
+	cmd.PreRunE = func(*cobra.Command, []string) error { return atLeast("--grace", o.Grace, 0) }
 	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, _ []string) error {
-		if o.Grace < 0 {
-			return fmt.Errorf("--grace can't be negative, as %v is", o.Grace)
-		}
 		if o.Grace == 0 {
 			o.Grace = -1
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/segivf/segivf/internal/report"
-	"github.com/segivf/segivf/lake"
+	"github.com/segivf/segivf/lake/internal/step"
 )
 
 func main() {
@@ -24,15 +24,22 @@ func main() {
 	os.Exit(status)
 }
 
-// run returns 0, 1 for a failure, or 2 for a wrong command line.
-func run(ctx context.Context, args []string, in io.Reader, out, notes io.Writer) int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "segivf-lake",
 		Short:         "Index and search the vectors of Iceberg and Hudi tables",
+		Version:       report.Version("segivf-lake"),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(indexCommand(), searchCommand(), statusCommand(), gcCommand(), dropCommand(), stepCommand())
+	root.AddCommand(indexCommand(), searchCommand(), statusCommand(), gcCommand(), dropCommand(), versionCommand(), stepCommand())
+	root.SetVersionTemplate("{{.Version}}\n")
+	return root
+}
+
+// run returns 0, 1 for a failure, or 2 for a wrong command line.
+func run(ctx context.Context, args []string, in io.Reader, out, notes io.Writer) int {
+	root := rootCommand()
 	root.SetArgs(args)
 	root.SetIn(in)
 	root.SetOut(out)
@@ -87,6 +94,18 @@ func show(cmd *cobra.Command, value any, lines ...string) error {
 	return nil
 }
 
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version, and the kernel set that this CPU uses",
+		Args:  cobra.NoArgs,
+		RunE: work(func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), report.Version("segivf-lake"))
+			return err
+		}),
+	}
+}
+
 func stepCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "step NAME",
@@ -94,7 +113,7 @@ func stepCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: work(func(cmd *cobra.Command, args []string) error {
-			return lake.Step(cmd.Context(), args[0], cmd.InOrStdin(), cmd.OutOrStdout())
+			return step.Run(cmd.Context(), args[0], cmd.InOrStdin(), cmd.OutOrStdout())
 		}),
 	}
 }

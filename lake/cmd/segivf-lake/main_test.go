@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,6 +14,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/segivf/segivf/internal/promise"
+	"github.com/segivf/segivf/internal/simd"
 )
 
 // writeTable makes db.docs with iceberg-go, so that make test needs no Python.
@@ -63,7 +67,12 @@ func TestCommands(t *testing.T) {
 		{"drop --metric l2", 0, "removed 1 pointer and 2 files", ""},
 		{"gc --grace 0", 0, "removed 0 pointers and 0 files", ""},
 		{"status", 0, "index 2-dot, 1 generation: up to date", ""},
-		{"search q.jsonl --column emb -k 0", 1, "", "-k must be"},
+		{"search q.jsonl --column emb -k 0", 2, "", "-k must be"},
+		{"search q.jsonl --column emb --recall 0", 2, "", "--recall must be"},
+		{"search q.jsonl --column emb --refine 0", 2, "", "--refine must be"},
+		{"index --column emb --kind graph", 2, "", `"graph"`},
+		{"gc --grace -1h", 2, "", "--grace must be"},
+		{"status --property secret", 2, "", "not KEY=VALUE"},
 		{"search missing.npy --column emb", 1, "", "missing.npy"},
 		{"index --column emb --metric manhattan", 2, "", "manhattan"},
 		{"index", 2, "", `"column"`},
@@ -79,4 +88,18 @@ func TestCommands(t *testing.T) {
 			t.Errorf("%s printed %s", c.line, &out)
 		}
 	}
+}
+
+func TestVersion(t *testing.T) {
+	for _, arg := range []string{"version", "--version"} {
+		var out strings.Builder
+		status := run(t.Context(), []string{arg}, nil, &out, &out)
+		if text := out.String(); status != 0 || !strings.HasPrefix(text, "segivf-lake ") || !strings.HasSuffix(text, fmt.Sprintf("kernels %s\n", simd.Active())) {
+			t.Errorf("%s: status %d, %q", arg, status, text)
+		}
+	}
+}
+
+func TestFlagsAreKept(t *testing.T) {
+	promise.Keep(t, "../../testdata/flags.txt", promise.Flags(rootCommand()))
 }

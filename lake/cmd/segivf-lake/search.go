@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -35,13 +36,15 @@ func searchCommand() *cobra.Command {
 	flags.StringVar(&file.Format, "query-format", "", "the query file's `format` (default: by its name)")
 	flags.StringVar(&file.VectorColumn, "query-column", "", "the `name` of the query file's vector column")
 	flags.Int64Var(&file.Limit, "limit", 0, "read only this many queries")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		var recall error
+		if !(query.Recall > 0 && query.Recall <= 1) {
+			recall = fmt.Errorf("--recall must be above 0 and at most 1, not %v", query.Recall)
+		}
+		return cmp.Or(atLeast("-k", query.K, 1), atLeast("--refine", query.Refine, 1), recall,
+			atLeast("--max-files", query.MaxFiles, 0), atLeast("--limit", file.Limit, 0))
+	}
 	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, args []string) error {
-		if query.K < 1 {
-			return fmt.Errorf("-k must be at least 1, not %d", query.K)
-		}
-		if err := query.Complete(); err != nil {
-			return err
-		}
 		queries, err := vecfile.Load(args, file)
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/segivf/segivf/internal/parallel"
 	"github.com/segivf/segivf/lake/internal/generation"
 	"github.com/segivf/segivf/lake/internal/storage"
 )
@@ -29,13 +30,9 @@ func (p *Plan) Finish(ctx context.Context, files *storage.Client, results []Resu
 		}
 		next.Files = append(next.Files, result.Files...)
 		if result.Model != nil {
-			next.Routing, next.Calibration = result.Model.Routing, result.Model.Calibration
+			result.Model.teach(&next)
 		}
 		if result.Shard != nil {
-			// A gc that spares too little may have removed it meanwhile.
-			if err := store.Present(ctx, result.Shard.Blob); err != nil {
-				return "", nil, err
-			}
 			next.Shards = append(next.Shards, *result.Shard)
 		}
 	}
@@ -46,6 +43,15 @@ func (p *Plan) Finish(ctx context.Context, files *storage.Client, results []Resu
 	}
 	slices.SortFunc(next.Files, func(a, b generation.Covered) int { return cmp.Compare(a.Number, b.Number) })
 	next.Mask()
+	// A gc may have removed a shard meanwhile: a new one if it spares too
+	// little, or a reused one if another builder has replaced its generation.
+	err := parallel.For(ctx, storage.Requests, len(next.Shards), 1, func(_, i, _ int) error { return store.Present(ctx, next.Shards[i].Blob) })
+	if generation.Lost(err) {
+		err = fmt.Errorf("a shard of column %q was removed during the build, which must be run again: %w", p.Column.Name, err)
+	}
+	if err != nil {
+		return "", nil, err
+	}
 	name, err := store.Put(ctx, p.Origin, &next)
 	return name, &next, err
 }

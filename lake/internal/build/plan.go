@@ -51,7 +51,7 @@ type Plan struct {
 type Task struct {
 	Files  []generation.Covered `json:"files"`
 	Shards []generation.Shard   `json:"shards,omitempty"`
-	// Model asks for the new shard's centroids, and a calibration measured on it, to be the index's.
+	// Model asks for the new shard's centroids, and a calibration measured on it.
 	Model bool `json:"model,omitempty"`
 }
 
@@ -128,23 +128,6 @@ func (p *Plan) centreOutgrown(ctx context.Context, files *storage.Client, uncove
 	// The new rows may be nulls.
 	sample, err := takeSample(ctx, files, p.Column, uncovered, &g.Spec)
 	return len(sample) > 0 && held+int64(len(sample)) >= poorCentre, err
-}
-
-// chooseModel makes the largest new shard the model, if it is at least twice
-// the size of the last.
-func (p *Plan) chooseModel() {
-	largest, rows := -1, 2*int64(p.Next.Calibration.Vectors)
-	if len(p.Next.Centroids) == 0 {
-		rows = 0
-	}
-	for i, task := range p.Tasks {
-		if n := liveRows(task.Files); n >= rows {
-			largest, rows = i, n
-		}
-	}
-	if largest >= 0 {
-		p.Tasks[largest].Model = true
-	}
 }
 
 // checkShards returns the shards that are missing or damaged.

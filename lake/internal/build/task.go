@@ -1,7 +1,6 @@
 package build
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -20,9 +19,7 @@ import (
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/lake/internal/datafile"
 	"github.com/segivf/segivf/lake/internal/generation"
-	"github.com/segivf/segivf/lake/internal/shardcache"
 	"github.com/segivf/segivf/lake/internal/storage"
-	"github.com/segivf/segivf/reader"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -35,18 +32,22 @@ type Result struct {
 	Model *Model            `json:"model,omitempty"`
 }
 
-// Model is what the whole index learns from one shard.
-type Model struct {
-	generation.Routing
-	Calibration segment.Calibration `json:"calibration"`
-}
-
 // workingBytes bounds a build's memory for clustering and layout, beyond its rows.
 const workingBytes = 1 << 30
 
 // Run does a task of the index g. It writes one new file, which nothing refers
 // to until the result is committed.
 func (j Job) Run(ctx context.Context, files *storage.Client, g *generation.Generation, task Task) (Result, error) {
+	result, err := j.run(ctx, files, g, task)
+	if task.Shards != nil && generation.Lost(err) {
+		// A shard or its cached copy can't be merged, but the table still has the rows.
+		j.Cache.Forget(task.Shards...)
+		return j.run(ctx, files, g, Task{Files: task.Files, Model: task.Model})
+	}
+	return result, err
+}
+
+func (j Job) run(ctx context.Context, files *storage.Client, g *generation.Generation, task Task) (Result, error) {
 	store := generation.Store{Files: files, Folder: j.Folder}
 	schema, err := g.Schema()
 	if err != nil {
@@ -61,10 +62,6 @@ func (j Job) Run(ctx context.Context, files *storage.Client, g *generation.Gener
 	}
 	for _, shard := range task.Shards {
 		m, err := j.Cache.Open(ctx, store, schema, shard)
-		if generation.Lost(err) {
-			// The table still has the rows.
-			return j.Run(ctx, files, g, Task{Files: task.Files, Model: task.Model})
-		}
 		if err != nil {
 			return Result{}, err
 		}
@@ -150,20 +147,4 @@ func mixed(err error) error {
 		return fmt.Errorf("%w: an index needs rows of one length; if all rows have a new one, rebuild it (--rebuild)", err)
 	}
 	return err
-}
-
-// learn calibrates on a shard, and takes its centroids.
-func learn(ctx context.Context, store generation.Store, schema segment.Schema, shard generation.Shard) (*Model, error) {
-	m, err := shardcache.Cache{Limit: -1}.Open(ctx, store, schema, shard)
-	if err != nil {
-		return nil, err
-	}
-	defer m.Release()
-	column := m.Columns[0]
-	if len(column.Cells) <= 1 {
-		return nil, nil
-	}
-	state := &segment.State{Schema: schema, Members: []segment.Member{m}}
-	calibration, err := reader.Reader{State: state}.Calibrate(ctx, 0, runtime.GOMAXPROCS(0))
-	return &Model{generation.Routing{Clustering: column.Clustering, Centroids: bytes.Clone(column.Coarse().Centroids)}, calibration}, err
 }

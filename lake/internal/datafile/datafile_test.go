@@ -160,15 +160,23 @@ func TestListsStructsAndMissingColumns(t *testing.T) {
 func TestDamageIsAnErrorThatNamesTheFile(t *testing.T) {
 	data := write(t, testFields, testJSON(4, true), parquet.WithStats(false))
 	failures := 0
-	for at := range data {
-		damaged := bytes.Clone(data)
-		damaged[at] ^= 0x15
+	for i := range 2 * len(data) {
+		at, damaged := i/2, bytes.Clone(data)
+		damaged[at] ^= []byte{0x15, 0x02}[i%2] // The second keeps a Thrift number's sign.
 		f, err := open(t, damaged)
 		if err == nil {
 			err = f.Vectors(t.Context(), named("v"), nil, 0, func(uint32, []float32) error { return nil })
 		}
 		if err == nil {
 			err = f.Values(t.Context(), named("id"), roaring.BitmapOf(1), func(uint32, any) error { return nil })
+		}
+		if err == nil {
+			// A filter looks up every row's value by its position.
+			var rows int64
+			err = f.Values(t.Context(), named("id"), nil, func(uint32, any) error { rows++; return nil })
+			if err == nil && rows != f.Rows() {
+				t.Fatalf("byte %d: a file of %d rows gave %d values", at, f.Rows(), rows)
+			}
 		}
 		if err != nil {
 			if failures++; !strings.Contains(err.Error(), "data.parquet") {

@@ -65,6 +65,16 @@ func Open(ctx context.Context, files *storage.Client, uri string, size int64) (f
 	if p.NumRows() < 0 || p.NumRows() > math.MaxUint32 {
 		return nil, fmt.Errorf("it has %d rows, and the limit is %d", p.NumRows(), uint32(math.MaxUint32))
 	}
+	left := p.NumRows()
+	for _, group := range p.RowGroups() {
+		if left -= group.NumRows(); group.NumRows() < 0 || left < 0 {
+			left = -1
+			break
+		}
+	}
+	if left != 0 {
+		return nil, fmt.Errorf("damaged: its row groups don't add up to its %d rows", p.NumRows())
+	}
 	return &File{files: files, uri: uri, parquet: p}, nil
 }
 
@@ -81,9 +91,6 @@ func explain(uri string, err *error) {
 
 // Rows returns the number of rows.
 func (f *File) Rows() int64 { return f.parquet.NumRows() }
-
-// Metadata looks a key up in the footer.
-func (f *File) Metadata(key string) (string, bool) { return f.parquet.Lookup(key) }
 
 // leaf is the Parquet column that holds a Column's values.
 type leaf struct {

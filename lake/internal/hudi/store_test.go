@@ -131,3 +131,34 @@ func TestMergedCopiesStandInForSlicesWithLogs(t *testing.T) {
 		collect(later, notes)
 	})
 }
+
+func TestASlowReaderDoesNotHideANewInstant(t *testing.T) {
+	f := newFixture(t, 6)
+	f.commit(1, "commit", f.base("x/a", 1, 0))
+	source, done := f.open(false), make(chan struct{})
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer close(done)
+	for range 4 {
+		readers.Go(func() {
+			for {
+				select {
+				case <-done:
+					return
+				default:
+					_, _ = source.History(t.Context()) // It may meet a commit that is half written.
+				}
+			}
+		})
+	}
+	for n := 2; n < 20; n++ {
+		f.commit(n, "commit", f.base("x/a", n, n-1))
+		_, err := source.History(t.Context())
+		f.check(err)
+		for range 5 {
+			time.Sleep(time.Millisecond)
+			_, err = source.Files(t.Context(), instant(n))
+			f.check(err)
+		}
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/segivf/segivf/lake/internal/storage"
@@ -27,6 +28,8 @@ type Table struct {
 	merged bool
 	// latest is what History last read.
 	latest atomic.Pointer[view]
+	// reading keeps a slow History from putting its older view in place of a newer one.
+	reading sync.Mutex
 }
 
 // Open reads the properties of the table at path. store is a canonical URI.
@@ -60,6 +63,8 @@ func (t *Table) Close() error { return nil }
 // History implements table.Table. It retains the completed writes of the active
 // timeline, less those that the cleaner has taken a file from.
 func (t *Table) History(ctx context.Context) (table.History, error) {
+	t.reading.Lock()
+	defer t.reading.Unlock()
 	v, err := readView(ctx, t.files, t.info.Location)
 	if err != nil {
 		return table.History{}, err

@@ -125,13 +125,62 @@ func constants(loaded *icetable.Table, data iceberg.DataFile) map[string]any {
 	}
 	values, partition := map[string]any{}, data.Partition()
 	for _, field := range spec.Fields() {
-		if _, identity := field.Transform.(iceberg.IdentityTransform); identity {
-			if v, ok := value(partition[field.FieldID]); ok {
+		stored, known := partition[field.FieldID]
+		if _, identity := field.Transform.(iceberg.IdentityTransform); identity && known {
+			if v, ok := value(stored); ok {
 				values[strconv.Itoa(field.SourceID())] = v
 			}
 		}
 	}
 	return values
+}
+
+// mayHold implements table.File's MayHold for bucket partitions and truncated
+// strings. The bounds of a truncated integer prune by themselves.
+func mayHold(loaded *icetable.Table, data iceberg.DataFile, source int, wanted any) bool {
+	spec := loaded.Metadata().PartitionSpecByID(int(data.SpecID()))
+	kind, _ := loaded.Schema().FindTypeByID(source)
+	literal := literalOf(kind, wanted)
+	if spec == nil || literal == nil {
+		return true
+	}
+	for _, field := range spec.Fields() {
+		_, bucket := field.Transform.(iceberg.BucketTransform)
+		_, truncate := field.Transform.(iceberg.TruncateTransform)
+		if _, text := literal.(iceberg.StringLiteral); field.SourceID() != source || !bucket && (!truncate || !text) {
+			continue
+		}
+		has, _ := value(data.Partition()[field.FieldID])
+		part := field.Transform.Apply(iceberg.Optional[iceberg.Literal]{Valid: true, Val: literal})
+		if has == nil || !part.Valid {
+			continue
+		}
+		if wants, ok := value(part.Val.Any()); ok && wants != has {
+			return false
+		}
+	}
+	return true
+}
+
+// literalOf returns nil unless a filter's value is of a column's type.
+func literalOf(kind iceberg.Type, wanted any) iceberg.Literal {
+	n, isInteger := wanted.(int64)
+	text, isText := wanted.(string)
+	switch kind.(type) {
+	case iceberg.Int32Type, iceberg.Int64Type:
+		if isInteger {
+			return iceberg.Int64Literal(n) // Both types hash alike.
+		}
+	case iceberg.StringType:
+		if isText {
+			return iceberg.StringLiteral(text)
+		}
+	case iceberg.UUIDType:
+		if id, err := uuid.Parse(text); err == nil {
+			return iceberg.UUIDLiteral(id)
+		}
+	}
+	return nil
 }
 
 // bounds implements table.File's Range from the manifest's column statistics.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,8 @@ type Table struct {
 	info    table.Info
 	// loaded is the state that History last read.
 	loaded atomic.Pointer[icetable.Table]
+	// reading keeps a slow History from putting its older state in place of a newer one.
+	reading sync.Mutex
 }
 
 // Open loads the table namespace.name from a REST or SQLite catalog.
@@ -74,6 +77,8 @@ func (t *Table) load(ctx context.Context) (*icetable.Table, error) {
 
 // History implements table.Table.
 func (t *Table) History(ctx context.Context) (table.History, error) {
+	t.reading.Lock()
+	defer t.reading.Unlock()
 	loaded, err := t.load(ctx)
 	if err != nil {
 		return table.History{}, err
@@ -127,6 +132,7 @@ func (t *Table) Files(ctx context.Context, snapshot string) ([]table.File, error
 		}
 		f := table.File{Path: data.FilePath(), Size: data.FileSizeBytes(), Rows: data.Count(), Constants: constants(loaded, data)}
 		f.Range = func(c table.Column) (any, any, bool) { return bounds(loaded, data, c.FieldID) }
+		f.MayHold = func(c table.Column, value any) bool { return mayHold(loaded, data, c.FieldID, value) }
 		if len(task.DeleteFiles)+len(task.EqualityDeleteFiles)+len(task.DeletionVectorFiles) > 0 {
 			f.Deletes = &fileDeletes{deletes, task, f.Constants}
 		}

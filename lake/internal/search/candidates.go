@@ -25,6 +25,17 @@ func best(candidates []Candidate, n int) []Candidate {
 	return candidates[:min(n, len(candidates))]
 }
 
+// shortlisted keeps the n best rough candidates, and every exact one, which a
+// rough merit that errs upwards must not displace.
+func shortlisted(candidates []Candidate, n int) []Candidate {
+	return slices.DeleteFunc(best(candidates, len(candidates)), func(c Candidate) bool {
+		if c.Rough {
+			n--
+		}
+		return c.Rough && n < 0
+	})
+}
+
 // top collects the n best of many candidates, in memory that follows what it is given, not n.
 type top struct {
 	n    int

@@ -18,16 +18,12 @@ import (
 	"github.com/segivf/segivf/lake/internal/storage"
 )
 
-// Hit is a row of the table, and its exact score.
+// Hit is a lake.Hit.
 type Hit struct {
-	// ID is the id column's value as text, or "" for null. Without an id
-	// column it is the file's path, '#' and the position.
-	ID string `json:"id"`
-	// Score is cosine similarity, the dot product, or the L2 distance.
-	Score float32 `json:"score"`
-	// File and Position locate the row. Positions count from 0.
-	File     string `json:"file"`
-	Position int64  `json:"position"`
+	ID       string
+	Score    float32
+	File     string
+	Position int64
 }
 
 // place locates a candidate among those of a batch.
@@ -81,7 +77,7 @@ func (s *Searcher) Finish(ctx context.Context, queries [][]float32, probes []Pro
 		}
 	}
 	for q := range candidates {
-		candidates[q] = best(candidates[q], s.shortlist(o))
+		candidates[q] = shortlisted(candidates[q], s.shortlist(o))
 	}
 	if err := s.rerank(ctx, raw, queries, candidates); err != nil {
 		return nil, err

@@ -23,17 +23,12 @@ import (
 // ErrNoIndex is what a strict plan gives where another would scan.
 var ErrNoIndex = errors.New("no usable index")
 
-// Options tune one batch of queries. Zero values mean the defaults.
+// Options are lake.QueryOptions.
 type Options struct {
-	// K is the number of hits for each query, by default 10.
-	K int `json:"k"`
-	// Recall is the share of the true neighbours to aim for, by default 0.95.
-	Recall float64 `json:"recall"`
-	// Refine times K candidates from lean shards are reranked from the table. The default is 2.
-	Refine int `json:"refine"`
-	// MaxFiles makes a scan approximate: of the files that have a centroid, it
-	// reads only that many for each query, the nearest.
-	MaxFiles int `json:"max_files"`
+	K        int     `json:"k"`
+	Recall   float64 `json:"recall"`
+	Refine   int     `json:"refine"`
+	MaxFiles int     `json:"max_files"`
 }
 
 // Complete checks the options, and fills in the defaults.
@@ -187,6 +182,7 @@ func (s *Searcher) Probe(ctx context.Context, queries [][]float32, o Options) (P
 	p, scan := Probed{Shards: len(set.Members), Warnings: slices.Clone(s.warnings)}, s.plan.Scan
 	p.Candidates, err = s.probeShards(ctx, set, raw, queries, o)
 	if errors.Is(err, errs.ErrCorrupt) {
+		s.plan.Cache.Forget(s.plan.Index.Shards...)
 		warning, err := s.giveUp(err)
 		if err != nil {
 			return Probed{}, err

@@ -145,20 +145,45 @@ func (w *Where) inRange(node *filter.Node, file table.File) bool {
 		}
 		return possible >= node.Min
 	}
-	if node.Op != filter.OpIn || file.Range == nil {
+	if node.Op != filter.OpIn {
 		return true
 	}
 	path := pathOf(node)
-	operand := w.Columns[slices.IndexFunc(w.Columns, func(o Operand) bool { return slices.Equal(o.Path, path) })]
-	least, greatest, ok := file.Range(operand.Column)
-	if !ok {
-		return true
+	column := w.Columns[slices.IndexFunc(w.Columns, func(o Operand) bool { return slices.Equal(o.Path, path) })].Column
+	var low, high string
+	if file.Range != nil {
+		if least, greatest, ok := file.Range(column); ok {
+			low, high = keyOf(least), keyOf(greatest)
+		}
 	}
-	low, high := keyOf(least), keyOf(greatest)
 	return slices.ContainsFunc(node.Spans, func(s filter.Span) bool {
-		sameClass := s.Lo[0] == low[0] && s.Hi <= filter.Classes(low[0], low[0]).Hi
-		return !sameClass || s.Lo <= high && low < s.Hi
+		sameClass := low != "" && s.Lo[0] == low[0] && s.Hi <= filter.Classes(low[0], low[0]).Hi
+		if sameClass && (s.Lo > high || low >= s.Hi) {
+			return false
+		}
+		value, single := valueOf(s)
+		return !single || file.MayHold == nil || file.MayHold(column, value)
 	})
+}
+
+// valueOf returns the string or the int64 whose keys are the whole of a span.
+func valueOf(s filter.Span) (value any, ok bool) {
+	switch s.Lo[0] {
+	case filter.ClassString:
+		return s.Lo[1:], s.Hi == s.Lo+"\x00"
+	case filter.ClassNumber:
+		// Keys sort as their numbers do, so halving finds the least integer in the span.
+		low, high := int64(math.MinInt64), int64(math.MaxInt64)
+		for low < high {
+			if middle := low + int64(uint64(high-low)/2); keyOf(middle) < s.Lo {
+				low = middle + 1
+			} else {
+				high = middle
+			}
+		}
+		return low, filter.Eq("n", low).Root().Spans[0] == s
+	}
+	return nil, false
 }
 
 // keyOf returns the evaluator's sort key of an int64, or of a date or a timestamp.

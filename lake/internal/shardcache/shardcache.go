@@ -49,20 +49,34 @@ func (c Cache) Open(ctx context.Context, store generation.Store, schema segment.
 	return segment.Member{Segment: s, Deletes: segment.Deletes{}.With(shard.Tombstones.Get().ToArray()...)}, nil
 }
 
-func (c Cache) open(ctx context.Context, store generation.Store, schema segment.Schema, shard generation.Shard) (*segment.Segment, error) {
-	if c.Dir == "" {
-		if user, err := os.UserCacheDir(); err == nil {
-			c.Dir = filepath.Join(user, "segivf-lake")
-		}
+// Forget removes the copies of shards among which a reader has found damage, so
+// that the next Open fetches and checks them again.
+func (c Cache) Forget(shards ...generation.Shard) {
+	if c.Dir = c.folder(); c.Dir == "" {
+		return
 	}
-	if c.Dir != "" && shard.Length <= c.Limit {
+	for _, shard := range shards {
+		_ = os.Remove(c.path(shard.Blob)) // If it stays, the next reader finds the damage too.
+	}
+}
+
+// folder returns "" if there is no place for a cache.
+func (c Cache) folder() string {
+	if user, err := os.UserCacheDir(); c.Dir == "" && err == nil {
+		return filepath.Join(user, "segivf-lake")
+	}
+	return c.Dir
+}
+
+func (c Cache) open(ctx context.Context, store generation.Store, schema segment.Schema, shard generation.Shard) (*segment.Segment, error) {
+	if c.Dir = c.folder(); c.Dir != "" && shard.Length <= c.Limit {
 		switch err := c.fetch(ctx, store, shard.Blob); {
 		case err == nil:
 			s, err := segment.Open(iopath.OS(c.Dir), schema, segment.Place{Name: shard.Segment, File: shard.File + suffix, Size: shard.Length}, nil)
 			if err == nil {
 				return s, nil
 			}
-			_ = os.Remove(c.path(shard.Blob)) // If it stays, the next open fails the same way.
+			c.Forget(shard)
 		case errors.Is(err, errs.ErrCorrupt):
 			return nil, err
 		}

@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 )
 
 type local struct{}
@@ -100,21 +102,31 @@ func syncDir(dir string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-func (local) list(ctx context.Context, folder string) ([]Object, error) {
-	var objects []Object
-	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			var info fs.FileInfo
-			if info, err = entry.Info(); err == nil {
-				objects = append(objects, Object{name, info.Size(), info.ModTime()})
-			}
+func (local) list(ctx context.Context, folder string) (objects []Object, err error) {
+	var walk func(name string, within []fs.FileInfo) error
+	walk = func(name string, within []fs.FileInfo) error {
+		// Links are followed, as Hadoop follows them: a partition may lie on another disk.
+		info, err := os.Stat(filepath.Join(folder, name))
+		if err == nil && !info.IsDir() && name != "" {
+			objects = append(objects, Object{name, info.Size(), info.ModTime()})
+			return nil
+		}
+		var entries []fs.DirEntry
+		if err == nil && !slices.ContainsFunc(within, func(outer fs.FileInfo) bool { return os.SameFile(outer, info) }) {
+			entries, err = os.ReadDir(filepath.Join(folder, name))
 		}
 		// Writers remove files while the walk runs.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+		for _, entry := range entries {
+			if err := walk(path.Join(name, entry.Name()), append(within, info)); err != nil {
+				return err
+			}
+		}
 		return ctx.Err()
-	})
+	}
+	err = walk("", nil)
 	return objects, err
 }
 

@@ -19,7 +19,7 @@ type Table interface {
 	Info() Info
 
 	// History reads the table's present state. Column and Files accept the
-	// snapshots that the latest call returned.
+	// snapshots that it returned, until a later call finds that they have gone.
 	History(ctx context.Context) (History, error)
 
 	// Column finds a column by the name that it has in a snapshot, or has now
@@ -116,6 +116,9 @@ type File struct {
 	// Range, unless it is nil, bounds the values that aren't null in a column of
 	// integers, dates or timestamps, where the table's metadata can.
 	Range func(Column) (least, greatest any, ok bool)
+	// MayHold, unless it is nil, returns false if the file's partition shows that
+	// no row has a value, an int64 or a string, in a column.
+	MayHold func(c Column, value any) bool
 	// Deletes is nil if the snapshot deletes no row of the file.
 	Deletes Deletes
 }

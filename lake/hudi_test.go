@@ -1,0 +1,117 @@
+package lake
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/segivf/segivf/segment"
+)
+
+// insertHudi commits rows as a new file group of a version 6 table. interop/hudi has tables that Hudi wrote.
+func insertHudi(t *testing.T, root, instant string, rows []fakeRow) {
+	const properties = "hoodie.table.version=6\nhoodie.populate.meta.fields=false\nhoodie.table.recordkey.fields=id\n"
+	const schema = `{"type": "record", "name": "row", "fields": [{"name": "id", "type": "long"}, {"name": "v", "type": {"type": "array", "items": "float"}}]}`
+	name := fmt.Sprintf("group%s_0-1-2_%s.parquet", instant, instant)
+	commit, err := json.Marshal(map[string]any{
+		"partitionToWriteStats": map[string]any{"": []any{map[string]string{"path": name}}},
+		"extraMetadata":         map[string]string{"schema": schema},
+	})
+	must(t, err)
+	must(t, os.MkdirAll(filepath.Join(root, ".hoodie"), 0o700))
+	must(t, os.WriteFile(filepath.Join(root, ".hoodie", "hoodie.properties"), []byte(properties), 0o600))
+	must(t, parquet.WriteFile(filepath.Join(root, name), rows))
+	must(t, os.WriteFile(filepath.Join(root, ".hoodie", instant+".commit"), commit, 0o600))
+}
+
+// newestCells returns the cells of the shard that holds the last file of a column's index.
+func newestCells(t *testing.T, tb *Table) (segment.Clustering, []segment.Cell) {
+	target, err := tb.target(t.Context(), "v", "", 0)
+	must(t, err)
+	g, _, _, err := target.nearest(t.Context())
+	must(t, err)
+	schema, err := g.Schema()
+	must(t, err)
+	m, err := tb.cache.Open(t.Context(), target.store, schema, g.Shards[len(g.Shards)-1])
+	must(t, err)
+	defer m.Release()
+	return m.Columns[0].Clustering, slices.Clone(m.Columns[0].Cells)
+}
+
+func TestAHudiRefreshRebalancesTheCellsThatItStartsFrom(t *testing.T) {
+	const rows, topics = 4000, 20
+	random, root := rand.New(rand.NewPCG(1, 0)), t.TempDir()
+	around := func(centre []float32, spread float64) []float32 {
+		v := slices.Clone(centre)
+		for i := range v {
+			v[i] += float32(random.NormFloat64() * spread)
+		}
+		return v
+	}
+	centres := make([][]float32, topics)
+	for i := range centres {
+		centres[i] = around(make([]float32, fakeDim), 3)
+	}
+	var all []fakeRow
+	insert := func(instant string, centres [][]float32) {
+		for i := range rows {
+			all = append(all, fakeRow{int64(len(all)), around(centres[i%len(centres)], 1)})
+		}
+		insertHudi(t, root, instant, all[len(all)-rows:])
+	}
+
+	insert("20260101000000001", centres)
+	tb, err := Open(t.Context(), Config{Format: "hudi", Table: root, Store: t.TempDir(), CacheBytes: -1})
+	must(t, err)
+	defer tb.Close()
+	_, err = tb.Index(t.Context(), IndexOptions{Column: "v", Metric: L2})
+	must(t, err)
+	first, _ := newestCells(t, tb)
+
+	// All new rows have one topic. In the old cells, a twentieth would be crowded and the rest empty.
+	insert("20260101000000002", centres[:1])
+	r, err := tb.Index(t.Context(), IndexOptions{Column: "v"})
+	if err != nil || r.Outcome != Refreshed || r.FilesRead != 1 || r.Shards != 2 || r.Coarse != RaBitQ {
+		t.Fatalf("%+v, %v", r, err)
+	}
+	second, cells := newestCells(t, tb)
+	if second.Lineage != first.Lineage || second.Table == first.Table {
+		t.Errorf("the clustering %+v is no refit of %+v", second, first)
+	}
+	slices.SortFunc(cells, func(a, b segment.Cell) int { return cmp.Compare(a.Rows, b.Rows) })
+	mean, median, largest := uint32(rows/len(cells)), cells[len(cells)/2].Rows, cells[len(cells)-1].Rows
+	if len(cells) < 64 || median < mean/2 || largest > 4*mean {
+		t.Errorf("%d cells have a median of %d rows, and the largest has %d", len(cells), median, largest)
+	}
+
+	s, err := tb.Searcher(t.Context(), SearchOptions{Column: "v", RequireIndex: true})
+	must(t, err)
+	defer s.Close()
+	const queries, k = 30, 10
+	found := 0
+	for range queries {
+		query := around(centres[0], 1)
+		answer, err := s.Search(t.Context(), [][]float32{query}, QueryOptions{K: k})
+		must(t, err)
+		merits := make([]float64, len(all))
+		for i, row := range all {
+			merits[i] = merit(L2, query, row.Vector)
+		}
+		slices.Sort(merits)
+		for _, hit := range answer.Hits[0] {
+			if -float64(hit.Score) >= merits[len(merits)-k]-1e-4 {
+				found++
+			}
+		}
+	}
+	if found < queries*k*9/10 {
+		t.Errorf("%d of %d neighbours were found among the new rows", found, queries*k)
+	}
+}
