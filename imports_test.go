@@ -26,9 +26,9 @@ var layers = [][]string{
 	{"merge"},
 	{"writer"},
 	{"."},
-	{"internal/report", "internal/vecfile", "server"},
+	{"internal/promise", "internal/report", "internal/vecfile", "server"},
 	{"bench"},
-	{"cmd", "compare", "interop", "lake", "testdata"},
+	{"cmd", "compare", "examples", "internal/freeze", "interop", "lake", "testdata"},
 }
 
 // engineModules are all that the root package and the rows above it may import.

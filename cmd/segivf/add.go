@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -117,6 +118,13 @@ func (a *adder) open(o segivf.Options) (err error) {
 	o.NoPin = true // nothing searches, and pinned codes would grow with the file
 	if a.ix, err = segivf.Open(a.dir, o); err != nil {
 		return err
+	}
+	// The server has its own form of ids and vectors: see docs/formats/server.md.
+	var settings struct {
+		Format int `json:"segivf_collection"`
+	}
+	if json.Unmarshal(a.ix.Checkpoint(), &settings) == nil && settings.Format != 0 {
+		return fmt.Errorf("%s is a collection of segivf serve; add its points through the server", a.dir)
 	}
 	if a.column, err = chooseColumn(a.ix, a.columnName); err != nil {
 		return err

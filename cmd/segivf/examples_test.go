@@ -3,6 +3,9 @@
 package main
 
 import (
+	"encoding/json"
+	"errors"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,7 +60,12 @@ func runExamples(t *testing.T, examples []example, compare bool) {
 				}
 			}
 		}
-		// A server would not return, so only its flags are checked.
+		ran++
+		if strings.HasPrefix(e.command, "segivf serve") && !strings.Contains(e.command, "--listen") {
+			serveAndStop(t, dir, e.command)
+			continue
+		}
+		// A test can't count on a given address, so only this server's flags are checked.
 		cmd := exec.Command("sh", "-c", strings.Replace(e.command, "segivf serve", "segivf serve --help", 1))
 		var stderr strings.Builder
 		cmd.Dir, cmd.Stderr = dir, &stderr
@@ -66,16 +74,38 @@ func runExamples(t *testing.T, examples []example, compare bool) {
 		} else if compare && e.console && string(out) != e.output {
 			t.Errorf("%s printed\n%swant\n%s", e.command, out, e.output)
 		}
-		ran++
 	}
 	if ran == 0 {
 		t.Error("found no examples")
 	}
 }
 
+// serveAndStop runs a server on a free port, until it has answered one request.
+func serveAndStop(t *testing.T, dir, command string) {
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", "exec "+command+" --listen 127.0.0.1:0")
+	cmd.Dir = dir
+	logs, err := cmd.StderrPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	var listening struct{ URL string }
+	if err := json.NewDecoder(logs).Decode(&listening); err != nil {
+		t.Fatalf("%s did not start: %v", command, err)
+	}
+	if response, err := http.Get(listening.URL + "/readyz"); err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusOK {
+		t.Errorf("%s answered %v, %v", command, response, err)
+	}
+	if err := errors.Join(cmd.Process.Signal(os.Interrupt), cmd.Wait()); err != nil {
+		t.Errorf("%s: %v", command, err)
+	}
+}
+
 func TestDocumentedExamples(t *testing.T) {
 	// The README's output is from real data, which the tests don't have.
-	for name, compare := range map[string]bool{"docs/command-line.md": true, "README.md": false} {
+	for name, compare := range map[string]bool{"docs/command-line.md": true, "docs/server.md": true, "README.md": false} {
 		t.Run(name, func(t *testing.T) {
 			markdown, err := os.ReadFile(filepath.Join("../..", name))
 			if err != nil {

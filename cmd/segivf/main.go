@@ -8,15 +8,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/segivf/segivf/internal/report"
-	"github.com/segivf/segivf/internal/simd"
 )
 
 func main() {
@@ -40,7 +37,7 @@ func rootCommand() *cobra.Command {
 		Short: "Index files of vectors, and find their nearest neighbours",
 		Example: `  segivf add my-index embeddings.parquet
   segivf search my-index queries.npy`,
-		Version:       version(),
+		Version:       report.Version("segivf"),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -84,18 +81,10 @@ func versionCommand() *cobra.Command {
 		Example: "  segivf version",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), version())
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), report.Version("segivf"))
 			return err
 		},
 	}
-}
-
-func version() string {
-	release := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		release = info.Main.Version
-	}
-	return fmt.Sprintf("segivf %s, %s %s/%s, kernels %s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH, simd.Active())
 }
 
 // note prints one line that isn't a result.

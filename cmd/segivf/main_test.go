@@ -69,9 +69,16 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	collections, err := filepath.Abs("../../testdata/frozen/v1/server")
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
-		Dir:   "testdata",
-		Setup: func(env *testscript.Env) error { env.Setenv("HDF5", hdf5); return nil },
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("HDF5", hdf5)
+			return os.CopyFS(filepath.Join(env.WorkDir, "collections"), os.DirFS(collections))
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// random FILE ROWS DIM
 			"random": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server"
 )
 
@@ -34,6 +35,7 @@ func serveCommand() *cobra.Command {
 		Short: "Serve a folder of collections to Qdrant's REST clients",
 		Long: `Serve a folder of collections to Qdrant's REST clients.
 
+Clients create the collections; an index made by segivf add is not served.
 A write is answered once it is committed. SIGTERM or Ctrl-C finishes the requests
 in flight and exits. Logs are JSON lines on standard error.`,
 		Example: `  segivf serve data
@@ -74,6 +76,11 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 		return errors.New("--api-key is empty")
 	}
 	o.APIKey = cmp.Or(o.APIKey, os.Getenv(apiKeyVariable))
+
+	// The server would start, and find no collection.
+	if ix, err := segivf.Open(dir, segivf.Options{ReadOnly: true, NoPin: true}); err == nil {
+		return errors.Join(fmt.Errorf("%s is an index; serve takes a folder of collections, which its clients create", dir), ix.Close())
+	}
 
 	ctx := cmd.Context()
 	web, err := f.httpServer(o.Logger)

@@ -1,0 +1,11 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/segivf/segivf/internal/promise"
+)
+
+func TestFlagsAreKept(t *testing.T) {
+	promise.Keep(t, "testdata/flags.golden", promise.Flags(rootCommand()))
+}
