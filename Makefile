@@ -19,10 +19,17 @@ test-engine:
 	go test -vet=off ./...
 	CGO_ENABLED=1 go test -vet=off -race -short ./...
 
+# Nearly all code for one system or processor is in the library. The commands' dependencies take
+# a minute for each platform, so here they are built only for the least similar; make dist builds all.
 cross:
 	@set -e; for platform in $(PLATFORMS); do \
 		echo "building for $$platform"; \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./...; \
+		case $$platform in \
+			$$(go env GOHOSTOS)/$$(go env GOHOSTARCH)) continue;; \
+			windows/arm64) packages=./...;; \
+			*) packages=.;; \
+		esac; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -gcflags=all='-N -l' $$packages; \
 	done
 
 test-interop: $(INTEROP)

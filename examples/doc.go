@@ -1,0 +1,2 @@
+// Package examples runs the Go of the manual in its tests. Its folders hold whole programs.
+package examples
