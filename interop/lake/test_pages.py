@@ -57,7 +57,7 @@ def test_the_go_example(folder):
 
 
 def test_pip_compiles_the_binary_into_the_package(tmp_path):
-    run_shell(LAKE["pip"], ROOT, Path(sys.executable).parent, PIP_TARGET=str(tmp_path), SEGIVF_LAKE="")
+    run_shell(f"{LAKE['pip'].strip()} --target '{tmp_path}'", ROOT, Path(sys.executable).parent, SEGIVF_LAKE="")
     version = subprocess.check_output([tmp_path / "segivf_spark/bin/segivf-lake", "version"], text=True)
     assert version.startswith("segivf-lake ")
 
