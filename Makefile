@@ -2,12 +2,13 @@
 CACHE ?= $(or $(SEGIVF_CACHE),$(HOME)/.cache/segivf)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 MODULES := $(dir $(wildcard go.mod */go.mod))
+# The files in mk add their checks to these.
 INTEROP :=
+INTEROP_SPARK :=
 # One setting for every step, so that they share their compiled packages.
 export CGO_ENABLED := 0
 
-.PHONY: test test-engine test-interop lint cross
-.NOTPARALLEL:
+.PHONY: test test-engine test-interop interop-spark interop-others lint cross
 
 test: test-engine
 
@@ -32,11 +33,19 @@ cross:
 		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -gcflags=all='-N -l' $$packages; \
 	done
 
-test-interop: $(INTEROP)
+# Two series at once. The checks within one share what they install, so they take turns.
+test-interop:
+	$(MAKE) --no-print-directory -j2 interop-spark interop-others
 
-GOLANGCI := $(CACHE)/bin/golangci-lint
+interop-spark:
+	$(MAKE) -j1 $(INTEROP_SPARK)
+
+interop-others:
+	$(MAKE) -j1 $(INTEROP)
+
+GOLANGCI := $(CACHE)/golangci/bin/golangci-lint
 $(GOLANGCI):
-	GOBIN=$(CACHE)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	micromamba create --quiet --yes --prefix $(CACHE)/golangci --channel conda-forge golangci-lint=2.12.2
 
 LINT_ENV := $(CACHE)/lint
 $(LINT_ENV)/ready:

@@ -9,7 +9,7 @@ HUDI_PYSPARK := $(CACHE)/hudi/pyspark-$(HUDI_SPARK)
 HUDI_ENV      = $(LAKE_ENV) HUDI_JAR=$(HUDI_JAR) PYTHONPATH=$(HUDI_PYSPARK):$(CURDIR)/interop/lake
 
 .PHONY: interop-hudi bench-hudi freeze-lake
-INTEROP += interop-hudi
+INTEROP_SPARK += interop-hudi
 
 $(HUDI_JAR):
 	command -v mvn >/dev/null || { apt-get update -qq && apt-get install -qqy maven; }

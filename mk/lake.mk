@@ -6,7 +6,7 @@ SEAWEEDFS := $(CACHE)/seaweedfs
 LAKE_ENV  := SEGIVF_CACHE=$(CACHE) SEAWEEDFS=$(SEAWEEDFS)/bin/weed PYTHONDONTWRITEBYTECODE=1
 
 .PHONY: test-lake interop-lake bench-lake lake-spark $(LAKE_BIN)
-INTEROP += interop-lake
+INTEROP_SPARK += interop-lake
 test: test-lake
 
 # Without the race detector, which would compile the module's large dependencies a second time.
