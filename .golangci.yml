@@ -11,6 +11,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - {path: internal/where/where_test.go, linters: [misspell]} # it tests misspelt operators
+      - {text: "SA5008: .* `embed`", linters: [staticcheck]} # it knows only the JSON library's older name for the option
 formatters:
   enable: [gofmt]
 issues:
