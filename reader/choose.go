@@ -2,6 +2,7 @@ package reader
 
 import (
 	"math"
+	"slices"
 
 	"github.com/segivf/segivf/internal/simd"
 )
@@ -59,4 +60,26 @@ func (s *search) pick(scores []float32, floor float32, n, spare int) []uint32 {
 	floor, count := lift(scores, floor, n, spare)
 	s.picks = resize(s.picks, count+simd.BlockSlots)
 	return s.picks[:simd.Above(s.picks, scores, floor)]
+}
+
+// fewScores is the number up to which counting the better scores for each one beats sorting.
+const fewScores = 256
+
+// ranking returns the positions of the scores, best first, each in the low half of a key. No score is NaN.
+func ranking(keys []uint64, scores []float32) []uint64 {
+	keys = resize(keys, len(scores))
+	if len(scores) > fewScores {
+		for i, score := range scores {
+			keys[i] = uint64(^order(score))<<32 | uint64(i)
+		}
+		slices.Sort(keys)
+		return keys
+	}
+	var ties [fewScores]uint16
+	for i, score := range scores {
+		better := simd.CountAbove(scores, score)
+		keys[better+int(ties[better])] = uint64(i)
+		ties[better]++
+	}
+	return keys
 }

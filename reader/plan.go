@@ -21,6 +21,8 @@ type part struct {
 	matches int            // about how many rows could be hits
 	direct  bool           // its rows are scored one by one, with no scan
 	next    int            // the next part with the same table, or -1
+
+	unchecked uint32 // rows below this may be hits: all of them, or none if any is deleted or filtered out
 }
 
 // admits reports whether a row may be a hit.
@@ -75,6 +77,8 @@ func (s *search) plan() (err error) {
 				return err
 			}
 			p.matches = min(p.matches, p.match.Count)
+		} else if m.Live() == m.Rows() {
+			p.unchecked = uint32(m.Rows())
 		}
 		if p.matches > 0 {
 			s.parts, matches, most = append(s.parts, p), matches+p.matches, most+p.Vectors

@@ -156,7 +156,7 @@ func (s *search) start(ctx context.Context, r Reader, query *Query) (err error) 
 		return err
 	}
 	s.visits, s.passed.N = s.visits[:0], 0
-	s.shortlist.reset()
+	s.shortlist.reset(s.query.K)
 	s.best.reset(s.query.K)
 	if query.Threshold != nil {
 		s.floor = math.Nextafter32(s.codec.Score(*query.Threshold), float32(math.Inf(1)))

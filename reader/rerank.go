@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/segivf/segivf/internal/bitset"
+	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/iopath"
 )
 
@@ -60,17 +62,16 @@ func (b *best) tighten() {
 func (s *search) rerank(rows []ref) error {
 	s.records, s.scores = resize(s.records, len(rows)), resize(s.scores, len(rows))
 	for i, r := range rows {
-		s.records[i] = &s.parts[r.part].Record(int(r.row))[0]
+		s.records[i] = &s.parts[r.part()].Record(int(r.row()))[0]
 	}
 	if s.Reads == nil || s.Reads.Direct() {
 		s.q.Merits(s.scores, s.records)
 	} else if err := s.fetchMerits(rows); err != nil {
 		return err
 	}
-	for i, merit := range s.scores {
-		if merit >= s.floor && merit > lowest {
-			s.merits, s.owners = append(s.merits, merit), append(s.owners, rows[i])
-		}
+	s.picks = resize(s.picks, len(rows)+simd.BlockSlots)
+	for _, i := range s.picks[:simd.Above(s.picks, s.scores, below(s.floor))] {
+		s.merits, s.owners = append(s.merits, s.scores[i]), append(s.owners, rows[i])
 	}
 	if len(s.merits) > 2*max(s.k, s.kept)+1024 {
 		s.tighten()
@@ -81,7 +82,7 @@ func (s *search) rerank(rows []ref) error {
 func (s *search) fetchMerits(rows []ref) error {
 	s.tiers = resize(s.tiers, len(rows))
 	for i, r := range rows {
-		s.tiers[i] = s.parts[r.part].Tier
+		s.tiers[i] = s.parts[r.part()].Tier
 	}
 	return s.Reads.Fetch(s.ctx, &s.fetch, s.tiers, s.records, s.codec.RecordSize, func(from int, records []*byte) {
 		s.q.Merits(s.scores[from:], records)
@@ -98,7 +99,7 @@ func (s *search) scoreRows(at int, among bitset.Set) error {
 		}
 		for ; word != 0; word &= word - 1 {
 			if row := 64*i + bits.TrailingZeros64(word); row < p.member.Rows() && !p.member.Deletes.Has(row) {
-				s.batch = append(s.batch, ref{uint32(at), uint32(row)})
+				s.batch = append(s.batch, refTo(uint32(at), uint32(row)))
 			}
 		}
 		if len(s.batch) >= 512 || i == len(among)-1 {
@@ -114,14 +115,16 @@ func (s *search) scoreRows(at int, among bitset.Set) error {
 // hits returns the k best rows in order, with ties by id.
 func (s *search) hits() []Hit {
 	s.tighten()
-	s.keys, s.sorted = s.keys[:0], s.sorted[:0]
-	for i, merit := range s.merits {
-		s.keys = append(s.keys, uint64(^order(merit))<<32|uint64(i))
+	// The caller reads the ids next, and they come from memory while the hits are sorted.
+	s.records = resize(s.records, len(s.owners))
+	for i, r := range s.owners {
+		s.records[i] = unsafe.SliceData(s.parts[r.part()].member.ID(int(r.row())))
 	}
-	slices.Sort(s.keys)
+	simd.Prefetch(s.records)
+	s.keys, s.sorted = ranking(s.keys, s.merits), s.sorted[:0]
 	for _, key := range s.keys {
 		r := s.owners[uint32(key)]
-		s.sorted = append(s.sorted, Hit{s.parts[r.part].index, r.row, s.codec.Score(s.merits[uint32(key)])})
+		s.sorted = append(s.sorted, Hit{s.parts[r.part()].index, r.row(), s.codec.Score(s.merits[uint32(key)])})
 	}
 	for from, to := 0, 1; from < min(s.k, len(s.sorted)); from, to = to, to+1 {
 		for to < len(s.sorted) && s.sorted[to].Score == s.sorted[from].Score {

@@ -11,51 +11,68 @@ import (
 )
 
 // ref is a row of a part.
-type ref struct{ part, row uint32 }
+type ref uint64
 
-// shortlist is the distinct live rows whose whole coarse code has been scored.
+func refTo(part, row uint32) ref { return ref(part)<<32 | ref(row) }
+func (r ref) part() uint32       { return uint32(r >> 32) }
+func (r ref) row() uint32        { return uint32(r) }
+
+// shortlist is the distinct live rows whose whole coarse code has been scored. Position 0 holds no row.
 type shortlist struct {
 	rows      []ref
 	estimates []float32 // lowest once reranked
-	places    []int32   // a hash table of positions in rows, counted from 1, to drop spill copies
+	places    []uint32  // a hash table of positions in rows, to drop spill copies
 	batch     []ref
 }
 
-func (l *shortlist) reset() {
-	l.rows, l.estimates = l.rows[:0], l.estimates[:0]
-	l.places = resize(l.places, 256)
-	clear(l.places)
+func (l *shortlist) reset(k int) {
+	l.rows, l.estimates, l.places = append(l.rows[:0], 0), append(l.estimates[:0], lowest), l.places[:0]
+	l.makeRoom(4 * min(k, 1024))
 }
 
-func (l *shortlist) place(r ref) *int32 {
-	mask := uint64(len(l.places) - 1)
-	at := (uint64(r.part)<<32 | uint64(r.row)) * 0x9e3779b97f4a7c15 >> bits.LeadingZeros64(mask)
-	for l.places[at] != 0 && l.rows[l.places[at]-1] != r {
+// place returns the entry of the hash table that has r's position, or is to get it. An empty entry
+// seems to lead to r too, so that the loop ends in the same way for new rows and for copies.
+func place(places []uint32, rows []ref, r ref) *uint32 {
+	mask := uint64(len(places) - 1)
+	at := uint64(r) * 0x9e3779b97f4a7c15 >> 32 & mask
+	for rows[0] = r; rows[places[at]] != r; {
 		at = (at + 1) & mask
 	}
-	return &l.places[at]
+	return &places[at]
 }
 
 // makeRoom keeps the hash table sparse, for n more rows.
 func (l *shortlist) makeRoom(n int) {
-	if n = 3 * (len(l.rows) + n); n <= len(l.places) {
+	if n = 4 * (len(l.rows) + n); n <= len(l.places) {
 		return
 	}
 	l.places = resize(l.places, 2<<bits.Len(uint(n)))
 	clear(l.places)
-	for i, r := range l.rows {
-		*l.place(r) = int32(i + 1)
+	for i := 1; i < len(l.rows); i++ {
+		*place(l.places, l.rows, l.rows[i]) = uint32(i)
 	}
 }
 
-// add lists a row. Of a row's copies the best estimate counts, whatever their order.
-func (l *shortlist) add(r ref, estimate float32) {
-	if place := l.place(r); *place == 0 {
-		l.rows, l.estimates = append(l.rows, r), append(l.estimates, estimate)
-		*place = int32(len(l.rows))
-	} else if old := &l.estimates[*place-1]; *old != lowest && estimate > *old {
-		*old = estimate
+// add lists some rows. Of a row's copies the best estimate counts, whatever their order.
+// No branch depends on which are copies, since that can't be predicted.
+func (l *shortlist) add(more []ref, their []float32) {
+	l.makeRoom(len(more))
+	n, reranked := uint32(len(l.rows)), math.Float32bits(lowest)
+	places, rows, estimates := l.places, resize(l.rows, len(l.rows)+len(more)), resize(l.estimates, len(l.rows)+len(more))
+	for i, r := range more {
+		entry := place(places, rows, r)
+		isNew := (*entry - 1) >> 31
+		rows[n], estimates[n] = r, their[i]
+		*entry |= n * isNew
+		n += isNew
+		listed := &estimates[*entry]
+		best := math.Float32bits(max(*listed, their[i]))
+		if math.Float32bits(*listed) == reranked {
+			best = reranked
+		}
+		*listed = math.Float32frombits(best)
 	}
+	l.rows, l.estimates = rows[:n], estimates[:n]
 }
 
 // refineChunk is how many tails are fetched together. They stay in the nearest cache until used.
@@ -77,38 +94,45 @@ func (s *search) refine(n int) (count int, err error) {
 func (s *search) refineSlots(picks []uint32) error {
 	var (
 		tails     [refineChunk]*byte
+		visits    [refineChunk]*visit
 		estimates [refineChunk]float32
-		owners    [refineChunk]uint32
+		sums      [refineChunk]int32
 	)
-	passed, size := &s.passed, s.codec.TailSize()
+	passed, size := s.passed, s.codec.TailSize()
 	for i, at := range picks {
-		owners[i] = s.visits[passed.Tags[at]].part
-		tails[i] = &s.parts[owners[i]].Tails[int(passed.Slots[at])*size]
-		estimates[i], passed.Scores[at] = passed.Scores[at], lowest
+		v := &s.visits[passed.Tags[at]]
+		visits[i], tails[i] = v, &s.parts[v.part].Tails[int(passed.Slots[at])*size]
+		estimates[i], sums[i], passed.Scores[at] = passed.Scores[at], passed.Sums[at], lowest
 	}
 	simd.Prefetch(tails[:len(picks)])
 	if s.codec.Refines() {
 		var dots [refineChunk]int32
 		s.q.TailDots(dots[:len(picks)], tails[:len(picks)])
-		for i, at := range picks {
-			estimates[i] = s.q.Refine(&s.visits[passed.Tags[at]].Aim, tails[i], passed.Sums[at], dots[i])
+		for i, tail := range tails[:len(picks)] {
+			estimates[i] = s.q.Refine(&visits[i].Aim, tail, sums[i], dots[i])
 		}
 	}
-	var kept [refineChunk + simd.BlockSlots]uint32
+	var (
+		kept     [refineChunk + simd.BlockSlots]uint32
+		rows     [refineChunk]ref
+		admitted int
+	)
 	n := simd.Above(kept[:], estimates[:len(picks)], s.listing)
-	s.makeRoom(n)
 	for _, i := range kept[:n] {
-		p, row := &s.parts[owners[i]], codec.TailRow(tails[i])
-		switch {
-		case int(row) >= p.member.Rows():
-			return errs.Corrupt(p.member.Path(), "slot %d names row %d", passed.Slots[picks[i]], row)
-		case p.admits(int(row)):
-			s.admitted++
-			s.add(ref{owners[i], row}, estimates[i])
-		default:
-			s.rejected++
+		owner, row := visits[i].part, codec.TailRow(tails[i])
+		if p := &s.parts[owner]; row >= p.unchecked {
+			if int(row) >= p.member.Rows() {
+				return errs.Corrupt(p.member.Path(), "slot %d names row %d", passed.Slots[picks[i]], row)
+			}
+			if !p.admits(int(row)) {
+				continue
+			}
 		}
+		rows[admitted], estimates[admitted] = refTo(owner, row), estimates[i]
+		admitted++
 	}
+	s.admitted, s.rejected = s.admitted+admitted, s.rejected+n-admitted
+	s.add(rows[:admitted], estimates[:admitted])
 	return nil
 }
 
@@ -207,5 +231,5 @@ func (s *search) raise() {
 
 // enough reports whether the search has k rows.
 func (s *search) enough() bool {
-	return len(s.merits) >= s.k || len(s.rows) >= s.k && s.effort.shortlist > 0
+	return len(s.merits) >= s.k || len(s.rows) > s.k && s.effort.shortlist > 0
 }

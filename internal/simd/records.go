@@ -18,14 +18,16 @@ type fetch struct {
 }
 
 // fetching plans the prefetches so that the page walks for many records overlap. Small records
-// are asked for in bursts. A burst of large ones would hold up the scoring, so their first lines
+// are asked for in bursts. A burst of larger ones would hold up the scoring, so their first lines
 // go now and the rest follow record by record.
 func fetching(records []*byte, size int) fetch {
-	if size > 2048 {
+	f := fetch{size: size, ahead: 2 + 4096/(size+64)}
+	if size <= 256 {
+		f.burst = 31
+	} else {
 		prefetch(records)
-		return fetch{size: size, ahead: 2}
 	}
-	return fetch{size: size, ahead: 2 + 4096/(size+64), burst: 31}
+	return f
 }
 
 // BitDots sums the q[i] whose bit is set in each record of len(q)/8 bytes, with bits placed as
