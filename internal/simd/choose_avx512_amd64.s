@@ -3,6 +3,8 @@
 #include "textflag.h"
 #include "reduce_amd64.h"
 
+#define LESS $0x11
+
 // EACH_16 runs BODY on each 16 of the CX scores at SI, with the scores in Z4 and those that are
 // above Z5 in K1.
 #define EACH_16(BODY) \
@@ -57,6 +59,25 @@ TEXT ·countAboveAVX512(SB), NOSPLIT, $0-40
 	MOVQ         scores_len+8(FP), CX
 	VBROADCASTSS floor+24(FP), Z5
 	XORL         BX, BX
+	JMP          fourTest
+
+four:
+	VCMPPS   LESS, (SI), Z5, K1
+	VCMPPS   LESS, 64(SI), Z5, K2
+	VCMPPS   LESS, 128(SI), Z5, K3
+	VCMPPS   LESS, 192(SI), Z5, K4
+	KUNPCKWD K1, K2, K1
+	KUNPCKWD K3, K4, K3
+	KUNPCKDQ K1, K3, K1
+	KMOVQ    K1, AX
+	POPCNTQ  AX, AX
+	ADDQ     AX, BX
+	ADDQ     $256, SI
+	SUBQ     $64, CX
+
+fourTest:
+	CMPQ CX, $64
+	JGE  four
 	EACH_16(COUNT)
 	MOVQ         BX, ret+32(FP)
 	VZEROUPPER
