@@ -15,12 +15,12 @@ type part struct {
 	*segment.Column
 	segment.Coarse
 	member  *segment.Member
-	index   uint32         // of the member
-	match   *segment.Match // nil without a filter
-	mask    []uint16       // of the slots that match
-	matches int            // about how many rows could be hits
-	direct  bool           // its rows are scored one by one, with no scan
-	next    int            // the next part with the same table, or -1
+	index   uint32            // of the member
+	match   *segment.Match    // nil without a filter
+	mask    *segment.SlotMask // of the match
+	matches int               // about how many rows could be hits
+	direct  bool              // its rows are scored one by one, with no scan
+	next    int               // the next part with the same table, or -1
 
 	unchecked uint32 // rows below this may be hits: all of them, or none if any is deleted or filtered out
 }
@@ -34,7 +34,7 @@ func (p *part) holdsMatches(cell *segment.Cell) bool {
 	if p.mask == nil {
 		return cell.Slots > 0
 	}
-	for _, slots := range p.mask[cell.FirstBlock:][:cell.Blocks()] {
+	for _, slots := range p.mask.Of(cell) {
 		if slots != 0 {
 			return true
 		}

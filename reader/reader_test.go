@@ -56,7 +56,7 @@ func build(t *testing.T, metric codec.Metric, rows int, draw func() []float32) (
 	return job.Schema, s
 }
 
-func TestNthAgreesWithSorting(t *testing.T) {
+func TestChoicesAgreeWithSorting(t *testing.T) {
 	random := seeded(t, 1)
 	for name, draw := range map[string]func() float32{
 		"normal":     func() float32 { return float32(random.NormFloat64()) },
@@ -75,6 +75,14 @@ func TestNthAgreesWithSorting(t *testing.T) {
 			n := 1 + random.IntN(len(scores))
 			if got, want := nth(scores, lowest, n), slices.Sorted(slices.Values(scores))[len(scores)-n]; got != want {
 				t.Fatalf("%s: number %d is %v, want %v, in %v", name, n, got, want, scores)
+			}
+			scores = slices.Repeat(scores, 1+random.IntN(5)) // on both sides of fewScores
+			var ranked []float32
+			for _, key := range ranking(nil, scores) {
+				ranked = append(ranked, scores[uint32(key)])
+			}
+			if slices.Reverse(ranked); !slices.Equal(ranked, slices.Sorted(slices.Values(scores))) {
+				t.Fatalf("%s: ranked %v as %v, worst first", name, scores, ranked)
 			}
 		}
 	}

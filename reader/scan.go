@@ -26,7 +26,7 @@ func (s *search) scan(at int, next []byte, pool *simd.Pool) {
 	v := &s.visits[at]
 	run := simd.Run{Blocks: s.blocksOf(v), Next: next, Cutoff: s.cutoff, First: v.cell.FirstBlock * simd.BlockSlots, Tag: uint32(at)}
 	if p := &s.parts[v.part]; p.mask != nil {
-		if run.Mask = p.mask[v.cell.FirstBlock:][:v.cell.Blocks()]; simd.BlockSlots*p.matches < p.Vectors {
+		if run.Mask = p.mask.Of(v.cell); simd.BlockSlots*p.matches < p.Vectors {
 			run.Next = nil // most of it will not be read
 		}
 	}
