@@ -10,13 +10,30 @@ import (
 // more than that are shared, and only by so many searches at once.
 const (
 	sharedRoundBytes = 1 << 20
-	groupSize        = 256
+	maxGroup         = 256
+	// A search holds up to about 70 bytes for each cell. This bounds the sum over a group.
+	groupCells = 1 << 19
 )
+
+// groupSize returns how many searches may wait at once.
+func (r Reader) groupSize() int {
+	cells := 1
+	for _, m := range r.Members {
+		widest := 0
+		for _, c := range m.Columns {
+			if c != nil {
+				widest = max(widest, len(c.Cells))
+			}
+		}
+		cells += widest
+	}
+	return max(1, min(groupCells/cells, maxGroup))
+}
 
 // SearchBatch gives each query the hits that Search would, through emit, in no particular order.
 // Large rounds wait for each other, and then each cell is read once for all that want it.
 func (r Reader) SearchBatch(ctx context.Context, queries []Query, emit func(query int, hits []Hit) error) error {
-	b := batch{emit: emit}
+	b, group := batch{emit: emit}, r.groupSize()
 	defer func() {
 		for _, w := range b.waiting {
 			w.recycle()
@@ -24,7 +41,7 @@ func (r Reader) SearchBatch(ctx context.Context, queries []Query, emit func(quer
 	}()
 	return r.Guard(func() error {
 		for next := 0; next < len(queries) || len(b.waiting) > 0; {
-			if next == len(queries) || len(b.waiting) == groupSize {
+			if next == len(queries) || len(b.waiting) == group {
 				if err := b.shareRound(); err != nil {
 					return err
 				}
