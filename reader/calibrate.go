@@ -13,7 +13,7 @@ import (
 
 const (
 	trialQueries = 384
-	trialGroup   = 48 // queries that share their scans
+	trialGroup   = 8  // queries that share their scans: few, since each holds megabytes
 	deepTrials   = 4  // one query in so many goes to the largest k, which has many neighbours to learn from
 	shareTrials  = 16 // queries that measure the share of slots scanned
 )
