@@ -3,6 +3,7 @@ package segivf
 import (
 	"slices"
 
+	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/writer"
 )
 
@@ -12,14 +13,26 @@ type Doc struct {
 	ID string
 	// Vector is the vector of the column named "", and Vectors holds those of other columns.
 	// A document may lack some. One that is meant to have none sets Vectors to an empty map,
-	// unless the index has no column.
+	// unless the index has no vector column.
 	Vector  []float32
 	Vectors map[string][]float32
+	// Sparse and Multivectors hold the vectors of the columns of those kinds. An empty multivector is none.
+	Sparse       map[string]SparseVector
+	Multivectors map[string][][]float32
 	// Fields holds what encoding/json makes of each value: a time.Time is RFC 3339 text, a []byte is base64, a
 	// struct is an object, and a Marshaler decides for itself. But floats and strings keep their exact values, and a
 	// nil slice or map is an empty one. Values come back as nil, bool, int64, uint64, float64, string, []any and
 	// map[string]any.
 	Fields map[string]any
+}
+
+// SparseVector lists up to 65,536 of a vector's values, by distinct indices in any order. The others are zero.
+type SparseVector = codec.Sparse
+
+func (d *Doc) vectorsOp(kind writer.Kind) writer.Op {
+	return writer.Op{
+		Kind: kind, ID: d.ID, Vector: d.Vector, Vectors: d.Vectors, Sparse: d.Sparse, Multivectors: d.Multivectors,
+	}
 }
 
 // Batch is a list of changes that Index.Write applies in order, whole or not at all. Each sees the
@@ -33,7 +46,9 @@ func (b *Batch) add(op writer.Op) { b.batch.Ops = append(b.batch.Ops, op) }
 func (b *Batch) Upsert(docs ...Doc) {
 	b.batch.Ops = slices.Grow(b.batch.Ops, len(docs))
 	for _, d := range docs {
-		b.add(writer.Op{Kind: writer.Upsert, ID: d.ID, Vector: d.Vector, Vectors: d.Vectors, Fields: d.Fields})
+		op := d.vectorsOp(writer.Upsert)
+		op.Fields = d.Fields
+		b.add(op)
 	}
 }
 
@@ -66,6 +81,9 @@ func (b *Batch) EditWhere(f Filter, edit func(fields map[string]any) error) {
 func (b *Batch) SetVectors(id string, vectors map[string][]float32) {
 	b.add(writer.Op{Kind: writer.SetVectors, ID: id, Vectors: vectors})
 }
+
+// SetVectorsOf is SetVectors with the vectors of every kind that d has. It ignores d.Fields.
+func (b *Batch) SetVectorsOf(d Doc) { b.add(d.vectorsOp(writer.SetVectors)) }
 
 // SetCheckpoint stores up to 1 MiB with the batch, such as the queue offset that it reaches.
 // After a crash, Checkpoint returns that of the last batch that survived.

@@ -125,7 +125,7 @@ func (s *search) start(ctx context.Context, r Reader, query *Query) (err error) 
 	if err := query.validate(); err != nil {
 		return err
 	}
-	s.column, err = r.Need(query.Column)
+	s.column, err = r.NeedKind(query.Column, segment.DenseKind)
 	if err != nil {
 		return err
 	}

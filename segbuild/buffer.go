@@ -24,11 +24,11 @@ type Row struct {
 	Values []Value // at most one for a column, in any order
 }
 
-// Value is what a row has in one column.
+// Value is what a row has in one column. A text column has none, since it reads the row's fields.
 type Value struct {
 	Column segment.ID
-	Codec  *codec.Codec // that encoded it, which need not be the column's any more
-	Bytes  []byte       // a fine record, and then a coarse code
+	Codec  *codec.Codec // that encoded it, which need not be the column's any more; nil for a sparse vector
+	Bytes  []byte       // for each vector a fine record and then a coarse code, or else a codec.SparseRecord
 }
 
 // Value returns the row's value in a column, or nil.

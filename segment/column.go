@@ -10,8 +10,13 @@ import (
 // sections, and one in package segbuild. Segment.openColumn and the builder choose between them.
 type Kind string
 
-// DenseKind is a vector of a fixed dimension.
-const DenseKind Kind = "dense"
+// The kinds of column.
+const (
+	DenseKind       Kind = "dense"       // a vector of a fixed dimension
+	TextKind        Kind = "text"        // the words of a stored field
+	SparseKind      Kind = "sparse"      // a vector that lists only some of its values
+	MultivectorKind Kind = "multivector" // several vectors of a fixed dimension
+)
 
 var kinds = []Kind{DenseKind}
 

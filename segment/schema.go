@@ -27,7 +27,7 @@ type SchemaColumn struct {
 	Name string
 	Kind Kind
 
-	Codec *codec.Codec   // of new rows, and of all that a build writes
+	Codec *codec.Codec   // of new rows, and of all that a build writes; nil in a text or sparse column
 	Next  *codec.Codec   // of the segments whose rows lie far from Codec's centre; mostly nil
 	Fixed bool           // whether the user chose the centre, which then never moves
 	Older []*codec.Codec // with other centres or none, which Open may come upon
@@ -91,6 +91,15 @@ func (s Schema) Need(name string) (int, error) {
 		names = append(names, c.Name)
 	}
 	return -1, errs.Invalid("the index has no vector column %q, only %q", name, names)
+}
+
+// NeedKind is Need, for a column that must be of one kind.
+func (s Schema) NeedKind(name string, kind Kind) (int, error) {
+	at, err := s.Need(name)
+	if err == nil && s.Columns[at].Kind != kind {
+		return -1, errs.Invalid("column %q is a %s column, not a %s one", name, s.Columns[at].Kind, kind)
+	}
+	return at, err
 }
 
 // Column returns the column that has an ID, or nil.

@@ -239,6 +239,9 @@ func (s *Segment) Fields(row int) []byte { return s.fields.at(row) }
 // FieldIndex returns the section that package fieldindex reads.
 func (s *Segment) FieldIndex() []byte { return s.fieldIndex }
 
+// Present returns the rows that have a value in a column of any kind, or nil if none has.
+func (s *Segment) Present(column ID) bitset.Set { return s.present[column] }
+
 // Dense returns the segment's part of a column of vectors, or nil if none of its rows has one.
 func (s *Segment) Dense(column ID) *Dense {
 	for _, d := range s.dense {

@@ -48,7 +48,7 @@ func (b *buffer) count(row *segbuild.Row, by int) {
 		return
 	}
 	for _, v := range row.Values {
-		if v.Codec.Raw() {
+		if v.Codec != nil && v.Codec.Raw() {
 			b.raw[v.Column] += by
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -39,13 +40,15 @@ const (
 
 // Op is one step of a batch.
 type Op struct {
-	Kind    Kind
-	ID      string
-	Vector  []float32 // of the column named ""
-	Vectors map[string][]float32
-	Fields  map[string]any
-	Filter  filter.Filter
-	Edit    func(map[string]any) error
+	Kind         Kind
+	ID           string
+	Vector       []float32 // of the column named ""
+	Vectors      map[string][]float32
+	Sparse       map[string]codec.Sparse
+	Multivectors map[string][][]float32
+	Fields       map[string]any
+	Filter       filter.Filter
+	Edit         func(map[string]any) error
 }
 
 // Batch is applied in order, and whole or not at all.
@@ -77,21 +80,43 @@ func (op *Op) validate(schema segment.Schema) error {
 	switch {
 	case (op.Kind == Edit || op.Kind == EditWhere) && op.Edit == nil:
 		return errs.Invalid("the edit function is nil")
-	case op.Kind == Upsert && op.Vector == nil && op.Vectors == nil && len(schema.Columns) > 0:
+	case op.Kind == Upsert && op.lacksVectors() && slices.ContainsFunc(schema.Columns, holdsVectors):
 		return errs.Invalid("the document has no vector")
 	case op.Vector != nil && op.Vectors[""] != nil:
 		return errs.Invalid(`both Vector and Vectors[""] are set`)
-	case op.Vector != nil:
-		if _, err := schema.Need(""); err != nil {
-			return err
+	}
+	return op.checkColumns(schema)
+}
+
+func holdsVectors(c segment.SchemaColumn) bool { return c.Kind != segment.TextKind }
+
+func (op *Op) lacksVectors() bool {
+	return op.Vector == nil && op.Vectors == nil && op.Sparse == nil && op.Multivectors == nil
+}
+
+// checkColumns refuses a value whose column is missing, or of another kind.
+func (op *Op) checkColumns(schema segment.Schema) (first error) {
+	need := func(name string, kind segment.Kind) {
+		if first == nil {
+			_, first = schema.NeedKind(name, kind)
 		}
 	}
-	for name := range op.Vectors {
-		if _, err := schema.Need(name); err != nil {
-			return err
+	if op.Vector != nil {
+		need("", segment.DenseKind)
+	}
+	for name, v := range op.Vectors {
+		// Nil stands for no vector of any kind.
+		if at := schema.Find(name); v != nil || at < 0 || !holdsVectors(schema.Columns[at]) {
+			need(name, segment.DenseKind)
 		}
 	}
-	return nil
+	for name := range op.Sparse {
+		need(name, segment.SparseKind)
+	}
+	for name := range op.Multivectors {
+		need(name, segment.MultivectorKind)
+	}
+	return first
 }
 
 var scratches = sync.Pool{New: func() any { return new(codec.Scratch) }}
@@ -135,7 +160,12 @@ func newEncoder(schema segment.Schema, ops []Op) encoder {
 			by = rawCodec(by.Spec) // which leaves the choice of a centre to the flush
 		}
 		e.codecs = append(e.codecs, by)
-		values, size = values+len(vectors), size+len(vectors)*segbuild.EncodedSize(by)
+		if c.Kind == segment.DenseKind {
+			values, size = values+len(vectors), size+len(vectors)*segbuild.EncodedSize(by)
+		}
+	}
+	for i := range ops {
+		values += len(ops[i].Sparse) + len(ops[i].Multivectors)
 	}
 	e.values, e.bytes = make([]segbuild.Value, values), make([]byte, size)
 	return e
@@ -169,22 +199,48 @@ func (e *encoder) encode(op *Op, row *segbuild.Row) (err error) {
 	row.ID = strings.Clone(op.ID) // it may be a small part of a large string
 	n := 0
 	for i, c := range e.schema.Columns {
-		v, by := op.vector(c.Name), e.codecs[i]
-		if v == nil {
-			continue
-		}
-		size := segbuild.EncodedSize(by)
-		e.values[n], e.bytes = segbuild.Value{Column: c.ID, Codec: by, Bytes: e.bytes[:size:size]}, e.bytes[size:]
-		if err := segbuild.Encode(by, e.scratch, v, e.values[n].Bytes); err != nil && c.Name != "" {
+		encoded, err := e.value(op, c.Name, e.codecs[i])
+		switch {
+		case err != nil && c.Name != "":
 			return fmt.Errorf("column %q: %w", c.Name, err)
-		} else if err != nil {
+		case err != nil:
 			return err
+		case encoded != nil:
+			e.values[n] = segbuild.Value{Column: c.ID, Codec: e.codecs[i], Bytes: encoded}
+			n++
 		}
-		n++
 	}
 	row.Values, e.values = e.values[:n:n], e.values[n:]
 	row.Fields, err = encodeFields(op.Fields)
 	return err
+}
+
+// value returns the bytes of a valid op's value in a column, or nil if it has none.
+func (e *encoder) value(op *Op, column string, by *codec.Codec) ([]byte, error) {
+	if v := op.vector(column); v != nil {
+		size := segbuild.EncodedSize(by)
+		encoded := e.bytes[:size:size]
+		e.bytes = e.bytes[size:]
+		return encoded, segbuild.Encode(by, e.scratch, v, encoded)
+	}
+	if v, ok := op.Sparse[column]; ok {
+		return v.Encode()
+	}
+	vectors := op.Multivectors[column]
+	if len(vectors) == 0 {
+		return nil, nil
+	}
+	if len(vectors) > codec.MaxMultivector {
+		return nil, errs.Invalid("the multivector has %d vectors, and the limit is %d", len(vectors), codec.MaxMultivector)
+	}
+	size := segbuild.EncodedSize(by)
+	encoded := make([]byte, len(vectors)*size)
+	for i, v := range vectors {
+		if err := segbuild.Encode(by, e.scratch, v, encoded[i*size:][:size]); err != nil {
+			return nil, fmt.Errorf("vector %d: %w", i, err)
+		}
+	}
+	return encoded, nil
 }
 
 func encodeFields(m map[string]any) ([]byte, error) {

@@ -13,7 +13,7 @@ import (
 // dueForCentre returns the positions of the raw columns that have enough vectors with those of the ops.
 func (w *Writer) dueForCentre(schema segment.Schema, ops []Op) (columns []int) {
 	for i, c := range schema.Columns {
-		if !c.Codec.Raw() {
+		if c.Kind != segment.DenseKind || !c.Codec.Raw() {
 			continue
 		}
 		vectors := w.buffers.rawVectors(c.ID)

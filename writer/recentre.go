@@ -44,7 +44,9 @@ func (r *reviews) due(column segment.ID, vectors, changes int) bool {
 	return true
 }
 
-func movable(c segment.SchemaColumn) bool { return !c.Codec.Raw() && !c.Fixed }
+func movable(c segment.SchemaColumn) bool {
+	return c.Kind == segment.DenseKind && !c.Codec.Raw() && !c.Fixed
+}
 
 // sampled returns a cloud of a column's live vectors. Call it under Guard.
 func sampled(members []segment.Member, buffered segbuild.Buffer, c *segment.SchemaColumn) cloud {

@@ -60,7 +60,7 @@ func (l latest) bufferedVersion(row *segbuild.Row) version {
 func (l latest) storedVersion(m segment.Member, row int) version {
 	v := version{fields: m.Fields(row)}
 	for i, c := range l.set.Columns {
-		if d := m.Dense(c.ID); d != nil && d.Present.Has(row) {
+		if m.Present(c.ID).Has(row) {
 			v.columns |= 1 << i
 		}
 	}
@@ -204,11 +204,14 @@ func (t *transaction) change(l latest, id string, i int) error {
 	}
 	row := *old
 	if op := &t.ops[i]; op.Kind == SetVectors {
-		row.Values = slices.Clone(row.Values)
-		for name := range op.Vectors {
-			column := l.set.Columns[l.set.Find(name)].ID
-			row.Values = slices.DeleteFunc(row.Values, func(v segbuild.Value) bool { return v.Column == column })
-		}
+		row.Values = slices.DeleteFunc(slices.Clone(row.Values), func(v segbuild.Value) bool {
+			column := l.set.Column(v.Column)
+			if column == nil {
+				return true
+			}
+			_, named := op.Vectors[column.Name]
+			return named || t.rows[i].Value(v.Column) != nil
+		})
 		row.Values = append(row.Values, t.rows[i].Values...)
 	} else if err := editFields(&row, op.Edit); err != nil {
 		return err
