@@ -8,7 +8,7 @@
 # COMPARE_FLAGS goes to `segbench compare`.
 
 CACHE ?= $(or $(SEGIVF_CACHE),$(HOME)/.cache/segivf)
-SETS ?= words fashion gloss
+SETS ?= words fashion gloss terms joined
 PEERS ?= symphonyqg rabitq faiss scann hnswlib lucene
 REPORTS ?= $(CACHE)/reports
 
@@ -33,7 +33,11 @@ data: $(bench_folders:%=%/metric)
 bench_needs_fashion = $(call bench_debian,dataset-fashion-mnist)
 bench_needs_small = $(bench_needs_fashion)
 bench_needs_gloss = $(call bench_debian,wordnet-base) && \
-	$(bench_pip) onnxruntime==1.32.0 tokenizers==0.23.3 huggingface_hub==2.8.0
+	$(bench_pip) onnx==1.24.0 onnxruntime==1.32.0 safetensors==0.8.0 tokenizers==0.23.3 huggingface_hub==2.8.0
+bench_needs_terms = $(bench_needs_gloss)
+bench_needs_joined = $(bench_needs_gloss)
+
+$(CACHE)/data/joined/metric: | $(CACHE)/data/terms/metric
 
 $(CACHE)/data/%/metric: | $(CACHE)/bench-env/.numpy
 	$(bench_needs_$*)

@@ -4,6 +4,8 @@ words    342k x 300  cosine  the word vectors of spaCy's en_core_web_lg (Explosi
 fashion   60k x 784  l2      Fashion-MNIST (Zalando Research), split as in ann-benchmarks
 gloss    117k x 384  cosine  WordNet's definitions (Princeton), embedded by all-MiniLM-L6-v2;
                              the queries are WordNet's example sentences
+terms    100k x 768  cosine  WordNet's words and phrases, embedded by all-mpnet-base-v2; the queries are definitions
+joined   100k x 1536 cosine  each vector of terms, followed by DistilBERT's for the same text; needs terms
 small      4k x 784  l2      the start of fashion, to try the tools on
 """
 
@@ -12,17 +14,16 @@ import gzip
 import re
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from vectors import Array, unit, write
+from vectors import Array, read, unit, write
 
 QUERIES = 1000
 NEIGHBOURS = 100
+TERMS = 100_000
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 WORDNET = Path("/usr/share/wordnet")
-MODEL = "Xenova/all-MiniLM-L6-v2"
 SPACY = "spacy-model-en_core_web_lg=3.8.0"
 
 Made = tuple[Array, Array, str]
@@ -53,51 +54,57 @@ def small(_cache: Path) -> Made:
     return images("train")[:4000], images("t10k")[:200], "l2"
 
 
-def gloss(_cache: Path) -> Made:
-    definitions, examples = set(), set()
+def wordnet() -> tuple[list[str], list[str], list[str]]:
+    """Returns WordNet's definitions, its example sentences, and its words and phrases, each shuffled."""
+    definitions, examples, lemmas = set(), set(), set()
     for part in ("noun", "verb", "adj", "adv"):
         for line in (WORDNET / f"data.{part}").read_text().splitlines():
             # A synset's line ends: | definition; "example"; "example". The licence's lines have no bar.
             text = line.partition(" | ")[2]
             definitions.add(text.partition('"')[0].strip(" ;:"))
             examples.update(re.findall(r'"([^"]+)"', text))
+        for line in (WORDNET / f"index.{part}").read_text().splitlines():
+            # The licence's lines start with a space.
+            lemmas.add(line.partition(" ")[0].replace("_", " "))
     random = np.random.default_rng(1)
 
     def shuffled(texts: set[str]) -> list[str]:
         ordered = sorted(texts - {""})
         return [ordered[at] for at in random.permutation(len(ordered))]
 
-    rows = embed(shuffled(definitions) + shuffled(examples)[:QUERIES])
+    return shuffled(definitions), shuffled(examples), shuffled(lemmas)
+
+
+# Only the recipes below need the packages that encoders imports.
+
+
+def gloss(_cache: Path) -> Made:
+    from encoders import embed, exported
+
+    definitions, examples, _ = wordnet()
+    rows = embed(definitions + examples[:QUERIES], "Xenova/all-MiniLM-L6-v2", exported)
     return rows[:-QUERIES], rows[-QUERIES:], "cosine"
 
 
-def embed(texts: list[str]) -> Array:
-    """Embeds as sentence-transformers does: the mean of the token vectors, at length 1."""
-    # Only gloss needs these packages.
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+def reverse_dictionary() -> list[str]:
+    definitions, _, lemmas = wordnet()
+    return lemmas[:TERMS] + definitions[:QUERIES]
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(256)
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)
 
-    tokens = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
-    lengths = np.array([len(ids) for ids in tokens])
-    rows, done = np.empty((len(texts), 384), np.float32), 0
-    # A batch holds texts of one length, so no work goes on padding.
-    for length in np.unique(lengths):
-        alike = np.flatnonzero(lengths == length)
-        for batch in np.array_split(alike, len(alike) * length // 1024 + 1):
-            ids = np.array([tokens[at] for at in batch], np.int64)
-            inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-            rows[batch] = model.run(["last_hidden_state"], inputs)[0].mean(axis=1)
-        done += len(alike)
-        print(f"embedded {done} of {len(texts)} texts", file=sys.stderr)
-    return unit(rows)
+def terms(_cache: Path) -> Made:
+    from encoders import embed, mpnet
+
+    rows = embed(reverse_dictionary(), "sentence-transformers/all-mpnet-base-v2", mpnet)
+    return rows[:TERMS], rows[TERMS:], "cosine"
+
+
+def joined(cache: Path) -> Made:
+    from encoders import distilbert, embed
+
+    first = np.concatenate([read(cache / "data" / "terms" / name) for name in ("base.fbin", "queries.fbin")])
+    second = embed(reverse_dictionary(), "distilbert/distilbert-base-uncased", distilbert)
+    rows = unit(np.hstack([first, second]))
+    return rows[:TERMS], rows[TERMS:], "cosine"
 
 
 def nearest(base: Array, queries: Array, metric: str) -> Array:
@@ -114,7 +121,7 @@ def nearest(base: Array, queries: Array, metric: str) -> Array:
     return np.array(truth)
 
 
-RECIPES: dict[str, Callable[[Path], Made]] = {"words": words, "fashion": fashion, "gloss": gloss, "small": small}
+RECIPES = {recipe.__name__: recipe for recipe in (words, fashion, gloss, terms, joined, small)}
 
 
 def main() -> None:
