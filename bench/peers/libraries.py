@@ -19,7 +19,7 @@ class Faiss(Peer):
 
     def variants(self) -> list[str]:
         # Residual codes need a look-up table for each cell under L2, but only one for each query under dot.
-        return ["2-dims", "4-dims" if self.l2 else "2-dims-residual"]
+        return ["2-dims", "4-dims"] if self.l2 else ["2-dims-residual", "4-dims-residual", "2-dims"]
 
     def build(self, variant: str, base: Array, out: Path) -> None:
         import faiss
@@ -62,7 +62,7 @@ class SymphonyQG(Peer):
         return metadata.version("rabitqlib")
 
     def variants(self) -> list[str]:
-        return ["degree-32-bits-32", "degree-32-bits-8", "degree-64-bits-32"]
+        return ["degree-32-bits-8", "degree-32-bits-32", "degree-64-bits-8"]
 
     def build(self, variant: str, base: Array, out: Path) -> None:
         from rabitqlib import SymqgIndex
@@ -134,7 +134,7 @@ class Scann(Peer):
 
     def variants(self) -> list[str]:
         # ScaNN has SOAR for dot products alone.
-        return ["2-dims", "4-dims" if self.l2 else "2-dims-soar"]
+        return ["2-dims", "4-dims"] if self.l2 else ["2-dims-soar", "4-dims-soar"]
 
     def build(self, variant: str, base: Array, out: Path) -> None:
         import scann

@@ -75,8 +75,9 @@ def serve(peer: Peer, home: Path) -> None:
     # Libraries print to standard output, so replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    builds = [json.loads((home / f"{variant}.json").read_text()) for variant in peer.variants()]
-    settings = [(variant, setting) for variant in peer.variants() for setting in peer.load(variant, home / variant)]
+    variants = [variant for variant in peer.variants() if current(peer, home / f"{variant}.json")]
+    builds = [json.loads((home / f"{variant}.json").read_text()) for variant in variants]
+    settings = [(variant, setting) for variant in variants for setting in peer.load(variant, home / variant)]
     listed = [
         {"name": f"{variant}, {s.name}".strip(", "), "k": s.k, "knob": s.knob, "least": s.least, "most": s.most}
         for variant, s in settings
