@@ -14,6 +14,7 @@ const maxCached = 256 << 20
 // A Budget is the memory and the descriptors that the Reads of some indexes share. It is safe for concurrent use.
 type Budget struct {
 	memory, descriptors int64
+	copies              int64 // the part of memory for pins and cached results
 
 	pinned, held atomic.Int64 // bytes, and descriptors
 	need         int64        // of all its Reads; guarded by the governor's mu
@@ -32,7 +33,15 @@ func NewBudget(memory int64, descriptors int) *Budget {
 	if descriptors > 0 {
 		b.descriptors = int64(descriptors)
 	}
+	b.copies = b.memory
 	return b
+}
+
+// LimitCopies lowers the memory for pins and cached results, before the budget's first use. Zero changes nothing.
+func (b *Budget) LimitCopies(memory int64) {
+	if memory > 0 {
+		b.copies = min(b.copies, memory)
+	}
 }
 
 func (b *Budget) takeDescriptor() bool {
@@ -122,7 +131,7 @@ func (r *Reads) Charge(size int64, evict func()) *Charge {
 	c.place = b.charges.PushBack(c)
 	b.charged += size
 	var evicted []*Charge
-	for passes := b.charges.Len(); b.charged > min(b.memory-pinRoom(b.memory), maxCached); passes-- {
+	for passes := b.charges.Len(); b.charged > min(b.copies-pinRoom(b.copies), maxCached); passes-- {
 		oldest := b.charges.Front().Value.(*Charge)
 		if (oldest == c || oldest.used.Swap(false)) && passes > 0 {
 			b.charges.MoveToBack(oldest.place)

@@ -160,8 +160,23 @@ func (d osDir) Lock() (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return holdLock(f, string(d))
+}
+
+// LockDir locks a directory itself, which leaves no file in it. Not every system can: Windows and NFS give an error
+// other than ErrLocked.
+func LockDir(path string) (io.Closer, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return holdLock(f, path)
+}
+
+// holdLock takes over f, and locks it on behalf of a directory.
+func holdLock(f *os.File, dir string) (io.Closer, error) {
 	if err := lockFile(f); err != nil {
-		return nil, errors.Join(&fs.PathError{Op: "lock", Path: string(d), Err: err}, f.Close())
+		return nil, errors.Join(&fs.PathError{Op: "lock", Path: dir, Err: err}, f.Close())
 	}
 	// Closing alone would leave the lock with a child that is between fork and exec.
 	return closer(sync.OnceValue(func() error { return errors.Join(unlockFile(f), f.Close()) })), nil

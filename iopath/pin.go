@@ -91,7 +91,7 @@ func (g *governor) nextToPin() *Tier {
 	now := time.Now()
 	for i, t := range g.unpinned {
 		size, budget := int64(pinSize(len(t.mapped))), t.reads.budget
-		fits := g.pinned+size <= pinRoom(g.spare) && budget.pinned.Load()+size <= pinRoom(budget.memory)
+		fits := g.pinned+size <= pinRoom(g.spare) && budget.pinned.Load()+size <= pinRoom(budget.copies)
 		if fits && !now.Before(t.notBefore) {
 			g.unpinned = slices.Delete(g.unpinned, i, i+1)
 			return t

@@ -53,6 +53,7 @@ func (h handler) run(c *call) error {
 		return err
 	}
 	result, err := h(c)
+	c.Leave()
 	if err != nil {
 		return err
 	}

@@ -6,14 +6,14 @@ import (
 )
 
 func listCollections(c *call) (any, error) {
-	var names []object
-	for _, name := range c.server.service.Names() {
-		names = append(names, object{"name": name})
-	}
-	return object{"collections": names}, nil
+	names, err := c.Names()
+	return object{"collections": mapped(names, func(name string) any { return object{"name": name} })}, err
 }
 
-func collectionExists(c *call) (any, error) { return object{"exists": c.Exists()}, nil }
+func collectionExists(c *call) (any, error) {
+	exists, err := c.Exists()
+	return object{"exists": exists}, err
+}
 
 func collectionInfo(c *call) (any, error) {
 	info, err := c.Info()

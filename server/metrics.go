@@ -1,9 +1,11 @@
 package server
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/segivf/segivf/server/internal/budget"
 	"github.com/segivf/segivf/server/internal/service"
 )
 
@@ -21,23 +22,26 @@ type metrics struct {
 	seconds  *prometheus.HistogramVec
 }
 
-func newMetrics(collections *service.Service, requests *budget.Budget) *metrics {
+func (s *Server) newMetrics() *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectionMetrics{collections}, collectors.NewGoCollector(),
+	registry.MustRegister(collectionMetrics{s.service}, collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
-	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "segivf_requests_in_flight", Help: "Requests admitted and not yet answered.",
-	}, func() float64 {
-		claims, _ := requests.InUse()
-		return float64(claims)
+	gauge := func(name, help string, value func() int64) {
+		add.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	}
+	gauge("segivf_requests_in_flight", "Requests admitted and not yet answered.", func() int64 {
+		claims, _ := s.budget.InUse()
+		return int64(claims)
 	})
-	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "segivf_request_memory_bytes", Help: "Memory set aside for the requests in flight.",
-	}, func() float64 {
-		_, bytes := requests.InUse()
-		return float64(bytes)
+	gauge("segivf_request_memory_bytes", "Memory set aside for the requests in flight.", func() int64 {
+		_, bytes := s.budget.InUse()
+		return bytes
 	})
+	gauge("segivf_memory_limit_bytes", "The budget for all memory.", func() int64 { return s.limits.memory })
+	gauge("segivf_connections", "Open connections.", func() int64 { return int64(len(s.connections.places)) })
+	gauge("segivf_connections_limit", "The most connections.", func() int64 { return int64(s.limits.connections) })
+	gauge("segivf_collections_open_limit", "The most open collections.", func() int64 { return int64(s.limits.maxOpen) })
 	return &metrics{
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}),
 		requests: add.NewCounterVec(prometheus.CounterOpts{
@@ -76,7 +80,7 @@ func (r *statusRecorder) WriteHeader(status int) {
 
 func (r *statusRecorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
 
-// collectionMetrics reads each collection's Stats at the time of a scrape.
+// collectionMetrics reads the service's Stats at the time of a scrape.
 type collectionMetrics struct{ collections *service.Service }
 
 // Describe describes nothing, since the collections come and go.
@@ -84,7 +88,22 @@ func (collectionMetrics) Describe(chan<- *prometheus.Desc) {}
 
 func (m collectionMetrics) Collect(out chan<- prometheus.Metric) {
 	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
-	for collection, s := range m.collections.Stats() {
+	all := m.collections.Stats(context.Background())
+	total := func(name string, kind prometheus.ValueType, value int64, help string) {
+		desc := prometheus.NewDesc("segivf_collections_"+name, help, nil, nil)
+		out <- prometheus.MustNewConstMetric(desc, kind, float64(value))
+	}
+	total("open", gauge, int64(all.Open), "Open collections.")
+	total("memory_bytes", gauge, all.OpenMemory, "Memory set aside for the open collections.")
+	total("opens_total", counter, all.Opens, "Times that a collection was opened.")
+	total("failed", gauge, int64(all.Failed), "Collections that could not be opened or read, when last tried.")
+	total("failures_total", counter, all.Failures, "Times that a collection could not be opened or read.")
+	failed := prometheus.NewDesc("segivf_collection_failed", "1 for a collection that could not be opened or read.",
+		[]string{"collection"}, nil)
+	for _, collection := range all.FailedNames {
+		out <- prometheus.MustNewConstMetric(failed, gauge, 1, strings.ToValidUTF8(collection, "\uFFFD"))
+	}
+	for collection, s := range all.Collections {
 		put := func(name string, kind prometheus.ValueType, value float64, help string) {
 			desc := prometheus.NewDesc("segivf_collection_"+name, help, []string{"collection"}, nil)
 			out <- prometheus.MustNewConstMetric(desc, kind, value, collection)

@@ -157,7 +157,7 @@ func TestTheAuditCanBeTurnedOff(t *testing.T) {
 	eventually(t, "three audits", func() bool {
 		off.ok("POST C/points/query", `{"query":[1,0]}`)
 		on.ok("POST C/points/query", `{"query":[1,0]}`)
-		return on.service.Stats()["c"].Audit.Queries >= 3
+		return on.service.Stats(t.Context()).Collections["c"].Audit.Queries >= 3
 	})
 	if info := off.ok("GET C", ""); strings.Contains(info, "audit") {
 		t.Error(info)

@@ -90,6 +90,7 @@ func (c *call) succeed(result any) error {
 
 func (c *call) log(err error) {
 	r := c.request
+	c.Failed(err)
 	c.server.options.Logger.Error("request failed", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
 }
 

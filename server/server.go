@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -38,8 +39,20 @@ type Options struct {
 
 	// ReadOnly refuses writes, and follows the commits of the process that writes the directory.
 	ReadOnly bool
-	// RefreshInterval is how often a read-only server looks for commits and collections: 500 ms.
+	// RefreshInterval is how far a read-only server may be behind the writer: 500 ms.
 	RefreshInterval time.Duration
+
+	// Memory bounds all the anonymous memory that the server uses: three quarters of the limit of the process's
+	// container, or of the machine's memory. The limits below that are left zero are lowered to fit in it. Those
+	// that are given must fit, unless it is left zero, when it grows for them. See also HeapLimit.
+	Memory int64
+	// MaxConnections is how many connections Limit lets in: up to 4,096, as memory and descriptors allow.
+	MaxConnections int
+	// MaxOpen is how many collections may be open at once: up to 1,000, as memory and descriptors allow.
+	// A request for another waits while one is closed.
+	MaxOpen int
+	// CloseAfter is how long a collection stays open without a request: 5 minutes.
+	CloseAfter time.Duration
 
 	// MaxBodyBytes limits a request's body: 32 MiB.
 	MaxBodyBytes int64
@@ -73,15 +86,19 @@ type Server struct {
 	mux     *http.ServeMux
 	metrics *metrics
 
+	limits             limits
+	connections        *connections
+	crowded            atomic.Int32 // listeners at which a connection waits for a place
 	budget             *budget.Budget
 	decoders, discards *semaphore.Weighted
 }
 
-// Open opens every collection in dir, which it creates unless o.ReadOnly is set. The error
-// wraps segivf.ErrLocked if another process is writing one of them.
+// Open returns a server for the collections in dir, which it creates unless o.ReadOnly is set. The error wraps
+// segivf.ErrLocked if another server is writing to dir. Each collection is opened when a request first needs it.
 func Open(dir string, o Options) (*Server, error) {
-	if min(o.MaxBodyBytes, int64(o.MaxRequests), o.RequestMemory, o.CollectionMemory, o.WriteMemory) < 0 ||
-		min(o.RefreshInterval, o.ClientTimeout) < 0 {
+	if min(o.Memory, o.MaxBodyBytes, o.RequestMemory, o.CollectionMemory, o.WriteMemory) < 0 ||
+		min(o.MaxConnections, o.MaxOpen, o.MaxRequests) < 0 ||
+		min(o.RefreshInterval, o.CloseAfter, o.ClientTimeout) < 0 {
 		return nil, fmt.Errorf("%w: the server's limits must not be negative", segivf.ErrInvalid)
 	}
 	if o.Audit > 1 || math.IsNaN(o.Audit) {
@@ -92,28 +109,35 @@ func Open(dir string, o Options) (*Server, error) {
 	o.RefreshInterval = cmp.Or(o.RefreshInterval, 500*time.Millisecond)
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 32<<20)
 	o.MaxRequests = cmp.Or(o.MaxRequests, 512)
-	o.RequestMemory = cmp.Or(o.RequestMemory, 512<<20)
-	o.CollectionMemory = cmp.Or(o.CollectionMemory, 128<<20)
+	o.CloseAfter = cmp.Or(o.CloseAfter, 5*time.Minute)
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, time.Minute)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-
-	shared := &segivf.Resources{MemoryBudget: cmp.Or(o.WriteMemory, 4*o.CollectionMemory)}
-	engine := segivf.Options{ReadOnly: o.ReadOnly, MemoryBudget: o.CollectionMemory, Resources: shared, Audit: o.Audit}
-	if o.ReadOnly {
-		engine.RefreshInterval = o.RefreshInterval
+	l, err := divide(o, cmp.Or(o.Memory, defaultMemory()), descriptorLimit())
+	if err != nil {
+		return nil, err
 	}
-	collections, err := service.Open(dir, service.Options{Engine: engine, SlowQuery: o.SlowQuery, Logger: o.Logger})
+
+	collections, err := service.Open(dir, service.Options{
+		Engine: segivf.Options{
+			ReadOnly: o.ReadOnly, Audit: o.Audit, MemoryBudget: cmp.Or(o.CollectionMemory, mostCollectionMemory),
+			Resources: &segivf.Resources{MemoryBudget: l.writes, CopyBudget: l.cache, OpenFiles: l.files},
+		},
+		Follow: o.RefreshInterval, MaxOpen: l.maxOpen, OpenMemory: l.open, CloseAfter: o.CloseAfter,
+		EditStep: int(min(l.requests/4, mostEditStep)), SlowQuery: o.SlowQuery, Logger: o.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
-		options:  o,
-		service:  collections,
-		budget:   budget.New(o.RequestMemory, o.MaxRequests),
-		decoders: semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
-		discards: semaphore.NewWeighted(discardRate),
+		options:     o,
+		service:     collections,
+		limits:      l,
+		connections: newConnections(l.connections),
+		budget:      budget.New(l.requests, o.MaxRequests),
+		decoders:    semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
+		discards:    semaphore.NewWeighted(discardRate),
 	}
-	s.metrics = newMetrics(collections, s.budget)
+	s.metrics = s.newMetrics()
 	s.mux = s.routes()
 	return s, nil
 }
@@ -129,6 +153,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// Set here because net/http reads some of the body even of a refused or redirected request.
 		// A ResponseWriter without deadlines leaves timeouts to its owner.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.options.ClientTimeout))
+	}
+	if s.crowded.Load() > 0 {
+		w.Header().Set("Connection", "close")
 	}
 	s.mux.ServeHTTP(w, r)
 }

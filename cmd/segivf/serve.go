@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ type serveFlags struct {
 	options                             server.Options
 	listen, certFile, keyFile, logLevel string
 	noKey                               bool
-	bodyMiB, requestMiB                 uint32
+	memoryMiB, bodyMiB, requestMiB      uint32
 	collectionMiB, writeMiB             uint32
 	drain                               time.Duration
 }
@@ -57,13 +58,22 @@ in flight and exits. Logs are JSON lines on standard error.`,
 	pathFlag(cmd, &f.certFile, "tls-cert", "PEM `file` of the certificate chain, for HTTPS")
 	pathFlag(cmd, &f.keyFile, "tls-key", "PEM `file` of the certificate's private key")
 	flags.BoolVar(&f.options.ReadOnly, "read-only", false, "refuse writes, and follow the process that writes DIR")
+	flags.Uint32Var(&f.memoryMiB, "memory", 0,
+		"all the server's memory, in `MiB` (default three quarters of the container's or the machine's)")
+	flags.IntVar(&f.options.MaxConnections, "max-connections", 0,
+		"most connections (default up to 4096, as memory and descriptors allow)")
+	flags.IntVar(&f.options.MaxOpen, "max-open", 0,
+		"most collections open at once (default up to 1000, as memory and descriptors allow)")
+	flags.DurationVar(&f.options.CloseAfter, "close-after", 5*time.Minute,
+		"close a collection that has had no request for this long")
 	flags.Uint32Var(&f.bodyMiB, "max-body", 32, "largest request body, in `MiB`")
 	flags.IntVar(&f.options.MaxRequests, "max-requests", 512, "most requests in flight")
-	flags.Uint32Var(&f.requestMiB, "request-memory", 512, "memory for all requests in flight, in `MiB`")
+	flags.Uint32Var(&f.requestMiB, "request-memory", 512,
+		"memory for all requests in flight, in `MiB`; unless it is given, less if --memory is short")
 	flags.Uint32Var(&f.collectionMiB, "collection-memory", 128,
 		"memory for each collection's writes and merges, in `MiB`")
 	flags.Uint32Var(&f.writeMiB, "write-memory", 0,
-		"the same for all collections together, in `MiB` (default four times --collection-memory)")
+		"the same for all collections together, in `MiB` (default up to four times --collection-memory)")
 	flags.Float64Var(&f.options.Audit, "audit", 1,
 		"`share` of searches sampled to measure recall, within 2% of one core; 0 for none")
 	flags.DurationVar(&f.options.SlowQuery, "slow-query", 500*time.Millisecond,
@@ -87,8 +97,15 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	}
 	o := f.options
 	o.Logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
-	o.MaxBodyBytes, o.RequestMemory = int64(f.bodyMiB)<<20, int64(f.requestMiB)<<20
-	o.CollectionMemory, o.WriteMemory = int64(f.collectionMiB)<<20, int64(f.writeMiB)<<20
+	given := func(flag string, mib uint32) int64 {
+		if !cmd.Flags().Changed(flag) {
+			return 0 // the server fits its default to its memory
+		}
+		return int64(mib) << 20
+	}
+	o.Memory, o.MaxBodyBytes = given("memory", f.memoryMiB), given("max-body", f.bodyMiB)
+	o.RequestMemory, o.WriteMemory = given("request-memory", f.requestMiB), given("write-memory", f.writeMiB)
+	o.CollectionMemory = given("collection-memory", f.collectionMiB)
 	if o.Audit < 0 || o.SlowQuery < 0 {
 		return errors.New("--audit and --slow-query must not be negative")
 	}
@@ -118,7 +135,10 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	web.Handler = handler
+	web.Handler, listener = handler, handler.Limit(web, listener)
+	before := debug.SetMemoryLimit(-1) // which GOMEMLIMIT may have set
+	debug.SetMemoryLimit(min(before, handler.HeapLimit()))
+	defer debug.SetMemoryLimit(before)
 
 	scheme, failed := "http://", make(chan error, 1)
 	if web.TLSConfig != nil {

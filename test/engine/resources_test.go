@@ -99,7 +99,7 @@ func TestResourcesAreChecked(t *testing.T) {
 	for i, o := range []Options{
 		{Resources: &Resources{MemoryBudget: -1}}, {Resources: &Resources{CacheBudget: -1}},
 		{Resources: &Resources{Merges: -1}}, {Resources: &Resources{OpenFiles: -1}},
-		{Resources: &Resources{}, CacheBudget: 1},
+		{Resources: &Resources{CopyBudget: -1}}, {Resources: &Resources{}, CacheBudget: 1},
 	} {
 		o.Dim = 8
 		if _, err := Open(t.TempDir(), o); !errors.Is(err, ErrInvalid) {

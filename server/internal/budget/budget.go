@@ -174,14 +174,27 @@ func (b *Budget) try(take func() bool) bool {
 	if take() {
 		return true
 	}
-	if now := time.Now(); now.Sub(b.swept) >= poll {
-		b.swept = now
-		for c := range b.claims {
-			if c.interrupt != nil && now.Sub(c.since) > stall {
-				c.interrupt()
-				c.interrupt, c.dropped = nil, true
-			}
+	b.dropStalled()
+	return false
+}
+
+// DropStalled ends the exchanges with clients that have stalled, for the sake of something else that they hold.
+func (b *Budget) DropStalled() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropStalled()
+}
+
+func (b *Budget) dropStalled() {
+	now := time.Now()
+	if now.Sub(b.swept) < poll {
+		return
+	}
+	b.swept = now
+	for c := range b.claims {
+		if c.interrupt != nil && now.Sub(c.since) > stall {
+			c.interrupt()
+			c.interrupt, c.dropped = nil, true
 		}
 	}
-	return false
 }

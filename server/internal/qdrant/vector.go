@@ -34,13 +34,20 @@ func readVector(d *jsontext.Decoder) (vector, error) {
 	}
 	out := make(vector, 0, n)
 	for len(rest) > 0 {
-		text, after, _ := bytes.Cut(rest, []byte{','})
-		text, rest = bytes.TrimSpace(text), after
-		x, err := strconv.ParseFloat(string(text), 32)
-		if err != nil {
-			return nil, invalid("position %d of a vector is %.40s, not a finite float32", len(out), text)
+		x, length := quickFloat(rest)
+		if length == 0 {
+			text, _, _ := bytes.Cut(rest, []byte{','})
+			wide, err := strconv.ParseFloat(string(bytes.TrimSpace(text)), 32)
+			if err != nil {
+				const format = "position %d of a vector is %.40s, not a finite float32"
+				return nil, invalid(format, len(out), bytes.TrimSpace(text))
+			}
+			x, length = float32(wide), len(text)
 		}
-		out = append(out, float32(x))
+		for length < len(rest) && (rest[length] == ',' || rest[length] <= ' ') {
+			length++
+		}
+		out, rest = append(out, x), rest[length:]
 	}
 	return out, nil
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 
 	"github.com/segivf/segivf"
 )
@@ -31,9 +32,10 @@ type Call struct {
 	spend   Spend
 
 	*collection // set by find
+	using       bool
 	settings    *settings
 	snapshot    *segivf.Snapshot // set by read
-	heaviest    int              // the largest point that has been spent for
+	heaviest    int              // the weight of the largest point that has been written or sent
 }
 
 // Begin starts a call. The caller must End it, once it has taken the points that the call returned.
@@ -41,8 +43,26 @@ func (s *Service) Begin(ctx context.Context, collection string, spend Spend) *Ca
 	return &Call{service: s, ctx: ctx, name: collection, spend: spend}
 }
 
+// Leave lets the collection close. The points that the call returned can still be taken, however slowly.
+func (c *Call) Leave() {
+	if c.using {
+		c.using = false
+		c.used.setToNow()
+		c.service.leave(c.folder)
+	}
+}
+
+// Failed tells the service of an error that the call, or the taking of its points, has met.
+func (c *Call) Failed(err error) {
+	if c.collection != nil && errors.Is(err, segivf.ErrCorrupt) && c.folder.open.Load() == c.collection {
+		c.service.note(c.folder, c.collection.name, err)
+		c.damaged.Store(true)
+	}
+}
+
 // End releases what the call holds.
 func (c *Call) End() {
+	c.Leave()
 	if c.snapshot == nil {
 		return
 	}
@@ -52,19 +72,16 @@ func (c *Call) End() {
 }
 
 func (c *Call) find() (err error) {
-	c.collection = c.service.find(c.name)
-	if c.collection == nil {
-		return c.absent()
-	}
-	c.settings, err = c.currentSettings()
-	return err
-}
-
-func (c *Call) absent() error {
 	if c.service.Closed() {
 		return ErrShutDown
 	}
-	return NotFound.Errorf("Not found: Collection `%.255s` doesn't exist!", c.name)
+	c.collection, err = c.use()
+	if err != nil {
+		return err
+	}
+	c.using = true
+	c.settings, err = c.currentSettings()
+	return err
 }
 
 // read fixes the collection as it is now, so that all parts of the answer agree.

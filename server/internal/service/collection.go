@@ -2,111 +2,83 @@ package service
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"os"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/segivf/segivf"
 )
 
-var (
-	plainName        = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]{0,127}$`)
-	windowsDevice    = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
-	notPlain         = regexp.MustCompile(`[^a-z0-9_]+`)
-	collectionFolder = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]*(~[0-9a-f]{32})?$`)
-)
-
-// folderOf maps a name to one path element that is valid, and distinct from every other
-// name's, on every file system, including those that ignore case.
-func folderOf(name string) string {
-	if plainName.MatchString(name) && !windowsDevice.MatchString(name) {
-		return name
-	}
-	digest := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%.40s~%x", notPlain.ReplaceAllString(strings.ToLower(name), "_"), digest[:16])
-}
-
-func checkName(name string) error {
-	if name == "." || name == ".." || !utf8.ValidString(name) || utf8.RuneCountInString(name) > 255 ||
-		strings.ContainsAny(name, `<>:"/\|?*`) || strings.ContainsFunc(name, unicode.IsControl) {
-		const rule = `use at most 255 characters, and none of < > : " / \ | ? *`
-		return OutOfBounds.Errorf("%.100q can't name a collection: %s", name, rule)
-	}
-	return nil
-}
-
 // collection is an open index.
 type collection struct {
-	name, path string
-	index      *segivf.Index
-	columns    map[string]segivf.Column
-	// folder is held open by a follower. While it is, no new folder can take its identity.
-	folder *os.File
+	name    string
+	folder  *folder
+	index   *segivf.Index
+	columns map[string]segivf.Column
 
 	// writing is shared by writes, and held alone by one that depends on what is stored.
-	writing    sync.RWMutex
-	operations atomic.Uint64
+	writing sync.RWMutex
 
-	pointBytes   atomic.Int64
+	// These are a follower's. While it keeps the directory open, no new one can take its identity.
+	directory *os.File
+	following sync.Mutex
+	followed  moment
+
+	used    moment
+	damaged atomic.Bool // a call has come upon a damaged file
+	changed atomic.Bool // since it was measured
+
+	// These are set by measure.
+	rows, pointBytes, heap atomic.Int64
+	merging                atomic.Bool
+
 	lastSettings atomic.Pointer[settings]
 	lastInfo     atomic.Pointer[Info]
 }
 
 func makeCollection(ctx context.Context, path string, s *settings, columns map[string]segivf.Column) error {
-	o := segivf.Options{Columns: map[string]segivf.Column{}}
-	for name, column := range columns {
-		if name == "" {
-			o.Dim, o.Metric, o.Precision = column.Dim, column.Metric, column.Precision
-		} else {
-			o.Columns[name] = column
-		}
-	}
-	index, err := segivf.Open(path, o)
+	index, err := segivf.Open(path, segivf.Options{Columns: columns})
 	if err != nil {
 		return err
 	}
 	return errors.Join(s.commit(ctx, index), index.Close())
 }
 
-func openCollection(path string, o segivf.Options) (_ *collection, err error) {
-	c := &collection{name: filepath.Base(path), path: path}
+func (s *Service) openCollection(f *folder, name string) (_ *collection, err error) {
+	c := &collection{name: name, folder: f}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, c.close())
 		}
 	}()
+	o := s.Engine
+	o.Logger = s.Logger.With("folder", f.base)
+	o.Events.MergeStarted = func(segivf.Event) { c.merging.Store(true) }
+	o.Events.Failed = func(e segivf.Event) {
+		if errors.Is(e.Err, segivf.ErrCorrupt) {
+			s.note(f, name, e.Err)
+		}
+	}
 	if o.ReadOnly {
-		c.folder, err = os.Open(path)
+		c.directory, err = os.Open(s.path(f))
 		if err != nil {
 			return nil, err
 		}
 	}
-	c.index, err = segivf.Open(path, o)
+	c.followed.setToNow()
+	c.index, err = segivf.Open(s.path(f), o)
 	if err != nil {
 		return nil, err
 	}
-	s, err := readSettings(c.index.Checkpoint())
-	if err != nil {
+	if _, err := nameIn(f.base, c.index.Checkpoint()); err != nil {
 		return nil, err
-	}
-	if folder := c.name; folderOf(folder) != folder {
-		c.name = s.Name
-		if folderOf(s.Name) != folder {
-			return nil, fmt.Errorf("the collection %q belongs in a folder named %s", s.Name, folderOf(s.Name))
-		}
 	}
 	c.columns = c.index.Columns()
 	c.lastInfo.Store(&Info{})
+	c.used.setToNow()
 	c.measure()
 	return c, nil
 }
@@ -115,26 +87,61 @@ func (c *collection) close() (err error) {
 	if c.index != nil {
 		err = c.index.Close()
 	}
-	if c.folder != nil {
-		err = errors.Join(err, c.folder.Close())
+	if c.directory != nil {
+		err = errors.Join(err, c.directory.Close())
 	}
 	return err
 }
 
 // replaced reports whether the writer has deleted the collection, and perhaps made it again.
 func (c *collection) replaced() bool {
-	now, err := os.Stat(c.path)
+	now, err := os.Stat(c.directory.Name())
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}
-	opened, err := c.folder.Stat()
+	opened, err := c.directory.Stat()
 	return err != nil || !os.SameFile(opened, now)
 }
 
-// measure notes how much a point takes in the collection's files, on average.
+// What the parts of an open collection take of the heap, with the collector's headroom, in bytes.
+// TestOpenCollectionsAreCounted measures them.
+const (
+	OpenCost      = 64 << 10 // the least that one takes
+	dimensionCost = 64
+	segmentCost   = 16 << 10
+	cellCost      = 64
+)
+
+// measure notes the collection's size. That takes time in proportion to its cells.
 func (c *collection) measure() {
+	c.changed.Store(false)
 	stats := c.index.Stats()
+	c.rows.Store(int64(stats.Rows))
 	c.pointBytes.Store(stats.Bytes / int64(max(stats.Rows+stats.Deleted, 1)))
+	c.merging.Store(stats.MergesRunning > 0)
+
+	heap := int64(OpenCost + segmentCost*len(stats.Segments))
+	for _, column := range c.columns {
+		heap += int64(dimensionCost * column.Dim)
+	}
+	for _, segment := range stats.Segments {
+		for _, column := range segment.Columns {
+			heap += int64(cellCost * column.Cells)
+		}
+		// A writer's segments in memory are in the budget for writes.
+		if segment.File == "" && c.directory != nil {
+			heap += 2 * segment.Bytes
+		}
+	}
+	c.heap.Store(heap)
+}
+
+// wrote notes a write, whose heaviest point stands for them all until the collection is next measured.
+func (c *collection) wrote(heaviest int) {
+	c.changed.Store(true)
+	if size := int64(heaviest / 2); size > c.pointBytes.Load() { // a weight has the collector's headroom
+		c.pointBytes.Store(size)
+	}
 }
 
 // weight is about the memory that a point with these fields takes.

@@ -51,8 +51,13 @@ var ErrShutDown = Unavailable.Errorf("the server is shutting down")
 
 // Describe classifies any error that arose during the call.
 func (c *Call) Describe(err error) *Error {
-	if errors.Is(err, segivf.ErrClosed) {
-		err = c.absent()
+	switch {
+	case errors.Is(err, segivf.ErrClosed):
+		err = ErrShutDown
+	case errors.Is(err, errAbsent):
+		err = NotFound.Errorf("Not found: Collection `%.255s` doesn't exist!", c.name)
+	case errors.Is(err, segivf.ErrCorrupt):
+		err = c.unusable(err)
 	}
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e

@@ -30,7 +30,9 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) fixture {
-	s, err := Open(t.TempDir(), Options{Logger: slog.New(slog.DiscardHandler)})
+	s, err := Open(t.TempDir(), Options{
+		MaxOpen: 1, OpenMemory: 1 << 30, CloseAfter: time.Hour, EditStep: 1 << 20, Logger: slog.New(slog.DiscardHandler),
+	})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	f := fixture{s, t}
@@ -43,6 +45,13 @@ func (f fixture) call() *Call {
 	c := f.Begin(f.t.Context(), "c", func(int) error { return nil })
 	f.t.Cleanup(c.End)
 	return c
+}
+
+// collection returns the open collection.
+func (f fixture) collection() *collection {
+	c := f.call()
+	must(f.t, c.find())
+	return c.collection
 }
 
 // point returns a point whose id and only coordinate are n.
@@ -78,7 +87,7 @@ func TestTheServiceKnowsNoProtocol(t *testing.T) {
 func TestConcurrentWritesShareACommit(t *testing.T) {
 	const clients = 16
 	f := newFixture(t)
-	col := f.find("c")
+	col := f.collection()
 	// The scheduler may run one round's calls one after another, but not every round's.
 	for round := range 100 {
 		before := col.index.Stats().Commits
@@ -120,8 +129,9 @@ func TestASlowSearchIsLoggedThoughItsClientHasGone(t *testing.T) {
 	f := newFixture(t)
 	f.SlowQuery, f.Logger = time.Nanosecond, slog.New(slog.NewTextHandler(&log, nil))
 	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
+	defer cancel()
 	c := f.Begin(ctx, "c", func(int) error {
+		cancel()
 		time.Sleep(20 * time.Millisecond) // a tick of the coarsest clock
 		return nil
 	})
@@ -142,12 +152,12 @@ func TestASearchTakesOnePassUnlessItsPointsAreLarge(t *testing.T) {
 		{Vector: []float32{1}, Limit: 3, View: view, MMR: &MMR{1, 3}},
 		{Limit: 2, Offset: 1, View: view},
 	} {
-		f.find("c").measure()
+		f.collection().measure() // after which only a write would have it measured again
 		c := f.call()
 		carried, err := c.Search(s)
 		must(t, err)
 		must(t, c.snapshot.Close())
-		f.find("c").pointBytes.Store(carriedBytes)
+		f.collection().pointBytes.Store(carriedBytes)
 		fetched, err := f.call().Search(s)
 		must(t, err)
 		a, b := f.collect(carried[0].Hits), f.collect(fetched[0].Hits)

@@ -109,7 +109,7 @@ func (c *Call) changeSettings(change func(*settings)) (operation uint64, err err
 		return 0, segivf.ErrClosed // nothing else spoils settings that have been read
 	}
 	change(s)
-	return c.operations.Add(1), s.commit(c.ctx, c.index)
+	return c.folder.operations.Add(1), s.commit(c.ctx, c.index)
 }
 
 // Config is the settings that a collection is made with, or a change to them. A nil field changes nothing.

@@ -32,9 +32,9 @@ func (c *Call) Update(operations ...Operation) (numbers []uint64, err error) {
 		if err != nil {
 			break
 		}
-		changes[i], numbers = change{}, append(numbers, c.operations.Add(1))
+		changes[i], numbers = change{}, append(numbers, c.folder.operations.Add(1))
 	}
-	defer c.measure()
+	defer c.wrote(c.heaviest)
 	// What has been written is committed even after an error, or if its client has gone.
 	return numbers, cmp.Or(c.index.Commit(context.WithoutCancel(c.ctx)), err)
 }
@@ -98,7 +98,7 @@ func (ch *change) put(points []Point, condition Filter, matters bool, add func(p
 				return in(err, "point", i)
 			}
 		}
-		ids[i] = string(p.ID)
+		ids[i], ch.heaviest = string(p.ID), max(ch.heaviest, ch.weight(p.Payload))
 	}
 	addAll := func(stored map[ID]bool) {
 		for _, p := range points {
@@ -140,14 +140,12 @@ func (ch *change) edit(s Selector, added Payload, edit func(fields map[string]an
 	return ch.rewrite(s, weight(map[string]any(added)), edit, func(id string) { ch.batch.Edit(id, edit) })
 }
 
-// stepBytes is about how much of a collection an edit by filter rewrites at a time, by the weight of its points.
-const stepBytes = 128 << 20
-
 // rewrite calls put for each selected point. The engine holds a batch's points in memory, so a
 // filter that matches many is applied in steps. Since a step can't be undone, edit, if put
 // uses one, is then first tried on a copy of every point.
 func (ch *change) rewrite(s Selector, added int, edit func(map[string]any) error, put func(id string)) error {
 	filter, err := ch.selection(s)
+	ch.heaviest = max(ch.heaviest, added)
 	for i := 0; i < len(s.IDs) && err == nil; i++ {
 		put(string(s.IDs[i]))
 		err = ch.copies(s.IDs[i], added)
@@ -157,17 +155,22 @@ func (ch *change) rewrite(s Selector, added int, edit func(map[string]any) error
 	}
 	ch.fill = func(ctx context.Context) error {
 		matches := ch.index.Scroll(ctx, segivf.Scroll{Filter: filter, WithFields: true})
-		pending, tried := 0, edit == nil
+		step, pending, spent, tried := ch.service.EditStep, 0, 0, edit == nil
 		return each(matches, func(doc segivf.Doc) (err error) {
-			if pending >= stepBytes && !tried {
+			if pending >= step && !tried {
 				tried, err = true, each(matches, func(doc segivf.Doc) error { return edit(payloadOf(doc)) })
 			}
-			if pending >= stepBytes && err == nil {
+			if pending >= step && err == nil {
 				err = ch.index.Write(ctx, &ch.batch)
 				ch.batch, pending = segivf.Batch{}, 0
 			}
 			put(doc.ID)
 			pending += ch.weight(doc.Fields) + added
+			// The first step spends for them all, so that none is refused once one has been taken.
+			if more := min(pending, step) - spent; more > 0 && err == nil {
+				spent += more
+				err = ch.spend(more)
+			}
 			return err
 		})
 	}

@@ -1,0 +1,131 @@
+package server
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// longIdle is how long a connection may go without a request while another waits for its place. A client that
+	// sends one just then loses it, so this outlasts the pauses of a busy one.
+	longIdle = time.Second
+	// roomInterval is how often a waiting connection looks for one that is idle or stalled.
+	roomInterval = 50 * time.Millisecond
+)
+
+// Limit returns a listener that keeps web within Options.MaxConnections. Call it before web serves, since it
+// sets web.ConnState, which goes on calling any function that it had.
+//
+// Further connections wait. Meanwhile, each response closes its connection, and idle and stalled ones are dropped.
+func (s *Server) Limit(web *http.Server, inner net.Listener) net.Listener {
+	l := &listener{Listener: inner, server: s, closed: make(chan struct{})}
+	l.stop = sync.OnceFunc(func() { close(l.closed) })
+	before := web.ConnState
+	web.ConnState = func(conn net.Conn, state http.ConnState) {
+		s.connections.track(conn, state)
+		if before != nil {
+			before(conn, state)
+		}
+	}
+	return l
+}
+
+type listener struct {
+	net.Listener
+	server *Server
+	closed chan struct{}
+	stop   func()
+}
+
+func (l *listener) Close() error {
+	l.stop()
+	return l.Listener.Close()
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	all := l.server.connections
+	select {
+	case all.places <- struct{}{}:
+		return all.add(conn), nil
+	default:
+	}
+	l.server.crowded.Add(1)
+	defer l.server.crowded.Add(-1)
+	for {
+		if !all.dropIdlest() {
+			l.server.budget.DropStalled()
+		}
+		select {
+		case all.places <- struct{}{}:
+			return all.add(conn), nil
+		case <-l.closed:
+			return nil, errors.Join(net.ErrClosed, conn.Close())
+		case <-time.After(roomInterval):
+		}
+	}
+}
+
+// connections are those that a Server's listeners have let in.
+type connections struct {
+	places chan struct{} // holds a value for each
+
+	mu        sync.Mutex
+	idleSince map[net.Conn]time.Time // is zero during a request
+}
+
+func newConnections(limit int) *connections {
+	return &connections{places: make(chan struct{}, limit), idleSince: map[net.Conn]time.Time{}}
+}
+
+func (c *connections) track(conn net.Conn, state http.ConnState) {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn() // closing which never waits for the client
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch _, known := c.idleSince[conn]; {
+	case !known:
+	case state == http.StateClosed || state == http.StateHijacked:
+		delete(c.idleSince, conn)
+		<-c.places
+	case state == http.StateActive:
+		c.idleSince[conn] = time.Time{}
+	default:
+		c.idleSince[conn] = time.Now()
+	}
+}
+
+// add takes in a connection for which a place has been taken.
+func (c *connections) add(conn net.Conn) net.Conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idleSince[conn] = time.Now()
+	return conn
+}
+
+// dropIdlest closes the connection that has gone longest without a request, and reports whether any had gone long.
+func (c *connections) dropIdlest() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var idlest net.Conn
+	earliest := time.Now().Add(-longIdle)
+	for conn, since := range c.idleSince {
+		if !since.IsZero() && since.Before(earliest) {
+			idlest, earliest = conn, since
+		}
+	}
+	if idlest == nil {
+		return false
+	}
+	c.idleSince[idlest] = time.Time{}
+	_ = idlest.Close() // its goroutine sees that, and reports its end
+	return true
+}

@@ -1,0 +1,84 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/segivf/segivf"
+)
+
+// maxDescribed limits the collections that Stats names, each of which is a dozen series to a monitor.
+const maxDescribed = 100
+
+// Stats describes the service.
+type Stats struct {
+	Open, Failed    int   // collections
+	OpenMemory      int64 // about what the open ones take
+	Opens, Failures int64 // so far
+	// Collections has all of them by name, if there are few. Otherwise it has the open ones with the most points.
+	Collections map[string]segivf.Stats
+	// FailedNames has the first few of the failed ones. One whose name can't be read goes by its folder's.
+	FailedNames []string
+}
+
+// Stats returns the figures as they are now. It keeps no collection open.
+func (s *Service) Stats(ctx context.Context) Stats {
+	open, stats := s.openNow(), Stats{Collections: map[string]segivf.Stats{}}
+	rows := map[*collection]int64{}
+	for _, col := range open {
+		rows[col] = col.rows.Load()
+		stats.OpenMemory += col.heap.Load()
+	}
+	slices.SortFunc(open, func(a, b *collection) int {
+		return cmp.Or(cmp.Compare(rows[b], rows[a]), cmp.Compare(a.name, b.name))
+	})
+	for _, col := range open[:min(len(open), maxDescribed)] {
+		if own := col.index.Stats(); own.Columns != nil { // it may have closed meanwhile
+			stats.Collections[col.name] = own
+		}
+	}
+	if bases, _ := s.candidates(ctx); len(bases) <= maxDescribed { // without a listing there are only the open ones
+		for _, base := range bases {
+			s.describeClosed(ctx, base, stats.Collections)
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range s.folders {
+		if f.failure != nil {
+			stats.FailedNames = append(stats.FailedNames, cmp.Or(f.name, f.base))
+		}
+	}
+	stats.Open, stats.Failed, stats.Opens, stats.Failures = len(open), len(stats.FailedNames), s.opens, s.failures
+	slices.Sort(stats.FailedNames)
+	stats.FailedNames = slices.Compact(stats.FailedNames[:min(stats.Failed, maxDescribed)])
+	return stats
+}
+
+// describeClosed adds a folder's collection to stats, if it is closed and can be read.
+func (s *Service) describeClosed(ctx context.Context, base string, stats map[string]segivf.Stats) {
+	f := s.hold(base)
+	defer s.letGo(f)
+	if !f.access.TryAcquire(1) {
+		return
+	}
+	defer f.access.Release(1)
+	if f.open.Load() != nil {
+		return
+	}
+	name, err := s.identify(ctx, f, "")
+	if err != nil || name == "" {
+		return
+	}
+	_ = s.visit(ctx, func() error { // a failure is noted
+		index, err := peek(s.path(f))
+		if err != nil {
+			s.note(f, name, err)
+			return err
+		}
+		stats[name] = index.Stats()
+		return index.Close()
+	})
+}
