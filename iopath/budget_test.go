@@ -10,6 +10,20 @@ import (
 	"testing"
 )
 
+func TestALimitOnCopiesLeavesThePathAlone(t *testing.T) {
+	m, shared := newMachine(unlimited), NewBudget(0, 0)
+	shared.LimitCopies(4 * hugePage)
+	r := m.reads(t, Config{Shared: shared})
+	for range 5 {
+		addHeap(t, r, 0, make([]byte, hugePage))
+	}
+	check(t, r.CatchUp(t.Context()))
+	wantReason(t, r, reasonFits)
+	if got := shared.pinned.Load(); got != 3*hugePage {
+		t.Errorf("%d bytes are pinned", got)
+	}
+}
+
 func TestSharedBudgetBoundsPinsAndChoosesThePath(t *testing.T) {
 	m, shared := newMachine(unlimited), NewBudget(4*hugePage, 0)
 	var all []*Reads

@@ -56,8 +56,9 @@ func TestResourcesBoundCachedFilters(t *testing.T) {
 		return liveHeap() - before
 	}
 	shared, apart := growth(&Resources{CacheBudget: budget}), growth(nil)
-	if shared > budget/2 || apart < budget/2 {
-		t.Errorf("filters hold %d bytes under a shared budget, and %d without one", shared, apart)
+	copies := growth(&Resources{CopyBudget: budget})
+	if max(shared, copies) > budget/2 || apart < budget/2 {
+		t.Errorf("filters hold %d and %d bytes under shared budgets, and %d without one", shared, copies, apart)
 	}
 }
 
