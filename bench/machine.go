@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/segivf/segivf/internal/simd"
 )
 
 // The readings in this file come from /proc. They are zero where there is none.
@@ -20,8 +22,10 @@ type Machine struct {
 	Kernels string `json:"kernels"`
 }
 
-func (ix *index) machine() Machine {
-	m := Machine{CPU: cpuName(), Cores: runtime.GOMAXPROCS(0), Kernels: ix.Stats().Kernels}
+func (*index) machine() Machine { return thisMachine() }
+
+func thisMachine() Machine {
+	m := Machine{CPU: cpuName(), Cores: runtime.GOMAXPROCS(0), Kernels: simd.Active().String()}
 	m.System = fmt.Sprintf("%s/%s, %s", runtime.GOOS, runtime.GOARCH, runtime.Version())
 	return m
 }

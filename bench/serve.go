@@ -5,25 +5,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bench/report"
 )
 
-// ServeOptions shape the Serve workload.
+// ServeOptions shape the server's workloads.
 type ServeOptions struct {
-	// Host is a command that runs Host on the folder that is appended to it.
+	// Host is a command that runs Host, or segivf serve, with the arguments that are appended to it.
 	Host        []string
-	Connections int           // of the mixed load
-	Duration    time.Duration // of the mixed load
+	Connections int           // of an overload
+	Duration    time.Duration // of the load that a workload is named for
+	Collections int           // of ServeCollections
+	MemoryMiB   int           // of ServeMemory
+	Kills       int           // of ServeKills
 }
 
 // ServeResult is the cost of using an index through the server.
@@ -63,8 +63,10 @@ type MixedLoad struct {
 // In the mixed load, one request in mixedWrites is an upsert of mixedBatch new points.
 const mixedWrites, mixedBatch = 5, 16
 
-const serveMethod = "The server is another process on the same cores, with default options, reached over loopback. " +
-	"Upserts come from one connection that waits for each commit, and their time includes the client's encoding. " +
+const hostMethod = "The server is another process on the same cores, reached over loopback."
+
+const serveMethod = "It has default options. " +
+	"Upserts come from one connection that waits for each commit, and their time leaves out the client's encoding. " +
 	"The collection is then compacted. Queries ask for 10 hits with payloads, over one connection that is kept open, " +
 	"and through the library on the same files; each keeps its best time of three passes. " +
 	"In the mixed load no connection pauses, and one request in 5 upserts 16 new points. " +
@@ -72,25 +74,13 @@ const serveMethod = "The server is another process on the same cores, with defau
 
 // Serve loads the data through the server, times queries beside the library's, and then
 // overloads it. The server chooses its own index options.
-func (r Runner) Serve(ctx context.Context, d *Data, o ServeOptions) (_ *ServeResult, err error) {
-	if o.Connections < 1 || o.Duration <= 0 {
-		return nil, errors.New("the load needs at least one connection, and a duration")
-	}
-	dir, err := os.MkdirTemp("", "segbench-")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+func (r Runner) Serve(ctx context.Context, d *Data, o ServeOptions) (*ServeResult, error) {
 	result := &ServeResult{Data: d.Shape}
-	folder := filepath.Join(dir, servedName)
-	hosted := func(work func(*host) error) error {
-		h, err := startHost(o.Host, dir, o.Connections)
-		if err != nil {
-			return err
-		}
-		defer h.kill()
-		return work(h)
-	}
+	return result, o.inScratch(func(o hosting) error { return r.serve(ctx, d, o, result) })
+}
+
+func (r Runner) serve(ctx context.Context, d *Data, o hosting, result *ServeResult) error {
+	folder := filepath.Join(o.dir, servedName)
 	opened := func(options segivf.Options, work func(*index) error) error {
 		ix, err := segivf.Open(folder, options)
 		if err != nil {
@@ -99,27 +89,27 @@ func (r Runner) Serve(ctx context.Context, d *Data, o ServeOptions) (_ *ServeRes
 		return errors.Join(work(&index{Index: ix, data: d}), ix.Close())
 	}
 
-	if err := hosted(func(h *host) error { return r.upload(ctx, h, d, result) }); err != nil {
-		return nil, err
+	if err := o.run(func(h *host) error { return r.upload(ctx, h, d, result) }); err != nil {
+		return err
 	}
 	r.progress("Compacting", 0, 1)
 	compact := func(ix *index) error { return errors.Join(ix.Compact(ctx, 1), ix.awaitIdle(ctx)) }
 	if err := opened(segivf.Options{}, compact); err != nil {
-		return nil, err
+		return err
 	}
 	var acknowledged []int
 	readOnly := segivf.Options{ReadOnly: true}
-	err = hosted(func(h *host) error {
+	err := o.run(func(h *host) error {
 		err := opened(readOnly, func(ix *index) error { return r.timeQueries(ctx, h, ix, result) })
 		if err == nil {
-			result.Mixed, acknowledged = r.mixedLoad(ctx, h, d, o)
+			result.Mixed, acknowledged = r.mixedLoad(ctx, h, d, o.ServeOptions)
 		}
 		return cmp.Or(err, ctx.Err())
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return result, opened(readOnly, func(ix *index) (err error) {
+	return opened(readOnly, func(ix *index) (err error) {
 		result.Mixed.Lost, err = lostPoints(ctx, ix, acknowledged)
 		return err
 	})
@@ -127,24 +117,30 @@ func (r Runner) Serve(ctx context.Context, d *Data, o ServeOptions) (_ *ServeRes
 
 // upload sends a tenth of the rows in the batches that LangChain and LlamaIndex use, and the rest in large ones.
 func (r Runner) upload(ctx context.Context, h *host, d *Data, result *ServeResult) error {
-	distance := map[segivf.Metric]string{segivf.Cosine: "Cosine", segivf.Dot: "Dot", segivf.L2: "Euclid"}[d.Metric]
-	collection := fmt.Appendf(nil, `{"vectors":{"size":%d,"distance":%q}}`, d.Dim, distance)
-	if err := h.call(ctx, http.MethodPut, "", collection); err != nil {
+	if err := h.create(ctx, d); err != nil {
 		return err
 	}
 	first := 0
 	for _, rate := range []UpsertRate{{Batch: 64, Points: d.Rows / 10}, {Batch: 512, Points: d.Rows - d.Rows/10}} {
-		start := time.Now()
-		for end := first + rate.Points; first < end; first = min(first+rate.Batch, end) {
-			r.progress("Upserting", first, d.Rows)
-			if err := h.upsert(ctx, d, first, min(first+rate.Batch, end)); err != nil {
-				return err
-			}
+		if err := r.timeUpserts(ctx, h, d, first, &rate); err != nil {
+			return err
 		}
-		rate.Seconds = time.Since(start).Seconds()
-		rate.PointsPerSecond = ratio(float64(rate.Points), rate.Seconds)
-		result.Upserts = append(result.Upserts, rate)
+		first, result.Upserts = first+rate.Points, append(result.Upserts, rate)
 	}
+	return nil
+}
+
+// timeUpserts sends the rate's points, with ids from first on, and fills in their time.
+func (r Runner) timeUpserts(ctx context.Context, h *host, d *Data, first int, rate *UpsertRate) error {
+	for sent := 0; sent < rate.Points; sent += rate.Batch {
+		r.progress(fmt.Sprint("Upserting by ", rate.Batch), sent, rate.Points)
+		body, start := upsertBody(d, first+sent, first+min(sent+rate.Batch, rate.Points)), time.Now()
+		if err := h.put(ctx, body); err != nil {
+			return err
+		}
+		rate.Seconds += time.Since(start).Seconds()
+	}
+	rate.PointsPerSecond = ratio(float64(rate.Points), rate.Seconds)
 	return nil
 }
 
@@ -183,57 +179,32 @@ func (r Runner) timeQueries(ctx context.Context, h *host, ix *index, result *Ser
 }
 
 // mixedLoad also returns the first id of each batch that the server acknowledged.
-func (r Runner) mixedLoad(ctx context.Context, h *host, d *Data, o ServeOptions) (load MixedLoad, acknowledged []int) {
-	load = MixedLoad{Connections: o.Connections, Memory: make([]int64, 6)}
-	var (
-		mu               sync.Mutex
-		queries, upserts []time.Duration
-		requests         atomic.Int64
-		connections      sync.WaitGroup
-	)
-	bodies, start := queryBodies(d), time.Now()
-	running := func() bool { return time.Since(start) < o.Duration && ctx.Err() == nil }
-	send := func(n int) {
-		var err error
-		first, writes, began := d.Rows+n/mixedWrites*mixedBatch, n%mixedWrites == 0, time.Now()
+func (r Runner) mixedLoad(ctx context.Context, h *host, d *Data, o ServeOptions) (_ MixedLoad, acknowledged []int) {
+	var mu sync.Mutex
+	var queries, upserts []time.Duration
+	bodies, peaks := queryBodies(d), r.watchMemory("Mixed load", h, o.Duration, 6)
+	all := traffic{connections: o.Connections, duration: o.Duration}.run(ctx, func(n int) (err error) {
+		first, writes, start := d.Rows+n/mixedWrites*mixedBatch, n%mixedWrites == 0, time.Now()
 		if writes {
 			err = h.upsert(ctx, d, first, first+mixedBatch)
 		} else {
 			err = h.query(ctx, bodies[n%len(bodies)])
 		}
-		took := time.Since(began)
+		took := time.Since(start)
 		mu.Lock()
 		defer mu.Unlock()
-		switch {
-		case errors.Is(err, errRefused):
-			load.Refused++
-		case err != nil:
-			load.Errors++
-			load.FirstError = cmp.Or(load.FirstError, err.Error())
-		case writes:
+		if err == nil && writes {
 			upserts, acknowledged = append(upserts, took), append(acknowledged, first)
-		default:
+		} else if err == nil {
 			queries = append(queries, took)
 		}
-	}
-	for range o.Connections {
-		connections.Go(func() {
-			for ok := true; ok; ok = running() {
-				send(int(requests.Add(1)) - 1)
-			}
-		})
-	}
-	for ; running(); time.Sleep(min(100*time.Millisecond, o.Duration/20)) {
-		elapsed := time.Since(start)
-		r.progress("Mixed load", int(elapsed.Milliseconds()), int(o.Duration.Milliseconds()))
-		peak := &load.Memory[min(int(6*elapsed/o.Duration), 5)]
-		*peak = max(*peak, int64(anonymousBytes(h.process.Process.Pid)))
-	}
-	connections.Wait()
-	load.Seconds = time.Since(start).Seconds()
-	load.Queries, load.QueryTime = len(queries), percentiles(queries)
-	load.Upserts, load.UpsertTime = len(upserts), percentiles(upserts)
-	return load, acknowledged
+		return err
+	})
+	return MixedLoad{
+		Connections: o.Connections, Seconds: all.Seconds, Memory: peaks(),
+		Queries: len(queries), QueryTime: percentiles(queries), Upserts: len(upserts), UpsertTime: percentiles(upserts),
+		Refused: all.Refused, Errors: all.Errors, FirstError: all.FirstError,
+	}, acknowledged
 }
 
 func lostPoints(ctx context.Context, ix *index, batches []int) (int, error) {
@@ -268,16 +239,12 @@ func (s *ServeResult) Page() report.Page {
 	queries := figures("Queries",
 		"library", s.Library.String(), "server", s.HTTP.String(), "added by HTTP and JSON", s.Added.String())
 	m := s.Mixed
-	var memory []string
-	for _, peak := range m.Memory {
-		memory = append(memory, megabytes(peak))
-	}
 	mixed := figures(fmt.Sprintf("%d connections for %s s", m.Connections, figure(m.Seconds)),
 		"queries", fmt.Sprintf("%s/s, %s", figure(ratio(float64(m.Queries), m.Seconds)), m.QueryTime),
 		"upserts", fmt.Sprintf("%s/s, %s", figure(ratio(float64(m.Upserts), m.Seconds)), m.UpsertTime),
 		"refused with 429 or 503", strconv.Itoa(m.Refused),
 		"other errors", strings.TrimSpace(strconv.Itoa(m.Errors)+" "+m.FirstError),
 		"points lost", strconv.Itoa(m.Lost),
-		"peak memory in each sixth", strings.Join(memory, ", ")+" MB")
-	return page("segivf: the server", s.Machine, s.Data.section(nil, upserts, queries, mixed), serveMethod)
+		"peak memory in each sixth", listMegabytes(m.Memory))
+	return page("segivf: the server", s.Machine, s.Data.section(nil, upserts, queries, mixed), hostMethod, serveMethod)
 }

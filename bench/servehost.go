@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,61 +12,139 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
+	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server"
 )
 
-// Host serves dir on loopback with the server's defaults, until stdin ends. Its first line of
-// output is its URL. Serve runs it as another process, so that the load and the data set don't
-// share the server's heap.
-func Host(dir string, stdin io.Reader, stdout io.Writer) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+// Host is segivf serve, with the few flags that the workloads need, until stdin ends. They run it as another
+// process, so that the load and the data set don't share the server's heap.
+func Host(args []string, stdin io.Reader, stdout io.Writer) error {
+	var o server.Options
+	flags := pflag.NewFlagSet("host", pflag.ContinueOnError)
+	address, memoryMiB := flags.String("listen", anyLoopbackPort, ""), flags.Int64("memory", 0, "")
+	flags.BoolVar(&o.ReadOnly, "read-only", false, "")
+	flags.IntVar(&o.MaxOpen, "max-open", 0, "")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	o.Memory = *memoryMiB << 20
+	listener, err := net.Listen("tcp", *address)
 	if err != nil {
 		return err
 	}
-	handler, err := server.Open(dir, server.Options{})
+	handler, err := server.Open(flags.Arg(0), o)
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
+	debug.SetMemoryLimit(handler.HeapLimit())
 	web := &http.Server{Handler: handler}
+	listener = handler.Limit(web, listener)
 	go func() { _ = web.Serve(listener) }() // the client reports a server that has stopped
-	_, err = fmt.Fprintf(stdout, "http://%s\n", listener.Addr())
+	err = json.NewEncoder(stdout).Encode(logLine{URL: "http://" + listener.Addr().String()})
 	if err == nil {
 		_, err = io.Copy(io.Discard, stdin)
 	}
 	return errors.Join(err, web.Close(), handler.Close())
 }
 
-// servedName is the name of the one collection, and of its folder.
-const servedName = "bench"
+const anyLoopbackPort = "127.0.0.1:0"
 
-// A host is a running Host, and a client of its collection.
-type host struct {
-	process *exec.Cmd
-	url     string
-	client  *http.Client
+// logLine is a line of a server's output. One of the first has its URL.
+type logLine struct {
+	URL string `json:"url"`
 }
 
-func startHost(command []string, dir string, connections int) (*host, error) {
+// servedName is the name of the main collection, and of its folder.
+const servedName = "bench"
+
+// A host is a running server, and a client of one of its collections.
+type host struct {
+	process    *exec.Cmd
+	url        string
+	collection string
+	client     *http.Client
+}
+
+// hosting says how to start a server.
+type hosting struct {
+	ServeOptions
+	dir         string
+	flags       []string
+	descriptors int // a limit, where the system has such limits
+}
+
+// inScratch runs work with a new folder for the servers, which it then removes.
+func (o ServeOptions) inScratch(work func(hosting) error) error {
+	if o.Connections < 1 || o.Duration <= 0 {
+		return errors.New("the load needs at least one connection, and a duration")
+	}
+	dir, err := os.MkdirTemp("", "segbench-")
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(hosting{ServeOptions: o, dir: dir}), os.RemoveAll(dir))
+}
+
+// with returns a hosting that has further flags.
+func (o hosting) with(flags ...string) hosting {
+	o.flags = slices.Concat(o.flags, flags)
+	return o
+}
+
+// run starts a server, and kills it after work.
+func (o hosting) run(work func(*host) error) error {
+	command := slices.Concat(o.Host, []string{o.dir, "--listen", anyLoopbackPort}, o.flags)
+	if o.descriptors > 0 && runtime.GOOS != "windows" {
+		limit := []string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(o.descriptors)}
+		command = slices.Concat(limit, command)
+	}
 	h := &host{
-		process: exec.Command(command[0], append(command[1:len(command):len(command)], dir)...),
-		client:  &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}, Timeout: time.Minute},
+		process: exec.Command(command[0], command[1:]...), collection: servedName,
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: o.Connections}, Timeout: time.Minute},
 	}
-	// Its input closes when this process ends, however it ends, and the host then stops.
-	_, stdout, err := startPiped(h.process)
-	if err != nil {
-		return nil, err
+	// Its input closes when this process ends, however it ends, and Host then stops.
+	_, stdinErr := h.process.StdinPipe()
+	output, stdoutErr := h.process.StdoutPipe()
+	h.process.Stderr = h.process.Stdout
+	if err := errors.Join(stdinErr, stdoutErr); err != nil {
+		return err
 	}
-	line, err := bufio.NewReader(stdout).ReadString('\n')
-	if err != nil {
-		h.kill()
-		return nil, fmt.Errorf("the server did not start: %w", err)
+	if err := h.process.Start(); err != nil {
+		return err
 	}
-	h.url = strings.TrimSpace(line) + "/collections/" + servedName
-	return h, nil
+	defer h.kill()
+	lines, last := bufio.NewScanner(output), ""
+	for h.url == "" {
+		if !lines.Scan() {
+			return fmt.Errorf("the server did not start: %s", last)
+		}
+		var line logLine
+		_ = json.Unmarshal(lines.Bytes(), &line) // any other line says why it has failed
+		h.url, last = line.URL, lines.Text()
+	}
+	go func() {
+		for lines.Scan() {
+			if !json.Valid(lines.Bytes()) { // such as a panic's
+				fmt.Fprintln(os.Stderr, lines.Text())
+			}
+		}
+	}()
+	return work(h)
+}
+
+// numbered returns a client of the nth of many collections.
+func (h *host) numbered(n int) *host {
+	other := *h
+	other.collection = "tenant-" + strconv.Itoa(n)
+	return &other
 }
 
 // startPiped starts a process, and returns its input and its output.
@@ -82,47 +161,79 @@ func startPiped(process *exec.Cmd) (io.WriteCloser, io.Reader, error) {
 // kill gives the server no chance to commit.
 func (h *host) kill() {
 	_ = h.process.Process.Kill() // it fails only if the process has ended
-	_ = h.process.Wait()
+	_ = h.process.Wait()         // or has been waited for
 	h.client.CloseIdleConnections()
 }
 
 var errRefused = errors.New("the server is overloaded")
 
-// call sends a request about the collection, and reads the whole response.
-func (h *host) call(ctx context.Context, method, path string, body []byte) error {
+// send returns the whole response to a request that succeeds.
+func (h *host) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, h.url+path, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	response, err := h.client.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	reply, err := io.ReadAll(response.Body)
 	if err := errors.Join(err, response.Body.Close()); err != nil {
-		return err
+		return nil, err
 	}
 	switch response.StatusCode {
 	case http.StatusOK:
-		return nil
+		return reply, nil
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return errRefused
+		return nil, errRefused
 	}
-	return fmt.Errorf("%s %s: %s: %.200q", method, path, response.Status, reply)
+	return nil, fmt.Errorf("%s %s: %s: %.200q", method, path, response.Status, reply)
+}
+
+// call sends a request about the collection.
+func (h *host) call(ctx context.Context, method, path string, body []byte) error {
+	_, err := h.send(ctx, method, "/collections/"+h.collection+path, body)
+	return err
+}
+
+func (h *host) create(ctx context.Context, d *Data) error {
+	distance := map[segivf.Metric]string{segivf.Cosine: "Cosine", segivf.Dot: "Dot", segivf.L2: "Euclid"}[d.Metric]
+	return h.call(ctx, http.MethodPut, "", fmt.Appendf(nil, `{"vectors":{"size":%d,"distance":%q}}`, d.Dim, distance))
 }
 
 func (h *host) query(ctx context.Context, body []byte) error {
 	return h.call(ctx, http.MethodPost, "/points/query", body)
 }
 
-// upsert writes the points with ids from first up to end. Past the data's last row, vectors repeat.
+// count returns how many of the points with these ids exist.
+func (h *host) count(ctx context.Context, ids []int) (int, error) {
+	list, _ := json.Marshal(append([]int{}, ids...)) // numbers always encode
+	body := fmt.Appendf(nil, `{"filter":{"must":[{"has_id":%s}]}}`, list)
+	reply, err := h.send(ctx, http.MethodPost, "/collections/"+h.collection+"/points/count", body)
+	if err != nil {
+		return 0, err
+	}
+	var parsed struct{ Result struct{ Count int } }
+	err = json.Unmarshal(reply, &parsed)
+	return parsed.Result.Count, err
+}
+
+func (h *host) put(ctx context.Context, body []byte) error {
+	return h.call(ctx, http.MethodPut, "/points?wait=true", body)
+}
+
 func (h *host) upsert(ctx context.Context, d *Data, first, end int) error {
+	return h.put(ctx, upsertBody(d, first, end))
+}
+
+// upsertBody has the points with ids from first up to end. Past the data's last row, vectors repeat.
+func upsertBody(d *Data, first, end int) []byte {
 	body, room := append(make([]byte, 0, (end-first)*(12*d.Dim+80)), `{"points":[`...), make([]float32, d.Dim)
 	for id := first; id < end; id++ {
 		body = fmt.Appendf(body, `{"id":%d,"payload":{"row":%d,"source":"segbench"},"vector":`, id, id%d.Rows)
 		body = append(appendVector(body, d.vector(id%d.Rows, room)), "},"...)
 	}
-	return h.call(ctx, http.MethodPut, "/points?wait=true", append(body[:len(body)-1], "]}"...))
+	return append(body[:len(body)-1], "]}"...)
 }
 
 func queryBodies(d *Data) (bodies [][]byte) {
