@@ -110,6 +110,13 @@ func reopenRandom(fd uintptr) *os.File {
 	return f
 }
 
+// collapse moves whole huge pages' worth of mapped bytes into huge pages, and reports whether Linux could.
+// For a file it needs a recent kernel.
+func collapse(pages []byte) bool {
+	err := unix.Madvise(pages, unix.MADV_COLLAPSE)
+	return err == nil || errors.Is(err, unix.EAGAIN) // a page is busy or not yet written back, and the next may not be
+}
+
 // markUnused makes mapped bytes the first to go when memory is reclaimed.
 func markUnused(b []byte) { _ = unix.Madvise(pagesOf(b), unix.MADV_COLD) }
 

@@ -18,13 +18,15 @@ var processGovernor = newGovernor(newMeter())
 type governor struct {
 	meter         func() reading
 	residentShare func(*Tier) float64
+	collapse      func(pages []byte) bool
 	rings         ringPool
 	// headroom is the page cache that a Writer may fill without evicting
 	// anything that searches need.
 	headroom atomic.Int64
 
-	working sync.Mutex // held for each step of pinning, releasing or deciding. It comes before Tier.mu.
-	copying *Tier
+	working   sync.Mutex // held for each step of pinning, releasing or deciding. It comes before Tier.mu.
+	copying   *Tier
+	scattered []*Tier // their cached records wait for huge pages
 
 	life       sync.Mutex // held while the goroutine starts or stops
 	stop, done chan struct{}
@@ -39,7 +41,7 @@ type governor struct {
 }
 
 func newGovernor(meter func() reading) *governor {
-	g := &governor{meter: meter, residentShare: residentShare, open: map[*Reads]struct{}{}}
+	g := &governor{meter: meter, residentShare: residentShare, collapse: collapse, open: map[*Reads]struct{}{}}
 	g.rings.open = openRing
 	g.headroom.Store(unlimited)
 	return g
@@ -124,7 +126,7 @@ func (g *governor) run(stop <-chan struct{}, done chan<- struct{}, wake chan str
 			timer.Reset(decisionInterval)
 		case <-wake:
 		}
-		if g.pinSome() {
+		if g.pinSome() || g.gatherSome() {
 			g.mu.Lock()
 			g.nudge()
 			g.mu.Unlock()
@@ -138,6 +140,7 @@ func (g *governor) review(indexes []*Reads, forgetMisses bool) {
 	g.measure()
 	g.releasePins()
 	switched := g.decide(indexes, forgetMisses)
+	g.findScattered()
 	g.working.Unlock()
 	for _, r := range switched {
 		r.announce()

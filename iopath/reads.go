@@ -117,13 +117,15 @@ func (r *Reads) Stats() Stats {
 	return stats
 }
 
-// CatchUp does the governor's pending work now: it makes the pins that there is room for, and then
-// decides on the page cache as it is. It is for benchmarks and tests.
+// CatchUp does the governor's pending work now: it makes the pins that there is room for, decides on the page
+// cache as it is, and gathers records into huge pages. It is for benchmarks and tests.
 func (r *Reads) CatchUp(ctx context.Context) error {
 	r.gov.review(nil, false)
 	for ctx.Err() == nil && r.gov.pinSome() {
 	}
 	r.gov.review([]*Reads{r}, true)
+	for ctx.Err() == nil && r.gov.gatherSome() {
+	}
 	return ctx.Err()
 }
 

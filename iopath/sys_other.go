@@ -22,6 +22,8 @@ func reopenRandom(uintptr) *os.File { return nil }
 
 func markUnused([]byte) {}
 
+func collapse([]byte) bool { return false }
+
 // Other systems can't swap a pin's pages for a file's under a running search. They page pins out themselves.
 const canRemap = false
 

@@ -33,6 +33,7 @@ type Tier struct {
 	mu       sync.Mutex
 	closed   bool
 	candid   *bool // whether the system tells what is cached, once that is known
+	gathered int   // how much of fine has been moved into huge pages
 	pin      *pin
 	released []mmap.MMap // the addresses of earlier pins
 

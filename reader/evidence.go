@@ -75,8 +75,8 @@ func (s *search) evidence() evidence {
 		e.short *= dotShort
 	}
 	if s.k < s.least && len(s.visits) > 0 {
-		last := s.frames[0].Estimate(nth(s.similarities, lowest, s.k))
-		if gap := (last - s.bar) / s.leads[s.visits[len(s.visits)-1].lead].spread; gap > 0 {
+		last := s.frames[0].Estimate(nth(s.similarities, s.k))
+		if gap := (last - s.bar) * s.weights[s.visits[len(s.visits)-1].lead]; gap > 0 {
 			e.gap = min(float64(gap), mostGap)
 		}
 	}
@@ -86,39 +86,54 @@ func (s *search) evidence() evidence {
 // sightings counts the best rows, and sums their depths and how many were seen once. It takes the rows that were
 // scored directly to have filled so many cells.
 func (s *search) sightings(direct float32) (rows, depths, once float64) {
-	// A cell counts by the share of its slots that match.
-	total := direct + 1e-6
-	for i := range s.visits {
-		v := &s.visits[i]
-		weight := float32(v.live) / float32(v.cell.Slots)
-		v.before, total = total+weight/2, total+weight
-	}
-
 	// Rows that tie for the last places share them, since their order varies with threads and batches.
 	above := simd.CountAbove(s.similarities, s.edge)
-	tied := min(1, float64(max(1, s.judged-above))/float64(len(s.owners)-above))
-	for i, r := range s.owners {
-		weight := 1.0
-		if s.similarities[i] <= s.edge {
-			weight = tied
+	tied := min(1, float64(max(1, s.judged-above))/float64(max(1, len(s.owners)-above)))
+
+	var tallies [2]tally // of the rows that tie, and those above
+	s.picks = resize(s.picks, len(s.finals)+simd.BlockSlots)
+	listed := s.picks[:simd.Above(s.picks, s.finals, below(s.edge))]
+	spilled := s.allSpilled()
+	for _, at := range listed {
+		seen, t := s.seen[at], &tallies[0]
+		if s.finals[at] > s.edge {
+			t = &tallies[1]
 		}
-		at := *place(s.places, s.rows, r)
-		seen, depth := s.seen[at], float64(direct/2/total)
-		if at > 0 {
-			depth = float64(s.visits[seen.first].before / total)
-		}
-		depth = float64(weight * depth)
-		rows += weight
-		depths += depth
-		switch {
-		case at > 0 && seen.last > seen.first:
-		case at > 0 && s.hasCopy(r):
-			once += weight
-		default: // how often a copy would have gone unseen
-			once += depth
+		depth := float64(direct + s.visits[seen.first].before)
+		t.rows++
+		t.depths += depth
+		if spilled || seen.last > seen.first || s.hasCopy(s.rows[at]) {
+			t.once += int((seen.last - seen.first - 1) >> 31)
+		} else {
+			t.alone += depth
 		}
 	}
+	total := float64(direct + s.depthSoFar + 1e-6)
+	for i, count := range [2]int{len(s.owners) - above, above} {
+		t, weight := &tallies[i], [2]float64{tied, 1}[i]
+		unlisted := float64(float64(count-t.rows) * float64(direct/2))
+		rows += float64(weight * float64(count))
+		depths += float64(weight * ((t.depths + unlisted) / total))
+		// A row with no copy counts by how often one would have gone unseen.
+		once += float64(weight * (float64(t.once) + (t.alone+unlisted)/total))
+	}
 	return rows, depths, once
+}
+
+// tally sums some of the best rows that were scanned. Each depth is a float32, so their order hardly rounds the sums.
+type tally struct {
+	rows, once    int     // all, and those of which one of two copies was seen
+	depths, alone float64 // of all, and of those that have no copy
+}
+
+// allSpilled reports whether every row that can be scanned has a second slot.
+func (s *search) allSpilled() bool {
+	for i := range s.parts {
+		if p := &s.parts[i]; !p.direct && p.Copies == 0 {
+			return false
+		}
+	}
+	return s.Layout.SpillMargin == 0
 }
 
 // hasCopy reports whether a row that was scanned has a second slot.

@@ -131,7 +131,7 @@ func (s *search) estimatedRecall() float64 {
 		return 1
 	}
 	if s.stop == StoppedAtProbes || s.stop == StoppedAtMargin {
-		s.rate(0)
+		s.rate()
 		s.odds = s.evidence().missOdds()
 	}
 	return 1 / (1 + math.Exp(s.odds))

@@ -77,7 +77,7 @@ func TestChoicesAgreeWithSorting(t *testing.T) {
 				scores[i] = draw()
 			}
 			n := 1 + random.IntN(len(scores))
-			if got, want := nth(scores, lowest, n), slices.Sorted(slices.Values(scores))[len(scores)-n]; got != want {
+			if got, want := nth(scores, n), slices.Sorted(slices.Values(scores))[len(scores)-n]; got != want {
 				t.Fatalf("%s: number %d is %v, want %v, in %v", name, n, got, want, scores)
 			}
 			scores = slices.Repeat(scores, 1+random.IntN(5)) // on both sides of fewScores
@@ -87,6 +87,40 @@ func TestChoicesAgreeWithSorting(t *testing.T) {
 			}
 			if slices.Reverse(ranked); !slices.Equal(ranked, slices.Sorted(slices.Values(scores))) {
 				t.Fatalf("%s: ranked %v as %v, worst first", name, scores, ranked)
+			}
+		}
+	}
+}
+
+func TestGuessesComeBestFirstAndOnce(t *testing.T) {
+	random := seeded(t, 1)
+	for _, cells := range []int{1, 3, 49, 700, 5000} {
+		for _, sorted := range []bool{false, true} { // which misleads the sample
+			var g guesses
+			scores := g.reset(cells)[:cells]
+			for i := range scores {
+				scores[i] = float32(random.IntN(2 * cells))
+			}
+			if sorted {
+				slices.Sort(scores)
+			}
+			scores = slices.Clone(scores)
+			want, taken := slices.Sorted(slices.Values(scores)), map[uint32]bool{}
+			for len(want) > 0 {
+				n, level := 1+random.IntN(60), want[random.IntN(len(want))]
+				if first, _ := slices.BinarySearch(want, level+0.5); g.above(level) != len(want)-first {
+					t.Fatalf("%d are above %v, want %d", g.above(level), level, len(want)-first)
+				}
+				var got []float32
+				for _, cell := range g.take(nil, n) {
+					if !taken[cell] {
+						got, taken[cell] = append(got, scores[cell]), true
+					}
+				}
+				if slices.Sort(got); len(got) < min(n, len(want)) || !slices.Equal(got, want[len(want)-len(got):]) {
+					t.Fatalf("of %d cells, the best %d of those left were given as %v", cells, n, got)
+				}
+				want = want[:len(want)-len(got)]
 			}
 		}
 	}

@@ -55,18 +55,18 @@ func (b *best) tighten() {
 		return
 	}
 	n := min(max(depth, crowdRows), len(b.similarities))
-	b.edge, b.judged, b.kept = nth(b.similarities, lowest, n), n, 0
-	for i, similarity := range b.similarities {
-		b.similarities[b.kept], b.owners[b.kept] = similarity, b.owners[i]
-		if similarity >= b.edge {
-			b.kept++
+	similarities, owners, edge, kept := b.similarities, b.owners, nth(b.similarities, n), 0
+	for i, similarity := range similarities {
+		similarities[kept], owners[kept] = similarity, owners[i]
+		if similarity >= edge {
+			kept++
 		}
 	}
-	b.similarities, b.owners = b.similarities[:b.kept], b.owners[:b.kept]
+	b.similarities, b.owners, b.edge, b.judged, b.kept = similarities[:kept], owners[:kept], edge, n, kept
 	b.middle, _ = lift(b.similarities, lowest, (n+1)/2, n/8)
 	b.middle, b.floor = max(b.middle, b.edge), b.edge
 	if n > depth {
-		b.floor = nth(b.similarities, lowest, depth)
+		b.floor = nth(b.similarities, depth)
 	}
 	if hits < b.k {
 		b.floor = min(b.floor, b.threshold)
@@ -104,7 +104,9 @@ func (s *search) rerankIn(f *frame, rows []ref) error {
 	s.picks = resize(s.picks, len(rows)+simd.BlockSlots)
 	for _, i := range s.picks[:simd.Above(s.picks, s.scores, below(s.floor))] {
 		s.similarities, s.owners = append(s.similarities, s.scores[i]), append(s.owners, rows[i])
+		s.finals[*place(s.places, s.rows, rows[i])] = s.scores[i]
 	}
+	s.finals[0] = lowest // where the rows that are not listed went
 	if len(s.similarities) > 2*max(s.k, s.kept)+1024 {
 		s.tighten()
 	}

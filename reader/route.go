@@ -3,6 +3,7 @@ package reader
 import (
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/segivf/segivf/centroidgraph"
 	"github.com/segivf/segivf/codec"
@@ -18,16 +19,18 @@ const (
 type visit struct {
 	codec.Aim
 	part, lead uint32
-	cell       *segment.Cell
-	live       int32   // slots that match
 	before     float32 // the cells scanned up to its middle, as the evidence counts them
+	cell       *segment.Cell
+	tails      *byte // the part's
 }
 
 // router chooses the cells of each round.
 type router struct {
-	tables  []table
-	leads   []lead
-	ratings []float32 // by lead; lowest once scanned
+	tables   []table
+	leads    []lead
+	typicals []float32 // by lead, the estimate of a typical candidate in it; lowest once scanned
+	weights  []float32 // one over the spread of its rows about that
+	ratings  []float32 // lowest once scanned
 
 	spreads moments // of the logarithms of the leads' spreads
 	nearest float32 // the least distance to a centroid, for Margin
@@ -42,7 +45,7 @@ type router struct {
 
 // startRouting gathers the parts that are scanned by their tables.
 func (s *search) startRouting() {
-	s.tables, s.leads, s.ratings = s.tables[:0], s.leads[:0], s.ratings[:0]
+	s.tables, s.leads, s.typicals, s.weights = s.tables[:0], s.leads[:0], s.typicals[:0], s.weights[:0]
 	s.spreads, s.nearest, s.closest, s.errors = moments{}, highest, lowest, [2]float32{}
 	for i := range s.parts {
 		p := &s.parts[i]
@@ -104,16 +107,15 @@ func (s *search) firstRoundSize() int {
 
 // choose finds the n best leads that are left, in order, and measures more cells where a table has too few.
 func (s *search) choose(n int) error {
-	for more := true; more; {
-		s.chosen = append(s.chosen[:0], s.pick(s.ratings, lowest, n, 0)...)
-		s.chosen = s.chosen[:min(n, len(s.chosen))]
+	s.chosen = s.chosen[:0]
+	for picked := false; ; picked = true {
 		for i := range s.tables {
 			s.tables[i].chosen, s.tables[i].rivals = 0, 0
 		}
 		for _, at := range s.chosen {
 			s.count(&s.leads[at])
 		}
-		more = false
+		more := false
 		for i := range s.tables {
 			if lack := s.lack(&s.tables[i], (n-len(s.chosen))/len(s.tables)); lack > 0 {
 				if err := s.measure(i, lack); err != nil {
@@ -122,17 +124,24 @@ func (s *search) choose(n int) error {
 				more = true
 			}
 		}
+		if picked && !more {
+			return nil
+		}
+		s.pickLeads(n)
 	}
-	s.scores = resize(s.scores, len(s.chosen))
-	for i, at := range s.chosen {
+}
+
+// pickLeads chooses the n best of the leads so far, in order.
+func (s *search) pickLeads(n int) {
+	picks := s.pick(s.ratings, lowest, n, n/4+2)
+	s.scores = resize(s.scores, len(picks))
+	for i, at := range picks {
 		s.scores[i] = s.ratings[at]
 	}
-	s.picks = append(s.picks[:0], s.chosen...)
-	s.keys = ranking(s.keys, s.scores)
-	for i, key := range s.keys {
-		s.chosen[i] = s.picks[uint32(key)]
+	s.keys, s.chosen = ranking(s.keys, s.scores), resize(s.chosen, min(n, len(picks)))
+	for i := range s.chosen {
+		s.chosen[i] = picks[uint32(s.keys[i])]
 	}
-	return nil
 }
 
 // followEachTable adds the best cell of each table that has none in the first round, since a centroid says
@@ -157,11 +166,11 @@ func (s *search) follow(at uint32) {
 	l := &s.leads[at]
 	t := &s.tables[l.table]
 	f := s.parts[t.first].frame
-	if l.typical > s.closest {
-		s.closest = l.typical
+	if s.typicals[at] > s.closest {
+		s.closest = s.typicals[at]
 		s.errors[0], s.errors[1] = f.Errors(l.Approach, s.parts[t.first].Cells[l.cell].Radius)
 	}
-	l.scanned, s.ratings[at] = true, lowest
+	s.typicals[at], s.ratings[at] = lowest, lowest
 	t.scanned++
 	if t.cells > 1 {
 		s.probes++
@@ -174,7 +183,13 @@ func (s *search) follow(at uint32) {
 	for i := t.first; i >= 0; i = s.parts[i].next {
 		cell := &s.parts[i].Cells[l.cell]
 		if live := s.parts[i].matchingSlots(cell); live > 0 {
-			s.visits = append(s.visits, visit{Aim: aim, part: uint32(i), lead: at, cell: cell, live: int32(live)})
+			// A cell counts by the share of its slots that match.
+			weight := float32(live) / float32(cell.Slots)
+			s.visits = resize(s.visits, len(s.visits)+1)
+			v := &s.visits[len(s.visits)-1]
+			v.Aim, v.part, v.lead, v.cell, v.before = aim, uint32(i), at, cell, s.depthSoFar+weight/2
+			v.tails = unsafe.SliceData(s.parts[i].Tails)
+			s.depthSoFar += weight
 			s.work.visits++
 			s.work.slots += live
 			s.work.blocks += min(cell.Blocks(), live)

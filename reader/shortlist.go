@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/errs"
@@ -21,6 +22,7 @@ func (r ref) row() uint32        { return uint32(r) }
 type shortlist struct {
 	rows      []ref
 	estimates []float32 // lowest once reranked
+	finals    []float32 // their similarities; lowest until reranked, or if too low to keep
 	seen      []sighting
 	places    []uint32 // a hash table of positions in rows, to drop spill copies
 	batch     []ref
@@ -30,7 +32,7 @@ type shortlist struct {
 type sighting struct{ first, last uint32 }
 
 func (l *shortlist) reset(k int) {
-	l.seen = append(l.seen[:0], sighting{})
+	l.seen, l.finals = append(l.seen[:0], sighting{}), append(l.finals[:0], lowest)
 	l.rows, l.estimates, l.places = append(l.rows[:0], 0), append(l.estimates[:0], lowest), l.places[:0]
 	l.makeRoom(4 * min(k, 1024))
 }
@@ -69,7 +71,11 @@ func (l *shortlist) makeRoom(n int) {
 // No branch depends on which are copies, since that can't be predicted.
 func (l *shortlist) add(more []ref, their []float32, visits []uint32) {
 	l.makeRoom(len(more))
-	n, reranked, room := uint32(len(l.rows)), math.Float32bits(lowest), len(l.rows)+len(more)
+	n, reranked, room := uint32(len(l.rows)), order(lowest), len(l.rows)+len(more)
+	l.finals = resize(l.finals, room)
+	for i := range l.finals[n:] {
+		l.finals[int(n)+i] = lowest
+	}
 	places, rows, estimates, seen := l.places, resize(l.rows, room), resize(l.estimates, room), resize(l.seen, room)
 	for i, r := range more {
 		entry := place(places, rows, r)
@@ -80,13 +86,13 @@ func (l *shortlist) add(more []ref, their []float32, visits []uint32) {
 		sight := &seen[*entry]
 		sight.first, sight.last = min(sight.first, visits[i]), max(sight.last, visits[i])
 		listed := &estimates[*entry]
-		best := math.Float32bits(max(*listed, their[i]))
-		if math.Float32bits(*listed) == reranked {
+		best := max(order(*listed), order(their[i]))
+		if order(*listed) == reranked {
 			best = reranked
 		}
-		*listed = math.Float32frombits(best)
+		*listed = unorder(best)
 	}
-	l.rows, l.estimates, l.seen = rows[:n], estimates[:n], seen[:n]
+	l.rows, l.estimates, l.seen, l.finals = rows[:n], estimates[:n], seen[:n], l.finals[:n]
 }
 
 // refineChunk is how many tails are fetched together. They stay in the nearest cache until used.
@@ -136,7 +142,7 @@ func (s *search) refineSlots(picks []uint32) (dead int, err error) {
 	passed, size := s.passed, s.codec.TailSize()
 	for i, at := range picks {
 		v := &s.visits[passed.Tags[at]]
-		visits[i], tails[i] = v, &s.parts[v.part].Tails[int(passed.Slots[at])*size]
+		visits[i], tails[i] = v, (*byte)(unsafe.Add(unsafe.Pointer(v.tails), int(passed.Slots[at])*size))
 		estimates[i], sums[i], passed.Scores[at] = passed.Scores[at], passed.Sums[at], lowest
 	}
 	simd.Prefetch(tails[:len(picks)])
@@ -253,9 +259,9 @@ func (s *search) raise() {
 	s.bar = f.Estimate(s.floor)
 	if n := s.effort.shortlist; n > 0 {
 		if s.query.Probes > 0 {
-			s.bar = max(s.bar, nth(s.estimates, lowest, s.k))
+			s.bar = max(s.bar, nth(s.estimates, s.k))
 		}
-		s.cutoff = below(nth(s.estimates, lowest, n))
+		s.cutoff = below(nth(s.estimates, n))
 		s.listing = s.cutoff
 		return
 	}

@@ -8,7 +8,8 @@ type progress struct {
 	scored         int // matches of the parts that are not scanned
 	cells          int // of all tables
 	rounds, probes int
-	dead           int // scanned slots that have proved to be deleted
+	depthSoFar     float32 // the cells scanned, as the evidence counts them
+	dead           int     // scanned slots that have proved to be deleted
 	work           work
 	drained        bool    // no slot or row waits for its turn
 	odds           float64 // the log odds of a miss, as last estimated
@@ -34,7 +35,7 @@ const drainWithin = 1
 
 // nextRound returns how many cells the next round should have, or 0 if the search is over.
 func (s *search) nextRound() (int, error) {
-	s.rate(0)
+	s.rate()
 	n := max(s.firstRoundSize(), (maxGrowth-1)*s.probes)
 	switch left := s.query.Probes - s.probes; {
 	case left > 0:
@@ -66,7 +67,7 @@ func (s *search) roundForTarget() (int, error) {
 		if err := s.drain(); err != nil {
 			return 0, err
 		}
-		s.rate(0)
+		s.rate()
 		e = s.evidence()
 	}
 	s.odds = e.missOdds()

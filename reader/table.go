@@ -1,10 +1,6 @@
 package reader
 
 import (
-	"math"
-	"slices"
-	"sync"
-
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/simd"
 )
@@ -30,8 +26,8 @@ const (
 type table struct {
 	first, cells int // the first part, and its number of cells
 
-	guesses []float32 // by cell; lowest once measured
-	spare   int       // leads to keep beyond the lookahead
+	guesses guesses
+	spare   int // leads to keep beyond the lookahead
 
 	measured, leads int // cells, and those of them that have a match
 	scanned, chosen int // cells, in earlier rounds and for the next
@@ -42,14 +38,8 @@ type table struct {
 // lead is a measured cell that could hold a hit.
 type lead struct {
 	codec.Approach
-	table, cell     uint32
-	typical, spread float32 // the estimate of a typical candidate in it, and how its rows vary
-	scanned         bool
+	table, cell uint32
 }
-
-// rating is how far a cell's typical row lies above an estimate, in units of the cell's spread.
-// Against the k-th hit it is nearly always negative.
-func (l *lead) rating(bar float32) float32 { return (l.typical - bar) / l.spread }
 
 // walks reports whether the table is so large that it has a graph, which then takes the place of the scan.
 func (p *part) walks() bool { return p.Graph != nil }
@@ -57,27 +47,18 @@ func (p *part) walks() bool { return p.Graph != nil }
 // open readies a table for a part, and guesses at each of its cells.
 func (s *search) open(t *table, first int) {
 	p := &s.parts[first]
-	*t = table{first: first, cells: len(p.Cells), spare: spareLeads, guesses: resize(t.guesses, len(p.Cells))}
-	pool := guessPools.Get().(*simd.Pool)
-	defer guessPools.Put(pool)
-	pool.N = 0
+	pool := simd.Pool{Scores: t.guesses.reset(len(p.Cells))}
+	*t = table{first: first, cells: len(p.Cells), spare: spareLeads, guesses: t.guesses}
 	if t.cells > fewCells && !p.walks() {
 		t.spare = max(t.spare, spareValues/s.codec.Dim)
-		reserve(pool, t.cells+simd.BlockSlots)
 		run := simd.Run{Blocks: p.Routes, Cutoff: lowest}
 		p.frame.Route(&run)
-		simd.Scan(&run, pool)
+		simd.Scan(&run, &pool)
 	}
-	if pool.N == t.cells {
-		copy(t.guesses, pool.Scores)
-	} else { // no scan, or damaged terms: all tie
-		clear(t.guesses)
+	if pool.N != t.cells { // no scan, or damaged terms: all tie
+		clear(t.guesses.all)
 	}
 }
-
-// guessPools take the scan of a table's centroids. Only the scores are kept, so the searches of a
-// batch share the rest.
-var guessPools = sync.Pool{New: func() any { return new(simd.Pool) }}
 
 // count notes that a lead is chosen for the next round.
 func (s *search) count(l *lead) {
@@ -101,7 +82,7 @@ func (s *search) lack(t *table, more int) int {
 	if t.chosen == 0 || s.parts[t.first].walks() {
 		return 0
 	}
-	rivals := min(simd.CountAbove(t.guesses, t.rivals/float32(t.chosen)), mostAhead*taken+t.spare-t.leads)
+	rivals := min(t.guesses.above(t.rivals/float32(t.chosen)), mostAhead*taken+t.spare-t.leads)
 	if rivals <= t.measured/4 { // too few to be worth a pass
 		return 0
 	}
@@ -121,19 +102,42 @@ func (s *search) bestGuesses(t *table, n int) ([]uint32, error) {
 		}
 		dot := s.codec.Metric == codec.Dot
 		s.picks = s.walker.Nearest(graph, p.frame.Bytes, p.frame.Scale, dot, t.measured+n, s.picks[:0])
-		cells := slices.DeleteFunc(s.picks, func(cell uint32) bool { return t.guesses[cell] == lowest })
-		if len(cells) > 0 {
+		if cells := t.guesses.claim(s.picks); len(cells) > 0 {
 			return cells, nil
 		}
 	}
-	return s.pick(t.guesses, lowest, n, n/3), nil
+	s.picks = t.guesses.take(s.picks, n)
+	return s.picks, nil
 }
 
 // thinWeight narrows a cell's spread for each halving of its slots by a filter, since fewer rows reach less far.
 const thinWeight = 0.07
 
-// log2 is a piecewise linear logarithm, read from the bits of a float.
-func log2(x float32) float32 { return float32(int32(math.Float32bits(x)-127<<23)) / (1 << 23) }
+// withMatches drops the cells that have no match, and sets s.scores to the factors that narrow the others' spreads.
+func (s *search) withMatches(t *table, cells []uint32) []uint32 {
+	kept := cells[:0]
+	s.scores = resize(s.scores, len(cells))
+	if p := &s.parts[t.first]; p.next < 0 && p.mask == nil {
+		for _, cell := range cells {
+			if p.Cells[cell].Slots > 0 {
+				s.scores[len(kept)], kept = 1, append(kept, cell)
+			}
+		}
+		return kept
+	}
+	for _, cell := range cells {
+		var slots, matching int
+		for at := t.first; at >= 0; at = s.parts[at].next {
+			p := &s.parts[at]
+			slots, matching = slots+int(p.Cells[cell].Slots), matching+p.matchingSlots(&p.Cells[cell])
+		}
+		if matching > 0 {
+			s.scores[len(kept)] = 1 + thinWeight*(log2(float32(slots))-log2(float32(matching)))
+			kept = append(kept, cell)
+		}
+	}
+	return kept
+}
 
 // measure compares about n more of a table's centroids in full, and makes leads of them.
 func (s *search) measure(at, n int) error {
@@ -146,62 +150,55 @@ func (s *search) measure(at, n int) error {
 	}
 	t.measured += len(cells)
 
-	// Cells with no match are left out before their centroids are read.
-	s.records, s.scores = s.records[:0], s.scores[:0]
-	for _, cell := range cells {
-		t.guesses[cell] = lowest
-		var slots, matching int
-		for at := t.first; at >= 0; at = s.parts[at].next {
-			other := &s.parts[at]
-			slots, matching = slots+int(other.Cells[cell].Slots), matching+other.matchingSlots(&other.Cells[cell])
-		}
-		if matching > 0 {
-			cells[len(s.records)] = cell
-			s.records = append(s.records, &p.Centroids[int(cell)*s.codec.PointSize()])
-			s.scores = append(s.scores, 1+thinWeight*(log2(float32(slots))-log2(float32(matching))))
-		}
+	cells = s.withMatches(t, cells)
+	s.records = resize(s.records, len(cells))
+	for i, cell := range cells {
+		s.records[i] = &p.Centroids[int(cell)*s.codec.PointSize()]
 	}
 	s.dots = resize(s.dots, len(s.records))
 	simd.ByteDots(s.dots, f.Bytes[:s.codec.Width], s.records)
-	from := len(s.leads)
+	from, to := len(s.leads), len(s.leads)+len(s.dots)
+	s.leads, s.typicals, s.weights = resize(s.leads, to), resize(s.typicals, to), resize(s.weights, to)
+	leads, typicals, weights, spreads := s.leads[from:], s.typicals[from:], s.weights[from:], s.spreads
 	for i, dot := range s.dots {
-		c := &p.Cells[cells[i]]
-		l := lead{table: uint32(at), cell: cells[i]}
-		l.Approach = codec.Approach{Dot: float32(dot) * c.Scale * f.Scale, Square: c.Square}
-		radius := c.Radius
+		cell := cells[i]
+		c := &p.Cells[cell]
+		a, radius := codec.Approach{Dot: float32(dot) * c.Scale * f.Scale, Square: c.Square}, c.Radius
 		for other := p.next; other >= 0; other = s.parts[other].next {
-			radius = max(radius, s.parts[other].Cells[l.cell].Radius)
+			radius = max(radius, s.parts[other].Cells[cell].Radius)
 		}
-		l.typical, l.spread = f.Outlook(l.Approach, radius)
-		l.typical, l.spread = l.typical-f.offset, l.spread/s.scores[i]
-		if s.query.Margin > 0 && t.cells > 1 {
-			s.nearest = min(s.nearest, f.Distance(l.Approach))
+		typical, spread := f.Outlook(a, radius)
+		typical -= f.offset
+		if !(typical > lowest) { // an overflow must not hide a cell for good
+			typical = -highest
 		}
-		s.leads = append(s.leads, l)
-		s.spreads.add(log2(l.spread))
+		spread /= s.scores[i]
+		leads[i], typicals[i], weights[i] = lead{a, uint32(at), cell}, typical, 1/spread
+		spreads.add(log2(spread))
 	}
-	t.leads += len(s.dots)
-	s.rate(from)
+	for i := 0; s.query.Margin > 0 && t.cells > 1 && i < len(leads); i++ {
+		s.nearest = min(s.nearest, f.Distance(leads[i].Approach))
+	}
+	t.leads, s.spreads = t.leads+len(leads), spreads
+	s.rate()
 	return nil
 }
 
 // firstReach ranks the cells before there is a k-th hit: by their typical row, and so much of their spread.
 const firstReach = 0.25
 
-// rate sets the ratings of the leads from a position on, against the k-th hit so far.
-func (s *search) rate(from int) {
+// rate sets each lead's rating: how far its typical row lies above the k-th hit so far, in units of its spread.
+// That is nearly always negative.
+func (s *search) rate() {
 	s.ratings = resize(s.ratings, len(s.leads))
-	for i := from; i < len(s.leads); i++ {
-		l := &s.leads[i]
-		rating := l.typical + firstReach*l.spread
-		if s.bar > lowest {
-			rating = l.rating(s.bar)
+	if s.bar > lowest {
+		simd.Excess(s.ratings, s.typicals, s.weights, s.bar)
+		return
+	}
+	for i, typical := range s.typicals {
+		s.ratings[i] = typical
+		if reach := firstReach / s.weights[i]; reach < highest {
+			s.ratings[i] += reach
 		}
-		if l.scanned {
-			rating = lowest
-		} else if !(rating > lowest) { // an overflow or 0/0 must not hide a cell for good
-			rating = -highest
-		}
-		s.ratings[i] = rating
 	}
 }

@@ -217,6 +217,18 @@ var trials = []struct {
 			keepInts(c, count, CountAbove(scores, floor))
 		}
 	}},
+	{"Ranks", anyLength, func(c *trial, n int) {
+		n %= 300
+		dst := buffer[uint32](c, n+16)
+		Ranks(dst, filled(c, n, c.score))
+		keepInts(c, dst[:n]...)
+	}},
+	{"Excess", anyLength, func(c *trial, n int) {
+		dst := buffer[float32](c, n)
+		values := filled(c, n, func() float32 { return oneOf(c, c.score(), c.score(), -infinity) })
+		Excess(dst, values, c.floats(n), c.score())
+		c.keep(dst...)
+	}},
 	{"Above", anyLength, func(c *trial, n int) {
 		scores := filled(c, n, c.score)
 		for _, floor := range []float32{c.score(), -infinity, infinity} {
@@ -283,6 +295,10 @@ func tryScan(c *trial, groups int) {
 		keepInts(c, p.Sums[:p.N]...)
 		keepInts(c, p.Slots[:p.N]...)
 		keepInts(c, p.Tags[:p.N]...)
+		onlyScores := Pool{Scores: p.Scores, N: before}
+		clear(p.Scores[before:])
+		Scan(&r, &onlyScores)
+		c.keep(onlyScores.Scores[before:onlyScores.N]...)
 		if r.Mask != nil && p.N > before {
 			r.Cutoff = p.Scores[before+c.IntN(p.N-before)]
 		}

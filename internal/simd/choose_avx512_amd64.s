@@ -43,7 +43,30 @@ TEXT ·rangeAVX512(SB), NOSPLIT, $0-48
 	VBROADCASTSS floor+24(FP), Z5
 	SPLAT_Z($0x7f800000, Z0)
 	SPLAT_Z($0xff800000, Z1)
+	VMOVAPS      Z0, Z2
+	VMOVAPS      Z1, Z3
 	XORL         BX, BX
+	JMP          twoTest
+
+two:
+	VMOVUPS  (SI), Z4
+	VMOVUPS  64(SI), Z6
+	VCMPPS   GREATER, Z5, Z4, K1
+	VCMPPS   GREATER, Z5, Z6, K2
+	VMINPS   Z6, Z2, K2, Z2
+	VMAXPS   Z6, Z3, K2, Z3
+	RANGE
+	KMOVW    K2, AX
+	POPCNTL  AX, AX
+	ADDQ     AX, BX
+	ADDQ     $128, SI
+	SUBQ     $32, CX
+
+twoTest:
+	CMPQ         CX, $32
+	JGE          two
+	VMINPS       Z2, Z0, Z0
+	VMAXPS       Z3, Z1, Z1
 	EACH_16(RANGE)
 	REDUCE16(VMINPS, Z0, Y0, X0)
 	REDUCE16(VMAXPS, Z1, Y1, X1)

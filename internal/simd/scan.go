@@ -101,7 +101,8 @@ type Run struct {
 	Tag                 uint32  // copied to each slot that passes
 }
 
-// Pool collects the slots that pass a scan, in its first N places. Its slices have one length.
+// Pool collects the slots that pass a scan, in its first N places. Its slices have one length, or else
+// it has only Scores.
 type Pool struct {
 	Scores []float32
 	Sums   []int32
@@ -118,7 +119,10 @@ const scanAheadBytes = 5120
 func Scan(r *Run, p *Pool) {
 	size := len(r.Tables)/TableBytes*64 + TermBytes
 	blocks := len(r.Blocks) / size
-	room := min(len(p.Scores), len(p.Sums), len(p.Slots), len(p.Tags))
+	room := len(p.Scores)
+	if p.Sums != nil {
+		room = min(room, len(p.Sums), len(p.Slots), len(p.Tags))
+	}
 	need(p.N >= 0 && p.N <= room-blocks*BlockSlots && (r.Mask == nil || len(r.Mask) >= blocks))
 	ahead := min(scanAheadBytes/size+1, blocks)
 	switch active {
@@ -155,8 +159,10 @@ func scanPlain(r *Run, p *Pool) {
 			bias := math.Float32frombits(binary.LittleEndian.Uint32(block[groups*64+64+4*s:]))
 			score := float32((float32(float32(sum)*r.Step)+r.Offset)*scale) + (float32(r.Alpha*correction) + bias)
 			if score > r.Cutoff {
-				p.Scores[p.N], p.Sums[p.N] = score, sum
-				p.Slots[p.N], p.Tags[p.N] = r.First+uint32(b*BlockSlots+s), r.Tag
+				p.Scores[p.N] = score
+				if p.Sums != nil {
+					p.Sums[p.N], p.Slots[p.N], p.Tags[p.N] = sum, r.First+uint32(b*BlockSlots+s), r.Tag
+				}
 				p.N++
 			}
 		}

@@ -143,6 +143,13 @@ test:
 	POPCNTL      AX, AX; \
 	ADDQ         AX, R11
 
+#define PASS_SCORES(scores) \
+	VPMOVZXBD (BX)(AX*8), Y4; \
+	VPERMD    scores, Y4, scores; \
+	APPEND(scores, Pool_Scores); \
+	POPCNTL   AX, AX; \
+	ADDQ      AX, R11
+
 // func scanAVX2(r *Run, p *Pool, blocks, ahead int)
 TEXT ·scanAVX2(SB), NOSPLIT, $0-32
 	MOVQ         r+0(FP), R8
@@ -178,6 +185,8 @@ score:
 	JZ   advance
 
 	LEAQ    ·packOrder(SB), BX
+	CMPQ    Pool_Sums(R9), $0
+	JEQ     onlyScores
 	IMUL3L  $const_BlockSlots, R10, CX
 	ADDL    Run_First(R8), CX
 	MOVBLZX R13, AX
@@ -190,6 +199,14 @@ score:
 advance:
 	INCQ R10
 	JMP  block
+
+onlyScores:
+	MOVBLZX R13, AX
+	PASS_SCORES(Y2)
+	MOVL    R13, AX
+	SHRL    $8, AX
+	PASS_SCORES(Y3)
+	JMP     advance
 
 long:
 	WIDEN(Y0, Y1)

@@ -139,15 +139,19 @@ block:
 	JZ        advance
 
 	// Merging into the source spares Zen 4 a false dependence on the destination.
-	VMOVDQA32   SLOTS, Z2
 	VCOMPRESSPS Z1, K1, Z1
+	APPEND(Z1, Pool_Scores)
+	CMPQ        Pool_Sums(R9), $0
+	JEQ         appended
+	VMOVDQA32   SLOTS, Z2
 	VPCOMPRESSD Z0, K1, Z0
 	VPCOMPRESSD Z2, K1, Z2
-	APPEND(Z1, Pool_Scores)
 	APPEND(Z0, Pool_Sums)
 	APPEND(Z2, Pool_Slots)
 	APPEND(TAG, Pool_Tags)
-	ADDQ        AX, R11
+
+appended:
+	ADDQ AX, R11
 
 advance:
 	VPADDD SIXTEEN, SLOTS, SLOTS

@@ -107,6 +107,8 @@ done:
 	VST1.P [V28.S4], (R22)(R15); \
 	VADD   V15.S4, V8.S4, V8.S4
 
+#define PASS_SCORES(scores) PACK_ORDER(R7); PACK(scores, R19)
+
 #define END_OF(field, r) \
 	MOVD field(R1), r; \
 	ADD  R9<<2, r
@@ -255,6 +257,8 @@ terms:
 	AND  R9, R7
 	CBZ  R7, advance
 
+	MOVD  Pool_Sums(R1), R9
+	CBZ   R9, onlyScores
 	MOVWU Run_First(R0), R9
 	ADD   R4<<4, R9
 	VDUP  R9, V8.S4
@@ -263,6 +267,13 @@ terms:
 	PASS(V1, V5)
 	PASS(V2, V6)
 	PASS(V3, V7)
+	B     advance
+
+onlyScores:
+	PASS_SCORES(V4)
+	PASS_SCORES(V5)
+	PASS_SCORES(V6)
+	PASS_SCORES(V7)
 
 advance:
 	ADD $1, R4

@@ -108,6 +108,13 @@ func TestRecordValues(t *testing.T) {
 func TestChooseValues(t *testing.T) {
 	onEverySet(t, func(t *testing.T) {
 		scores := append(padded[float32](17, 1, 4, -9, 2), 3)
+		ranks, excess := make([]uint32, 9+16), make([]float32, 9)
+		values := []float32{2, -infinity, 7, 2, 1, -math.MaxFloat32, 5, 3, 4}
+		Ranks(ranks, values)
+		wantValues(t, "Ranks", ranks[:9], 4, 8, 0, 4, 6, 7, 1, 3, 2)
+		Excess(excess, values, []float32{1, 0, 2, 3, infinity, 2, 0.5, 1, 1}, 1)
+		wantValues(t, "Excess", excess, 1, -infinity, 12, 3, -math.MaxFloat32, -math.MaxFloat32, 2, 2, 3)
+
 		least, greatest, count := Range(scores, 1)
 		wantValues(t, "Range", []float32{least, greatest, float32(count)}, 2, 4, 3)
 		least, greatest, count = Range(scores, 4)
