@@ -110,6 +110,7 @@ func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 
 // SearchBatch returns what Search would for each query, all from one view. It runs on the caller's
 // goroutine. Queries that scan over a megabyte in one round read each cell once between them.
+// Neighbours in the list that score every match of the same filter, as under Exact, do so as one matrix product.
 func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error) {
 	requests, all := make([]query.Request, len(queries)), make([][]Hit, len(queries))
 	for i := range queries {

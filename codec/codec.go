@@ -232,13 +232,18 @@ func (c *Codec) values(record []byte) []float32 {
 
 // quantise rounds v to 8 bits, and returns the value of one step with the sums of Quantise.
 func quantise(dst []int8, v []float32) (scale float32, sum, squares int32) {
+	return quantiseTo(dst, v, 127)
+}
+
+// quantiseTo gives the largest magnitude in v so many steps.
+func quantiseTo(dst []int8, v []float32, steps float32) (scale float32, sum, squares int32) {
 	peak := simd.Peak(v)
 	if peak < negligible {
 		clear(dst)
 		return 0, 0, 0
 	}
-	sum, squares = simd.Quantise(dst, v, 127/peak)
-	return peak / 127, sum, squares
+	sum, squares = simd.Quantise(dst, v, steps/peak)
+	return peak / steps, sum, squares
 }
 
 func putPoint(dst []byte, v []float32) {

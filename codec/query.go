@@ -104,7 +104,7 @@ func (q *Query) cosine(i int, x float32, record []byte) float32 {
 		return 0
 	case !c.floats:
 		x = 1 - x/2
-	case q.squares[i] > 1e-24 && q.squares[i] < 1e36:
+	case isModerate(q.squares[i]):
 		x /= sqrt(q.squares[i])
 	default:
 		var dot float64
@@ -121,6 +121,9 @@ func (q *Query) cosine(i int, x float32, record []byte) float32 {
 	}
 	return x
 }
+
+// isModerate reports whether a sum of squares in float32 has neither overflowed nor lost its small terms.
+func isModerate(square float32) bool { return square > 1e-24 && square < 1e36 }
 
 // Score converts a similarity to the score that users see, or back.
 func (c *Codec) Score(similarity float32) float32 {

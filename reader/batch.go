@@ -46,6 +46,7 @@ func (r Reader) Search(ctx context.Context, queries []Query, emit Emit) error {
 		for _, w := range b.waiting {
 			w.recycle()
 		}
+		b.exact.recycle()
 	}()
 	return r.Guard(func() error {
 		for next := 0; next < len(queries) || len(b.waiting) > 0; {
@@ -62,12 +63,12 @@ func (r Reader) Search(ctx context.Context, queries []Query, emit Emit) error {
 			} else if err != nil {
 				return err
 			}
-			if err := b.advance(len(b.waiting)-1, emit); err != nil {
+			if err := b.launch(emit); err != nil {
 				return err
 			}
 			next++
 		}
-		return nil
+		return b.exact.finish(emit)
 	})
 }
 
@@ -80,7 +81,22 @@ type waiter struct {
 type batch struct {
 	shares  bool // there are other searches to wait for
 	waiting []waiter
+	exact   exactGroup
 	keys    []uint64 // a cell's identity, a position in waiting, and a visit of that search's round
+}
+
+// launch takes the last waiter, which has just started, through the rows that need no scan.
+func (b *batch) launch(emit Emit) error {
+	last := len(b.waiting) - 1
+	w := b.waiting[last]
+	if b.shares && len(w.tables) == 0 {
+		b.waiting = b.waiting[:last]
+		return b.exact.join(w, emit)
+	}
+	if err := scoreDirectParts(w.search); err != nil {
+		return err
+	}
+	return b.advance(last, emit)
 }
 
 // advance runs a search up to its next large round. If it ends first, the last waiter takes its place.

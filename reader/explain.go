@@ -78,6 +78,14 @@ func (t *stages) end(which stage) {
 	}
 }
 
+// endShared is end for a stage that so many searches went through together.
+func (t *stages) endShared(which stage, searches int) {
+	if t.on {
+		t.spent[which] += time.Since(t.since) / time.Duration(searches)
+		t.resume()
+	}
+}
+
 func (t *stages) add(which stage) {
 	took := time.Since(t.since)
 	t.spent[which] += took

@@ -118,7 +118,7 @@ func (q *Query) validate() error {
 	return nil
 }
 
-// start prepares the query, plans each segment, and scores the rows that need no scan.
+// start prepares the query, and plans each segment.
 func (s *search) start(ctx context.Context, r Reader, query *Query) (err error) {
 	s.Reader, s.ctx, s.query, s.progress = r, ctx, *query, progress{}
 	s.times.start(query.Explain != nil)
@@ -148,7 +148,7 @@ func (s *search) start(ctx context.Context, r Reader, query *Query) (err error) 
 	s.shortlist.reset(s.depth())
 	s.startRouting()
 	s.times.end(routing)
-	return s.scoreDirectParts()
+	return nil
 }
 
 // finish reranks all that could still matter, and hands over the hits.

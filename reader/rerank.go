@@ -3,11 +3,9 @@ package reader
 import (
 	"bytes"
 	"cmp"
-	"math/bits"
 	"slices"
 	"unsafe"
 
-	"github.com/segivf/segivf/internal/bitset"
 	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/iopath"
 )
@@ -123,21 +121,6 @@ func (s *search) fetchSimilarities(f *frame, rows []ref) error {
 	})
 }
 
-// scoreDirectParts scores every match of the parts that are not scanned.
-func (s *search) scoreDirectParts() error {
-	defer s.times.end(reranking)
-	for i := range s.parts {
-		if p := &s.parts[i]; p.direct {
-			if err := s.scoreRows(i, p.Present); err != nil {
-				return err
-			}
-			s.scored += p.matches
-		}
-	}
-	s.raise()
-	return nil
-}
-
 // scoreUnrouted scores the rows of a scanned part that routing might not lead to: zero vectors, which have
 // no cell, and those that equal the query.
 func (s *search) scoreUnrouted(at int) error {
@@ -146,7 +129,7 @@ func (s *search) scoreUnrouted(at int) error {
 		return nil
 	}
 	if p.Zeros != nil && s.floor <= 0 {
-		if err := s.scoreRows(at, p.Zeros); err != nil {
+		if err := scoreRows([]*search{s}, at, p.Zeros); err != nil {
 			return err
 		}
 	}
@@ -161,29 +144,6 @@ func (s *search) scoreUnrouted(at int) error {
 		return nil
 	}
 	return s.rerank(s.batch)
-}
-
-// scoreRows reranks every row of a part that is among the given ones and may be a hit.
-func (s *search) scoreRows(at int, among bitset.Set) error {
-	p := &s.parts[at]
-	s.batch = s.batch[:0]
-	for i, word := range among {
-		if p.match != nil {
-			word &= p.match.Rows[i]
-		}
-		for ; word != 0; word &= word - 1 {
-			if row := 64*i + bits.TrailingZeros64(word); row < p.member.Rows() && !p.member.Deletes.Has(row) {
-				s.batch = append(s.batch, refTo(uint32(at), uint32(row)))
-			}
-		}
-		if len(s.batch) >= 512 || i == len(among)-1 {
-			if err := s.rerank(s.batch); err != nil {
-				return err
-			}
-			s.batch = s.batch[:0]
-		}
-	}
-	return nil
 }
 
 // hits returns the k best rows in order, with ties by id.

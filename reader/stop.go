@@ -99,5 +99,5 @@ func (s *search) turnExact() error {
 	for i := range s.parts {
 		s.parts[i].direct = true
 	}
-	return s.scoreDirectParts()
+	return scoreDirectParts(s)
 }

@@ -158,6 +158,14 @@ func (c *Dense) Record(row int) []byte {
 	return c.records[c.Ordinal(row)*c.Codec.RecordSize:][:c.Codec.RecordSize]
 }
 
+// Records points dst at the fine records of rows that have a vector.
+func (c *Dense) Records(dst []*byte, rows []uint32) {
+	records, size := c.records, c.Codec.RecordSize
+	for i, row := range rows {
+		dst[i] = &records[c.Ordinal(int(row))*size]
+	}
+}
+
 // RowSlots returns the slots of a row that has a vector, the primary one first.
 // Use only those that pass Holds.
 func (c *Dense) RowSlots(row int) []Slot {

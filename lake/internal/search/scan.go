@@ -21,6 +21,7 @@ type scorer struct {
 	*batch
 	prepared []*codec.Query
 	scratch  codec.Scratch
+	matrix   codec.Scorer
 
 	// The block of rows that is being scored.
 	block        []byte
@@ -28,9 +29,6 @@ type scorer struct {
 	positions    []uint32
 	similarities []float32
 }
-
-// blockBytes keeps a block in the processor's cache while all queries pass over it.
-const blockBytes = 128 << 10
 
 func (s *scorer) add(position uint32, vector []float32) error {
 	record := s.block[len(s.records)*s.raw.RecordSize:][:s.raw.RecordSize]
@@ -41,19 +39,24 @@ func (s *scorer) add(position uint32, vector []float32) error {
 
 func (s *scorer) reset() { s.records, s.positions = s.records[:0], s.positions[:0] }
 
-// score returns the block's similarities for a query that has been checked.
-func (s *scorer) score(query int) []float32 {
+// prepare readies a query that has been checked.
+func (s *scorer) prepare(query int) *codec.Query {
 	if s.prepared[query] == nil {
 		s.prepared[query] = new(codec.Query)
 		_ = s.prepared[query].Prepare(s.raw, s.queries[query]) // checked
 	}
-	s.prepared[query].Similarities(s.similarities, s.records)
+	return s.prepared[query]
+}
+
+// score returns the block's similarities for a query.
+func (s *scorer) score(query int) []float32 {
+	s.prepare(query).Similarities(s.similarities, s.records)
 	return s.similarities[:len(s.records)]
 }
 
 // eachFile calls fn for n files, giving each goroutine a scorer.
 func (b *batch) eachFile(ctx context.Context, n int, fn func(s *scorer, i int) error) error {
-	scorers, rows := make([]*scorer, runtime.GOMAXPROCS(0)), max(blockBytes/b.raw.RecordSize, 1)
+	scorers, rows := make([]*scorer, runtime.GOMAXPROCS(0)), codec.ScorerRecords
 	return parallel.For(ctx, len(scorers), n, 1, func(worker, i, _ int) error {
 		if scorers[worker] == nil {
 			scorers[worker] = &scorer{batch: b, prepared: make([]*codec.Query, len(b.queries)),
@@ -148,14 +151,22 @@ func (s *scorer) scanFile(ctx context.Context, f generation.Covered, found map[i
 	if err != nil {
 		return err
 	}
+	var (
+		queries []*codec.Query
+		tops    []*top
+	)
+	for q, t := range found {
+		queries, tops = append(queries, s.prepare(q)), append(tops, t)
+	}
+	s.matrix.Reset(queries)
+	for q, t := range tops {
+		s.matrix.Floors[q] = t.floor
+	}
 	flush := func() {
-		for q, t := range found {
-			for i, similarity := range s.score(q) {
-				if similarity >= t.floor {
-					t.add(Candidate{File: f.Number, Position: s.positions[i], Similarity: similarity})
-				}
-			}
-		}
+		s.matrix.Score(s.records, func(q, i int, similarity float32) {
+			tops[q].add(Candidate{File: f.Number, Position: s.positions[i], Similarity: similarity})
+			s.matrix.Floors[q] = tops[q].floor
+		})
 		s.reset()
 	}
 	err = f.ReadVectors(ctx, data, s.plan.Column, s.raw.Dim, func(position uint32, vector []float32) error {
