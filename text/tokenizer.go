@@ -1,4 +1,5 @@
-// Package text splits text into words, exactly as Qdrant's word, whitespace and prefix tokenizers do.
+// Package text splits text into words. An Analyzer gives the terms that text columns rank by. A Tokenizer serves
+// text filters, and splits exactly as Qdrant's word, whitespace and prefix tokenizers do.
 package text
 
 import (

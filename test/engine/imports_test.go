@@ -16,7 +16,7 @@ import (
 var layers = [][]string{
 	{"internal"},
 	{"iopath", "text"},
-	{"codec", "fields"},
+	{"codec", "fields", "postings"},
 	{"centroidgraph", "spill"},
 	{"hotstart"},
 	{"segment"},
@@ -36,6 +36,7 @@ var layers = [][]string{
 // engineModules are all that the root package and the rows above it may import.
 var engineModules = []string{
 	"github.com/RoaringBitmap/roaring/v2", "github.com/cespare/xxhash/v2", "github.com/edsrzf/mmap-go",
+	"github.com/blevesearch/snowballstem", "golang.org/x/text/unicode/norm",
 	"golang.org/x/sys",
 	"golang.org/x/sync/semaphore",
 }
