@@ -33,7 +33,11 @@ func (c *call) admit() (err error) {
 	if encoding := c.request.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return refuse(http.StatusUnsupportedMediaType, "not supported: the Content-Encoding %.40q", encoding)
 	}
-	c.claim, err = c.server.budget.Admit(c.request.Context(), 2*exchangeBytes+expectedCost*max(length, 0))
+	admit := c.server.budget.Admit
+	if c.writes {
+		admit = c.server.budget.AdmitWrite
+	}
+	c.claim, err = admit(c.request.Context(), 2*exchangeBytes+expectedCost*max(length, 0))
 	return err
 }
 

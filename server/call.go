@@ -17,6 +17,7 @@ type call struct {
 	writer  http.ResponseWriter
 	start   time.Time
 
+	writes bool
 	claim  *budget.Claim
 	body   []byte
 	unread bool // some of the body has not been read
@@ -58,6 +59,15 @@ func (h handler) run(c *call) error {
 		return err
 	}
 	return c.succeed(result)
+}
+
+// runWrite is run for a request that changes something.
+func (h handler) runWrite(c *call) error {
+	if err := c.server.service.Writable(); err != nil {
+		return err
+	}
+	c.writes = true
+	return h.run(c)
 }
 
 // asks reports whether the URL sets a parameter to true.

@@ -5,16 +5,19 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
 
 const (
-	// longIdle is how long a connection may go without a request while another waits for its place. A client that
-	// sends one just then loses it, so this outlasts the pauses of a busy one.
-	longIdle = time.Second
-	// roomInterval is how often a waiting connection looks for one that is idle or stalled.
-	roomInterval = 50 * time.Millisecond
+	// roomWait is how long a connection waits for another to end by itself, before some are dropped for it.
+	roomWait = 250 * time.Millisecond
+	// longIdle is how long a connection must have gone without a request to be dropped. A client that sends one just
+	// then loses it, so this outlasts the pauses of a busy one.
+	longIdle = 2 * time.Second
+	// At most one part in so many of the connections is dropped at a time. More would spare later ones their wait.
+	droppedPart = 8
 )
 
 // Limit returns a listener that keeps web within Options.MaxConnections. Call it before web serves, since it
@@ -60,15 +63,14 @@ func (l *listener) Accept() (net.Conn, error) {
 	l.server.crowded.Add(1)
 	defer l.server.crowded.Add(-1)
 	for {
-		if !all.dropIdlest() {
-			l.server.budget.DropStalled()
-		}
 		select {
 		case all.places <- struct{}{}:
 			return all.add(conn), nil
 		case <-l.closed:
 			return nil, errors.Join(net.ErrClosed, conn.Close())
-		case <-time.After(roomInterval):
+		case <-time.After(roomWait):
+			all.dropIdle()
+			l.server.budget.DropStalled()
 		}
 	}
 }
@@ -111,21 +113,18 @@ func (c *connections) add(conn net.Conn) net.Conn {
 	return conn
 }
 
-// dropIdlest closes the connection that has gone longest without a request, and reports whether any had gone long.
-func (c *connections) dropIdlest() bool {
+// dropIdle closes some of the connections that have gone long without a request, the idlest first.
+func (c *connections) dropIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var idlest net.Conn
-	earliest := time.Now().Add(-longIdle)
+	var idle []net.Conn
 	for conn, since := range c.idleSince {
-		if !since.IsZero() && since.Before(earliest) {
-			idlest, earliest = conn, since
+		if !since.IsZero() && time.Since(since) > longIdle {
+			idle = append(idle, conn)
 		}
 	}
-	if idlest == nil {
-		return false
+	slices.SortFunc(idle, func(a, b net.Conn) int { return c.idleSince[a].Compare(c.idleSince[b]) })
+	for _, conn := range idle[:min(len(idle), cap(c.places)/droppedPart+1)] {
+		_ = conn.Close() // its goroutine sees that, and reports its end
 	}
-	c.idleSince[idlest] = time.Time{}
-	_ = idlest.Close() // its goroutine sees that, and reports its end
-	return true
 }

@@ -29,24 +29,27 @@ func (s *Server) routes() *http.ServeMux {
 		"POST " + C + "/points/query/batch":  searchMany[qdrant.Query](pointsResult),
 		"POST " + C + "/points/search":       searchOne[qdrant.OldQuery](hitsResult),
 		"POST " + C + "/points/search/batch": searchMany[qdrant.OldQuery](hitsResult),
-
-		"PUT " + C:                       writes(decoded(createCollection)),
-		"PATCH " + C:                     writes(decoded(updateCollection)),
-		"DELETE " + C:                    writes(deleteCollection),
-		"PUT " + C + "/index":            writes(decoded(createIndex)),
-		"DELETE " + C + "/index/{field}": writes(deleteIndex),
-
-		"PUT " + C + "/points":                 writes(decoded(updateOne[qdrant.Upsert])),
-		"POST " + C + "/points/delete":         writes(decoded(updateOne[qdrant.Delete])),
-		"POST " + C + "/points/payload":        writes(decoded(updateOne[qdrant.SetPayload])),
-		"PUT " + C + "/points/payload":         writes(decoded(updateOne[qdrant.OverwritePayload])),
-		"POST " + C + "/points/payload/delete": writes(decoded(updateOne[qdrant.DeletePayload])),
-		"POST " + C + "/points/payload/clear":  writes(decoded(updateOne[qdrant.ClearPayload])),
-		"PUT " + C + "/points/vectors":         writes(decoded(updateOne[qdrant.UpdateVectors])),
-		"POST " + C + "/points/vectors/delete": writes(decoded(updateOne[qdrant.DeleteVectors])),
-		"POST " + C + "/points/batch":          writes(decoded(updateMany)),
 	} {
 		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(h.run))))
+	}
+	for pattern, h := range map[string]handler{
+		"PUT " + C:                       decoded(createCollection),
+		"PATCH " + C:                     decoded(updateCollection),
+		"DELETE " + C:                    deleteCollection,
+		"PUT " + C + "/index":            decoded(createIndex),
+		"DELETE " + C + "/index/{field}": deleteIndex,
+
+		"PUT " + C + "/points":                 decoded(updateOne[qdrant.Upsert]),
+		"POST " + C + "/points/delete":         decoded(updateOne[qdrant.Delete]),
+		"POST " + C + "/points/payload":        decoded(updateOne[qdrant.SetPayload]),
+		"PUT " + C + "/points/payload":         decoded(updateOne[qdrant.OverwritePayload]),
+		"POST " + C + "/points/payload/delete": decoded(updateOne[qdrant.DeletePayload]),
+		"POST " + C + "/points/payload/clear":  decoded(updateOne[qdrant.ClearPayload]),
+		"PUT " + C + "/points/vectors":         decoded(updateOne[qdrant.UpdateVectors]),
+		"POST " + C + "/points/vectors/delete": decoded(updateOne[qdrant.DeleteVectors]),
+		"POST " + C + "/points/batch":          decoded(updateMany),
+	} {
+		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(h.runWrite))))
 	}
 	mux.Handle("/", s.observed("/", s.guarded(true, s.answered(noRoute))))
 
@@ -77,15 +80,6 @@ func decoded[T any](h func(*call, *T) (any, error)) handler {
 			return nil, err
 		}
 		return h(c, request)
-	}
-}
-
-func writes(h handler) handler {
-	return func(c *call) (any, error) {
-		if err := c.server.service.Writable(); err != nil {
-			return nil, err
-		}
-		return h(c)
 	}
 }
 

@@ -20,10 +20,15 @@ const (
 	// patience is how long a request waits for room. It outlasts stall, so that stalled clients can't keep one out,
 	// and it paces the clients that try again at once.
 	patience = stall * 3 / 2
+	// A large request waits longer to be admitted, by a second for so many bytes, but not past what clients allow.
+	// Each time that it is refused, megabytes of it have been sent for nothing, at the cost of the admitted work.
+	patientBytes, mostPatience = 80 << 20, 2500 * time.Millisecond
 	// poll is how often it looks. Waking every waiter at every release would cost more, the busier the server is.
 	poll = 20 * time.Millisecond
 	// growth is the least that a claim grows by, so that most calls of Spend take no lock.
 	growth = 128 << 10
+	// Writes leave one part in so many of the memory and of the slots to reads.
+	reservedPart = 8
 )
 
 var (
@@ -62,6 +67,7 @@ type Claim struct {
 	budget      *Budget
 	ctx         context.Context
 	held, spent int64
+	slots       int // it starts only while fewer are taken
 	running     bool
 
 	// These describe the exchange under way, and are guarded by the budget's lock.
@@ -73,10 +79,21 @@ type Claim struct {
 // Admit returns a claim that holds the expected bytes, which the caller must release. A request is admitted only
 // if it leaves room for those in flight to grow, and for smaller ones to get in ahead of its like.
 func (b *Budget) Admit(ctx context.Context, expected int64) (*Claim, error) {
-	c := &Claim{budget: b, ctx: ctx, held: min(expected, b.bytes)}
+	return b.admit(&Claim{budget: b, ctx: ctx, held: min(expected, b.bytes), slots: b.slots}, 0)
+}
+
+// AdmitWrite is Admit for a request that may have to wait long for merges or for the disk. Such requests leave
+// room for reads, however many of them there are.
+func (b *Budget) AdmitWrite(ctx context.Context, expected int64) (*Claim, error) {
+	c := &Claim{budget: b, ctx: ctx, held: min(expected, b.bytes), slots: b.slots - b.slots/reservedPart}
+	return b.admit(c, b.bytes/reservedPart)
+}
+
+func (b *Budget) admit(c *Claim, forReads int64) (*Claim, error) {
 	toGrow, forSmaller := min(32*c.held, b.bytes/4), min(4*c.held, b.bytes/4)
-	err := b.await(ctx, func() bool {
-		if b.running == b.slots || b.bytes-b.used < max(c.held, toGrow+forSmaller) {
+	longer := time.Duration(float64(c.held) / patientBytes * float64(time.Second))
+	err := b.await(c.ctx, min(patience+longer, mostPatience), func() bool {
+		if b.running >= c.slots || b.bytes-b.used < max(c.held, toGrow+forSmaller+forReads) {
 			return false
 		}
 		b.used += c.held
@@ -92,8 +109,8 @@ func (b *Budget) Admit(ctx context.Context, expected int64) (*Claim, error) {
 // Start takes a slot.
 func (c *Claim) Start() error {
 	b := c.budget
-	return b.await(c.ctx, func() bool {
-		c.running = b.running < b.slots
+	return b.await(c.ctx, patience, func() bool {
+		c.running = b.running < c.slots
 		if c.running {
 			b.running++
 		}
@@ -111,7 +128,7 @@ func (c *Claim) Spend(n int) error {
 	if c.spent > b.bytes {
 		return fmt.Errorf("%w: it needs more memory than the limit of %d bytes", ErrTooLarge, b.bytes)
 	}
-	return b.await(c.ctx, func() bool {
+	return b.await(c.ctx, patience, func() bool {
 		more := min(c.spent-c.held+growth, b.bytes-b.used)
 		if c.held+more < c.spent {
 			return false
@@ -153,9 +170,9 @@ func (c *Claim) Release() {
 
 // await calls take, under the lock, until it succeeds. The wait is limited, since two claims that each hold a part
 // of the memory may be waiting for each other.
-func (b *Budget) await(ctx context.Context, take func() bool) error {
+func (b *Budget) await(ctx context.Context, limit time.Duration, take func() bool) error {
 	for start := time.Now(); !b.try(take); {
-		if time.Since(start) > patience {
+		if time.Since(start) > limit {
 			return ErrFull
 		}
 		select {

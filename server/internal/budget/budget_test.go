@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"context"
 	"errors"
 	"io"
 	"testing"
@@ -102,6 +103,41 @@ func TestSlots(t *testing.T) {
 		claims[0].Release()
 		if err := claims[1].Start(); err != nil {
 			t.Error(err)
+		}
+	})
+}
+
+func TestWritesLeaveRoomForReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, b := range []*Budget{New(32*mib, 1000), New(1000*mib, 16)} {
+			start := func(admit func(context.Context, int64) (*Claim, error)) (started int) {
+				for {
+					c, err := admit(t.Context(), 128<<10)
+					if err != nil || c.Start() != nil {
+						return started
+					}
+					started++
+				}
+			}
+			if writes, reads := start(b.AdmitWrite), start(b.Admit); reads == 0 || writes < 4*reads {
+				t.Errorf("%d writes started, and then %d reads", writes, reads)
+			}
+		}
+	})
+}
+
+func TestALargeRequestWaitsLongerThanASmallOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(512*mib, 1)
+		if err := fill(t, b, 512*mib)[0].Start(); err != nil {
+			t.Fatal(err)
+		}
+		waits := map[int64]time.Duration{1: patience, 80 * mib: patience + time.Second, 512 * mib: mostPatience}
+		for size, want := range waits {
+			start := time.Now()
+			if _, err := b.Admit(t.Context(), size); !errors.Is(err, ErrFull) || (time.Since(start)-want).Abs() > poll {
+				t.Errorf("%d bytes: %v after %v", size, err, time.Since(start))
+			}
 		}
 	})
 }
