@@ -1,9 +1,10 @@
 """The peers that come from PyPI. Each imports its library on use, so that one can be left out."""
 
 import os
-from functools import partial
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from peer import DEPTHS, Peer, Setting
 from vectors import Array
@@ -51,6 +52,26 @@ class Faiss(Peer):
             for k, depths in DEPTHS.items()
             for depth in depths
         ]
+
+    def exact(self) -> list[Setting]:
+        import faiss
+
+        @cache
+        def flat() -> Any:
+            index = faiss.IndexFlat(self.dim, faiss.METRIC_L2 if self.l2 else faiss.METRIC_INNER_PRODUCT)
+            index.add(self.data.vectors("base"))
+            return index
+
+        def run(_effort: int, count: int) -> tuple[float, Array]:
+            index = flat()
+            return self.timed(lambda queries, _: index.search(queries, 10)[1])(0, count)
+
+        return [Setting("FAISS flat", 10, "", 0, 0, run)]
+
+    def hold_to_avx2(self) -> bool:
+        os.environ["FAISS_SIMD_LEVEL"] = "AVX2"
+        os.environ["OPENBLAS_CORETYPE"] = "Haswell"
+        return True
 
 
 class SymphonyQG(Peer):
@@ -202,3 +223,6 @@ class Hnswlib(Peer):
             return found
 
         return [Setting("", k, "ef", k, 4096, self.timed(partial(search, k))) for k in DEPTHS]
+
+    def hold_to_avx2(self) -> bool:
+        return False  # it is compiled for this CPU

@@ -15,6 +15,7 @@ from vectors import Array
 
 class Lucene(Peer):
     title = "Lucene HNSW 7-bit"
+    options: tuple[str, ...] = ()
 
     def version(self) -> str:
         return Path(os.environ["LUCENE_JAR"]).stem.removeprefix("lucene-core-")
@@ -22,10 +23,15 @@ class Lucene(Peer):
     def variants(self) -> list[str]:
         return ["m-16"]
 
+    def hold_to_avx2(self) -> bool:
+        self.options = ("-XX:UseAVX=2",)
+        return True
+
     def java(self, action: str, out: Path) -> list[str]:
         return [
             str(Path(os.environ["JAVA_HOME"]) / "bin" / "java"),
             *("--add-modules=jdk.incubator.vector", "--enable-native-access=ALL-UNNAMED", "-XX:+UseParallelGC"),
+            *self.options,
             *("-cp", os.environ["LUCENE_JAR"], str(Path(__file__).with_name("LucenePeer.java"))),
             *(action, str(self.data.folder), self.data.metric, str(out)),
         ]

@@ -1,11 +1,16 @@
 """What the comparison needs from a peer library."""
 
+import ctypes
+import subprocess
+import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from vectors import Array, Dataset, read
 
 # Given an effort and a number of queries, returns the seconds that the library took and the rows that it found.
@@ -13,6 +18,22 @@ Run = Callable[[int, int], tuple[float, Array]]
 
 # Rerank depths to try for each k.
 DEPTHS = {10: (20, 40, 80, 160), 100: (150, 250, 400, 800)}
+
+# Filters, as bench/peerfilters.go has them too. Each row has a tag, and each query keeps its own range of tags.
+TAGS = 10_000
+PERCENTS = (1, 10, 50)
+FILTERED_K = 10
+
+
+def tags(rows: int) -> Array:
+    return np.arange(rows) * 7919 % TAGS
+
+
+def window(query: Any, percent: int) -> tuple[Any, Any]:
+    """Returns the first tag that a query keeps, and the one after its last. Query may be an array."""
+    width = TAGS * percent // 100
+    low = query * 613 % (TAGS - width)
+    return low, low + width
 
 
 @dataclass(frozen=True)
@@ -25,6 +46,7 @@ class Setting:
     least: int
     most: int
     run: Run
+    percent: int = 100  # of the rows, that each query's filter keeps
 
 
 class Peer(ABC):
@@ -50,6 +72,21 @@ class Peer(ABC):
     @abstractmethod
     def load(self, variant: str, out: Path) -> list[Setting]:
         """Opens a saved index for search on one thread."""
+
+    def exact(self) -> list[Setting]:
+        """Returns the ways to score every row. They have no knob."""
+        return []
+
+    def call_seconds(self) -> float:
+        """Measures a search of one row, if each query needs a call of its own from Python."""
+        return 0
+
+    def hold_to_avx2(self) -> bool:
+        """Keeps the library, which is not yet imported, from using AVX-512. It tells whether it could."""
+        with tempfile.TemporaryDirectory() as folder:
+            built = Path(folder) / "avx2.so"
+            subprocess.run(["cc", "-shared", "-fPIC", "-o", built, Path(__file__).with_name("avx2.c")], check=True)
+            return bool(ctypes.CDLL(str(built)).hide_avx512())
 
     def cells(self, factor: int = 4) -> int:
         return int(factor * self.rows**0.5)

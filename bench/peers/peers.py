@@ -13,6 +13,7 @@ import sys
 import time
 from pathlib import Path
 
+from engines import LanceDB, Qdrant, USearch
 from libraries import Faiss, Hnswlib, RaBitQ, Scann, SymphonyQG
 from lucene import Lucene
 from peer import Peer
@@ -27,6 +28,9 @@ PEERS: dict[str, type[Peer]] = {
     "scann": Scann,
     "hnswlib": Hnswlib,
     "lucene": Lucene,
+    "usearch": USearch,
+    "qdrant": Qdrant,
+    "lancedb": LanceDB,
 }
 
 
@@ -44,6 +48,12 @@ def current(peer: Peer, record: Path) -> bool:
         and record.stat().st_mtime >= (peer.data.folder / "base.fbin").stat().st_mtime
         and json.loads(record.read_text())["version"] == peer.version()
     )
+
+
+def stored_bytes(path: Path) -> int:
+    """Leaves out the holes of a file that was made longer than what it holds."""
+    info = path.stat()
+    return min(info.st_size, info.st_blocks * 512)
 
 
 def build(peer: Peer, home: Path) -> None:
@@ -65,24 +75,31 @@ def build(peer: Peer, home: Path) -> None:
             "seconds": wall,
             "cpu_seconds": own,
             "other_cpu_seconds": max(busy - own, 0),
-            "bytes": sum(path.stat().st_size for path in out.iterdir()),
+            "bytes": sum(stored_bytes(path) for path in out.rglob("*") if path.is_file()),
         }
         record.write_text(json.dumps(figures))
         print(f"{peer.data.folder.name}: built {peer.title}, {variant}, in {wall:.0f} s", file=sys.stderr)
 
 
-def serve(peer: Peer, home: Path) -> None:
+def serve(peer: Peer, home: Path, avx2: bool) -> None:
     # Libraries print to standard output, so replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    # An engine's pools of threads then share one core.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    held = avx2 and peer.hold_to_avx2()
     variants = [variant for variant in peer.variants() if current(peer, home / f"{variant}.json")]
-    builds = [json.loads((home / f"{variant}.json").read_text()) for variant in variants]
     settings = [(variant, setting) for variant in variants for setting in peer.load(variant, home / variant)]
-    listed = [
-        {"name": f"{variant}, {s.name}".strip(", "), "k": s.k, "knob": s.knob, "least": s.least, "most": s.most}
-        for variant, s in settings
-    ]
-    hello = {"name": peer.title, "version": peer.version(), "builds": builds, "settings": listed}
+    if variants:
+        settings += [("", setting) for setting in peer.exact()]
+    hello = {
+        "name": peer.title,
+        "version": peer.version(),
+        "held": held,
+        "call_seconds": peer.call_seconds() if variants else 0,
+        "builds": [json.loads((home / f"{variant}.json").read_text()) for variant in variants],
+        "settings": [vars(s) | {"name": f"{variant}, {s.name}".strip(", "), "run": None} for variant, s in settings],
+    }
     print(json.dumps(hello), file=replies, flush=True)
     for line in sys.stdin:
         ask = json.loads(line)
@@ -97,13 +114,16 @@ def main() -> None:
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("indexes", type=Path)
+    parser.add_argument("--avx2", action="store_true", help="search without AVX-512")
     args = parser.parse_args()
     # Read when a library loads. A waiting thread that spins would count as work in a build's CPU seconds.
     os.environ["OMP_WAIT_POLICY"] = "passive"
-    if args.action == "serve":
+    peer, home = PEERS[args.peer](Dataset(args.folder)), args.indexes.resolve() / args.peer
+    if args.action == "build":
+        build(peer, home)
+    else:
         os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    action = build if args.action == "build" else serve
-    action(PEERS[args.peer](Dataset(args.folder)), args.indexes.resolve() / args.peer)
+        serve(peer, home, args.avx2)
 
 
 if __name__ == "__main__":

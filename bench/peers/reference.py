@@ -33,6 +33,9 @@ class Yardstick(Peer):
     def variants(self) -> list[str]:
         return ["plain"]
 
+    def hold_to_avx2(self) -> bool:
+        return False  # it is compiled for this CPU
+
     def build(self, variant: str, base: Array, out: Path) -> None:
         index, queries = self.module.build(base, self.queries, self.data.metric)
         np.savez(out / "index.npz", *index.arrays, sizes=[index.size0, index.size1, index.size2], queries=queries)
