@@ -2,29 +2,19 @@ package bench
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"os/exec"
+	"math"
+	"slices"
+	"strings"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/bench/report"
+	"github.com/segivf/segivf/internal/simd"
 )
-
-// A Peer is another library's saved index, and the program that searches it.
-type Peer struct {
-	// Command speaks the protocol of `bench/peers/peers.py serve`.
-	Command []string
-	// Recalls is a file that keeps the recall of each setting from run to run.
-	Recalls string
-}
 
 // Comparison is segivf beside its peers on some data sets.
 type Comparison struct {
 	Machine Machine       `json:"machine"`
+	Parts   []string      `json:"parts"`
 	Sets    []ComparedSet `json:"sets"`
 }
 
@@ -32,141 +22,230 @@ type Comparison struct {
 type ComparedSet struct {
 	Data Shape `json:"data"`
 	Contest
+	AVX2    Contest         `json:"avx2,omitzero"`
+	Exact   Contest         `json:"exact,omitzero"`
+	Filters map[int]Contest `json:"filters,omitempty"` // by the percentage of the rows that match
 }
 
-// Compare builds segivf's index of the data, times it beside the peers, and adds the figures to c.
-func (r Runner) Compare(ctx context.Context, c *Comparison, d *Data, peers []Peer) (err error) {
-	t, err := r.truth(ctx, d)
-	if err != nil {
-		return err
-	}
-	ix, err := r.build(ctx, d, nil)
-	if err != nil {
-		return err
-	}
-	defer ix.release(&err)
-	var handSet []segivf.Query
-	for _, rerank := range []int{0, 30, 80} {
-		handSet = append(handSet, segivf.Query{K: 10, Rerank: rerank})
-	}
-	for _, rerank := range []int{0, 150, 300} {
-		handSet = append(handSet, segivf.Query{K: depth, Rerank: rerank})
-	}
-	contenders := []*contender{
-		ix.byRecall("segivf", t), ix.byProbes("segivf, set by hand", t, handSet...),
-		ix.byDefault("segivf Search", t), ix.byBatch("segivf SearchBatch", t),
-	}
-	own := len(contenders)
+// ComparedParts names what a Comparison can measure.
+func ComparedParts() []string {
+	return []string{"speed", "curves", "batch", "precisions", "avx2", "exact", "filters"}
+}
 
-	var running []*peerProcess
-	defer func() {
-		for _, p := range running {
-			err = errors.Join(err, p.stop())
+// NewComparison returns an empty comparison of some of the ComparedParts. Speed is always one.
+func NewComparison(parts []string) (*Comparison, error) {
+	for _, part := range parts {
+		if !slices.Contains(ComparedParts(), part) {
+			return nil, fmt.Errorf("no part is named %q: there are %s", part, strings.Join(ComparedParts(), ", "))
 		}
-	}()
-	for i, peer := range peers {
-		r.progress("Loading peers", i, len(peers))
-		p, err := startPeer(ctx, peer, t)
+	}
+	return &Comparison{Parts: parts}, nil
+}
+
+func (c *Comparison) has(part string) bool { return slices.Contains(c.Parts, part) }
+
+// The names of segivf's entries.
+const (
+	singleName = "segivf"
+	byHandName = "segivf by hand"
+	batchName  = "segivf, a batch"
+)
+
+func precisionName(p segivf.Precision) string { return "segivf, " + p.String() }
+
+// otherPrecisions are compared with the one in the runner's options.
+var otherPrecisions = []segivf.Precision{segivf.Float32}
+
+// A meeting is the indexes of one data set, segivf's and the peers', ready to search.
+type meeting struct {
+	Runner
+	truth   *truth
+	index   *index
+	others  []*index // of other precisions
+	running peerProcesses
+}
+
+// Compare builds segivf's indexes of the data, times them beside the peers, and adds the figures to c.
+func (r Runner) Compare(ctx context.Context, c *Comparison, d *Data, peers []Peer) (err error) {
+	m := &meeting{Runner: r}
+	defer m.release(&err)
+	if err := m.gather(ctx, c, d, peers); err != nil {
+		return err
+	}
+	set := ComparedSet{Data: d.Shape}
+	contenders, top := m.contenders(c)
+	set.Contest, err = r.contest(ctx, top, contenders...)
+	if err == nil && c.has("exact") {
+		set.Exact, err = m.exact(ctx)
+	}
+	if err == nil && c.has("filters") {
+		set.Filters, err = m.filters(ctx)
+	}
+	if err == nil && c.has("avx2") && simd.Active() == simd.AVX512 {
+		err = m.heldToAVX2(ctx, &set, contenders)
+	}
+	if err == nil {
+		c.Machine, c.Sets = m.index.machine(), append(c.Sets, set)
+	}
+	return err
+}
+
+func (m *meeting) gather(ctx context.Context, c *Comparison, d *Data, peers []Peer) (err error) {
+	m.truth, err = m.Runner.truth(ctx, d)
+	if err != nil {
+		return err
+	}
+	m.index, err = m.build(ctx, d, nil)
+	if err != nil {
+		return err
+	}
+	for _, precision := range otherPrecisions {
+		wanted := c.has("precisions") || c.has("exact") && precision == segivf.Float32
+		if !wanted || precision == m.Options.Precision {
+			continue
+		}
+		other := m.beside(precision.String())
+		other.Options.Precision = precision
+		ix, err := other.build(ctx, d, nil)
 		if err != nil {
 			return err
 		}
-		running, contenders = append(running, p), append(contenders, &p.contender)
+		m.others = append(m.others, ix)
 	}
-	contest, err := r.contest(ctx, curveTop, contenders...)
-	if err != nil {
-		return err
-	}
-	contest.Entries[0].Builds = []Build{ix.built}
-	for i, p := range running {
-		contest.Entries[own+i].Version, contest.Entries[own+i].Builds = p.hello.Version, p.hello.Builds
-	}
-	c.Machine, c.Sets = ix.machine(), append(c.Sets, ComparedSet{d.Shape, contest})
-	return nil
+	m.running, err = m.startPeers(ctx, peers)
+	return err
 }
 
-// Page lays out the result.
-func (c *Comparison) Page() report.Page {
-	p := report.Page{Title: "segivf beside its peers", Notes: c.Machine.notes(), Method: []string{
-		contestMethod,
-		"The first row sets only Query.Recall, and a multiple in brackets is a time over that row's. " +
-			"The row that is set by hand sweeps Query.Probes at several values of Query.Rerank.",
-		"segivf and Lucene answer one query per call. The other libraries get all the queries in one call, " +
-			"which keeps Python out of their times, and lets FAISS and ScaNN share work between queries as " +
-			"SearchBatch does.",
-		buildMethod + " Where a peer has several variants, each cell takes the fastest. " +
-			"Lucene's build includes starting Java.",
-	}}
-	for _, set := range c.Sets {
-		p.Sections = append(p.Sections, set.section(set.Data))
+// beside returns a runner for a further index, which is kept next to r's if that is kept.
+func (r Runner) beside(name string) Runner {
+	if r.Keep != "" {
+		r.Keep += "-" + name
 	}
-	return p
+	return r
 }
 
-type peerProcess struct {
-	contender
-	peer     Peer
-	process  *exec.Cmd
-	requests io.WriteCloser
-	replies  *json.Decoder
-	hello    struct {
-		Name, Version string
-		Builds        []Build
-		Settings      []struct {
-			Name, Knob     string
-			K, Least, Most int
+func (m *meeting) release(err *error) {
+	m.running.stop(err)
+	for _, ix := range append(m.others, m.index) {
+		if ix != nil {
+			ix.release(err)
 		}
 	}
 }
 
-func startPeer(ctx context.Context, peer Peer, t *truth) (*peerProcess, error) {
-	p := &peerProcess{peer: peer, process: exec.CommandContext(ctx, peer.Command[0], peer.Command[1:]...)}
-	saved, err := os.ReadFile(peer.Recalls)
-	if err == nil {
-		err = json.Unmarshal(saved, &p.recalls)
+// contenders returns those of the main contest, and the top of their curves.
+func (m *meeting) contenders(c *Comparison) (contenders []*contender, top float64) {
+	ix, t := m.index, m.truth
+	single := ix.byRecall(singleName, t)
+	single.builds = []Build{ix.built}
+	contenders = []*contender{single, ix.byProbes(byHandName, t)}
+	if c.has("curves") {
+		top = curveTop
+		reranks := []segivf.Query{{K: 10, Rerank: 30}, {K: 10, Rerank: 80}, {K: depth, Rerank: 150}, {K: depth, Rerank: 300}}
+		contenders[1].settings = append(contenders[1].settings, ix.byProbes("", t, reranks...).settings...)
+		contenders = append(contenders, ix.byDefault("segivf Search", t), ix.byBatch("segivf SearchBatch", t))
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w", peer.Recalls, err)
+	if c.has("batch") {
+		contenders = append(contenders, ix.byRecallOf(batchName, t, ks, ix.searchBatch))
 	}
-	requests, replies, err := startPiped(p.process)
-	if err != nil {
-		return nil, err
+	if c.has("precisions") {
+		for _, other := range m.others {
+			entry := other.byEither(precisionName(other.runner.Options.Precision), t)
+			entry.builds = []Build{other.built}
+			contenders = append(contenders, entry)
+		}
 	}
-	p.requests, p.replies = requests, json.NewDecoder(replies)
-	if err := p.replies.Decode(&p.hello); err != nil {
-		err = fmt.Errorf("%v did not start: %w", peer.Command, err)
-		return nil, errors.Join(err, p.requests.Close(), p.process.Wait())
+	for _, peer := range m.running.contenders(t, keeping(100)) {
+		peer.builds = peer.peer.hello.Builds
+		contenders = append(contenders, peer)
 	}
-
-	p.name, p.truth = p.hello.Name, t
-	for i, s := range p.hello.Settings {
-		p.settings = append(p.settings, setting{name: s.Name, k: s.K, knob: s.Knob, efforts: ladder(s.Least, s.Most),
-			run: func(_ context.Context, effort float64, n int, wantRows bool) (pass, error) {
-				return p.ask(map[string]any{"setting": i, "effort": int(effort), "queries": n, "rows": wantRows})
-			}})
-	}
-	return p, nil
+	return contenders, top
 }
 
-func (p *peerProcess) ask(request map[string]any) (pass, error) {
-	var reply struct {
-		Seconds float64
-		Rows    [][]int
+// exact times a batch that scores every row.
+func (m *meeting) exact(ctx context.Context) (Contest, error) {
+	var contenders []*contender
+	for _, ix := range append([]*index{m.index}, m.others...) {
+		precision := ix.runner.Options.Precision
+		if precision != segivf.Int8 && precision != segivf.Float32 {
+			continue
+		}
+		contenders = append(contenders, ix.fixed(precisionName(precision), m.truth, ks[:1],
+			func(ctx context.Context, k, n int) (pass, error) {
+				return ix.searchBatch(ctx, segivf.Query{K: k, Exact: true, Threads: 1}, n)
+			}))
 	}
-	if err := json.NewEncoder(p.requests).Encode(request); err != nil {
-		return pass{}, err
-	}
-	err := p.replies.Decode(&reply)
-	return pass{seconds: reply.Seconds, rows: reply.Rows}, err
+	flat := m.running.contenders(m.truth, func(s peerSetting) bool { return s.Knob == "" })
+	r := m.Runner
+	r.Timing /= 4
+	return r.contest(ctx, noCurve, append(contenders, flat...)...)
 }
 
-// stop ends the process and saves the recalls that were measured.
-func (p *peerProcess) stop() error {
-	if err := errors.Join(p.requests.Close(), p.process.Wait()); err != nil {
-		return fmt.Errorf("%s: %w", p.name, err)
+// withinReach is how many times as long as the fastest peer another may take, and be timed under AVX2 too.
+// None slows by so much that a slower one could overtake it.
+const withinReach = 2.5
+
+// heldToAVX2 runs the main contest again for segivf and the fastest peers, all without AVX-512.
+func (m *meeting) heldToAVX2(ctx context.Context, set *ComparedSet, before []*contender) (err error) {
+	var contenders []*contender
+	var peers []Peer
+	for i, c := range before {
+		near := func(k int) bool {
+			cell := set.Entries[i].cell(k)
+			return cell.reached() && cell.MS <= withinReach*set.fastestPeer(k).cell(k).MS
+		}
+		if c.name == singleName || c.name == byHandName {
+			contenders = append(contenders,
+				&contender{name: c.name, truth: c.truth, index: c.index, settings: c.settings, sweep: c.sweep})
+		} else if c.peer != nil && slices.ContainsFunc(ks, near) {
+			peers = append(peers, c.peer.peer)
+		}
 	}
-	recalls, err := json.MarshalIndent(p.recalls, "", " ")
+	m.running.stop(&err)
+	m.running = nil
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(p.peer.Recalls, recalls, 0o666)
+	m.running, err = m.startPeers(ctx, peers, "--avx2")
+	if err != nil {
+		return err
+	}
+	contenders = append(contenders, m.running.contenders(m.truth, keeping(100))...)
+	if err := m.index.awaitIdle(ctx); err != nil {
+		return err
+	}
+	defer simd.Use(simd.AVX2)()
+	r := m.Runner
+	r.Timing /= 2
+	set.AVX2, err = r.contest(ctx, noCurve, contenders...)
+	if err != nil {
+		return err
+	}
+	for i, c := range contenders {
+		if c.peer == nil {
+			continue
+		}
+		set.AVX2.Entries[i].Unheld = !c.peer.hello.Held
+		if err := c.checkRecalls(ctx, &set.Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkRecalls warns if other kernels don't give the recalls that the contender's sweep has.
+func (c *contender) checkRecalls(ctx context.Context, s *Shape) error {
+	const rounding = 0.003
+	for _, pair := range c.brackets {
+		t := pair[len(pair)-1]
+		recall, err := c.recall(ctx, t.setting, t.rung)
+		if err != nil {
+			return err
+		}
+		if math.Abs(recall-t.Recall) > rounding {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("Under AVX2 %s (%s) has a recall of %s, and was taken to have %s.",
+				c.name, t.Setting, share(recall), share(t.Recall)))
+		}
+	}
+	return nil
 }

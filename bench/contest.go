@@ -12,7 +12,9 @@ import (
 )
 
 // targets are the recalls at which times are compared.
-var targets = []float64{0.90, 0.95}
+var targets = []float64{0.90, highestTarget}
+
+const highestTarget = 0.95
 
 // A pass is one run through the first so many queries.
 type pass struct {
@@ -54,11 +56,38 @@ type contender struct {
 	name     string
 	truth    *truth
 	index    *index // nil for a peer
+	peer     *peerProcess
+	builds   []Build
 	settings []setting
-	recalls  map[string]float64 // those measured so far, which don't depend on the machine's load
+	sweep    *sweep
+	// mostQueries, unless it is zero, spares a slow contender the rest.
+	mostQueries int
 
+	targets  []float64
 	finals   []*trial   // what is timed over all the queries
 	brackets [][]*trial // of finals, for each k and then each target
+}
+
+// A sweep is what is known of a contender's settings, by their keys. A peer's is kept from run to run.
+type sweep struct {
+	Recalls map[string]float64 `json:"recalls"`
+	HeatMS  map[string]float64 `json:"heat_ms"` // the best time in any heat
+}
+
+func newSweep() *sweep { return &sweep{map[string]float64{}, map[string]float64{}} }
+
+func (c *contender) queries() int {
+	return min(c.truth.data.Queries, cmp.Or(c.mostQueries, math.MaxInt))
+}
+
+func (c *contender) key(s *setting, rung int) string {
+	return fmt.Sprintf("%s, k %d, %d queries, %s", c.truth.name, s.k, c.queries(), s.label(rung))
+}
+
+// recall measures a setting at one effort.
+func (c *contender) recall(ctx context.Context, s *setting, rung int) (float64, error) {
+	p, err := s.run(ctx, s.efforts[rung], c.queries(), true)
+	return c.truth.recall(p.rows, s.k), err
 }
 
 // fixed returns a contender with nothing to tune.
@@ -102,18 +131,16 @@ func (t *trial) time(ctx context.Context, n int, atLeast time.Duration) error {
 }
 
 func (c *contender) trial(ctx context.Context, s *setting, rung int) (*trial, error) {
-	key := fmt.Sprintf("k %d, %d queries, %s", s.k, c.truth.data.Queries, s.label(rung))
-	if _, known := c.recalls[key]; !known {
-		p, err := s.run(ctx, s.efforts[rung], c.truth.data.Queries, true)
+	key := c.key(s, rung)
+	if _, known := c.sweep.Recalls[key]; !known {
+		recall, err := c.recall(ctx, s, rung)
 		if err != nil {
 			return nil, err
 		}
-		if c.recalls == nil {
-			c.recalls = map[string]float64{}
-		}
-		c.recalls[key] = c.truth.recall(p.rows, s.k)
+		c.sweep.Recalls[key] = recall
 	}
-	return &trial{Point: Point{K: s.k, Setting: s.label(rung), Recall: c.recalls[key]}, setting: s, rung: rung}, nil
+	point := Point{K: s.k, Setting: s.label(rung), Recall: c.sweep.Recalls[key]}
+	return &trial{Point: point, setting: s, rung: rung}, nil
 }
 
 // survey measures the recall of enough of a setting's efforts to reach top, if it can, and to have
@@ -132,7 +159,7 @@ func (c *contender) survey(ctx context.Context, s *setting, top float64) ([]*tri
 		}
 		seen[rung] = t
 		next := top
-		for _, target := range slices.Backward(targets) {
+		for _, target := range slices.Backward(c.targets) {
 			if t.Recall < target {
 				next = target
 				continue
@@ -184,56 +211,99 @@ func cellOf(bracket []*trial, target float64) Cell {
 	return cell
 }
 
+// outpaced is how many times as long as the best a setting must have taken to be left out of later heats.
+// More costs time, and less lets a disturbed heat rule out the best.
+const outpaced = 1.3
+
+// runners returns the trials, around a target, of the settings that may be the fastest there.
+func (c *contender) runners(surveys [][]*trial, target float64) []*trial {
+	pairs, earlier, best := make([][]*trial, len(surveys)), make([]float64, len(surveys)), math.Inf(1)
+	for i, trials := range surveys {
+		pair := bracket(trials, target)
+		if !cellOf(pair, target).reached() {
+			continue
+		}
+		pairs[i] = pair
+		var timed []*trial
+		for _, t := range pair {
+			if took, known := c.sweep.HeatMS[c.key(t.setting, t.rung)]; known {
+				timed = append(timed, &trial{Point: Point{Recall: t.Recall, MS: took}})
+			}
+		}
+		if len(timed) == len(pair) {
+			earlier[i] = cellOf(timed, target).MS
+			best = min(best, earlier[i])
+		}
+	}
+	var runners []*trial
+	for i, pair := range pairs {
+		if earlier[i] <= outpaced*best {
+			runners = append(runners, pair...)
+		}
+	}
+	return runners
+}
+
 // heats picks, for each target, the fastest of some settings of one k, and returns its index.
-func heats(ctx context.Context, surveys [][]*trial, queries int) ([]int, error) {
-	winners := make([]int, len(targets))
+func (c *contender) heats(ctx context.Context, surveys [][]*trial) ([]int, error) {
+	winners := make([]int, len(c.targets))
 	if len(surveys) == 1 {
 		return winners, nil
 	}
-	var runners []*trial
-	for _, trials := range surveys {
-		for _, target := range targets {
-			pair := bracket(trials, target)
-			for _, t := range pair {
-				if cellOf(pair, target).reached() && !slices.Contains(runners, t) {
-					runners = append(runners, t)
-				}
-			}
-		}
-	}
-	if len(runners) > 0 {
-		// All run the same queries: as many as the first can do in about minTiming, and 100 at least.
-		sample, n := *runners[0], min(100, queries)
-		if err := sample.time(ctx, n, 0); err != nil {
+	for i, target := range c.targets {
+		runners := c.runners(surveys, target)
+		if err := c.race(ctx, runners); err != nil {
 			return nil, err
 		}
-		n = min(max(n, int(ratio(ms(minTiming), sample.MS))), queries)
-		for _, t := range slices.Concat(runners, runners, runners) {
-			if err := t.time(ctx, n, 0); err != nil {
-				return nil, err
-			}
-		}
-	}
-	for i, target := range targets {
+		best := Cell{Target: target}
 		for s, trials := range surveys {
-			if cellOf(bracket(trials, target), target).beats(cellOf(bracket(surveys[winners[i]], target), target)) {
-				winners[i] = s
+			pair := bracket(trials, target)
+			if cell := cellOf(pair, target); cell.beats(best) && (runners == nil || slices.Contains(runners, pair[0])) {
+				winners[i], best = s, cell
 			}
 		}
 	}
 	return winners, nil
 }
 
+// race times some trials in turn, three times over.
+func (c *contender) race(ctx context.Context, runners []*trial) error {
+	if len(runners) == 0 {
+		return nil
+	}
+	// All run the same queries: as many as the first can do in about minTiming, and 100 at least.
+	sample, n := *runners[0], min(100, c.queries())
+	if err := sample.time(ctx, n, 0); err != nil {
+		return err
+	}
+	n = min(max(n, int(ratio(ms(minTiming), sample.MS))), c.queries())
+	for _, t := range slices.Concat(runners, runners, runners) {
+		if err := t.time(ctx, n, 0); err != nil {
+			return err
+		}
+		key := c.key(t.setting, t.rung)
+		c.sweep.HeatMS[key] = min(t.MS, cmp.Or(c.sweep.HeatMS[key], t.MS))
+	}
+	return nil
+}
+
 // A curve's points start at a recall that someone might use, and end a little above the highest target.
 const curveBottom, curveTop = 0.75, 0.97
 
+// noCurve, as a curve's top, asks for the time at the highest target and no more.
+const noCurve = 0
+
 // qualify finds the contender's finals: the best setting for each k and target, and a curve up to top.
 func (c *contender) qualify(ctx context.Context, top float64) error {
+	c.targets, c.sweep = targets, cmp.Or(c.sweep, newSweep())
+	if top == noCurve {
+		c.targets = []float64{highestTarget}
+	}
 	for _, k := range ks {
 		var surveys [][]*trial
 		for i := range c.settings {
 			if s := &c.settings[i]; s.k == k {
-				trials, err := c.survey(ctx, s, slices.Max(targets))
+				trials, err := c.survey(ctx, s, highestTarget)
 				if err != nil {
 					return err
 				}
@@ -247,17 +317,20 @@ func (c *contender) qualify(ctx context.Context, top float64) error {
 			c.enter(only).decides = true
 			continue
 		}
-		winners, err := heats(ctx, surveys, c.truth.data.Queries)
+		winners, err := c.heats(ctx, surveys)
 		if err != nil {
 			return err
 		}
-		for i, target := range targets {
+		for i, target := range c.targets {
 			var pair []*trial
 			for _, t := range bracket(surveys[winners[i]], target) {
 				t = c.enter(t)
 				t.decides, pair = true, append(pair, t)
 			}
 			c.brackets = append(c.brackets, pair)
+		}
+		if top == noCurve {
+			continue
 		}
 		curve, err := c.survey(ctx, surveys[winners[len(winners)-1]][0].setting, top)
 		if err != nil {
@@ -319,7 +392,7 @@ func (r Runner) contest(ctx context.Context, top float64, contenders ...*contend
 					if t.K != k || !t.decides && result.Rounds > 0 {
 						continue
 					}
-					if err := t.time(ctx, c.truth.data.Queries, min(minTiming, r.Timing/100)); err != nil {
+					if err := t.time(ctx, c.queries(), min(minTiming, r.Timing/100)); err != nil {
 						return Contest{}, fmt.Errorf("%s: %w", c.name, err)
 					}
 				}
@@ -332,7 +405,10 @@ func (r Runner) contest(ctx context.Context, top float64, contenders ...*contend
 	result.Disturbed = u.disturbed()
 
 	for _, c := range contenders {
-		entry := Entry{Name: c.name}
+		entry := Entry{Name: c.name, Builds: c.builds}
+		if p := c.peer; p != nil {
+			entry.Peer, entry.Version, entry.CallMS = true, p.hello.Version, 1000*p.hello.CallSeconds
+		}
 		for _, t := range c.finals {
 			entry.Points = append(entry.Points, t.Point)
 			if t.Reads != "" {
@@ -342,7 +418,7 @@ func (r Runner) contest(ctx context.Context, top float64, contenders ...*contend
 		byRecall := func(a, b Point) int { return cmp.Or(a.K-b.K, cmp.Compare(a.Recall, b.Recall)) }
 		slices.SortStableFunc(entry.Points, byRecall)
 		for i, pair := range c.brackets {
-			entry.Cells = append(entry.Cells, cellOf(pair, targets[i%len(targets)]))
+			entry.Cells = append(entry.Cells, cellOf(pair, c.targets[i%len(c.targets)]))
 		}
 		result.Entries = append(result.Entries, entry)
 	}

@@ -57,3 +57,26 @@ func TestContestFindsTheTimeAtEachTarget(t *testing.T) {
 		t.Errorf("a contender that stops short has a slowdown of %g", got)
 	}
 }
+
+func TestAKeptSweepSparesSettingsThatWereOutpaced(t *testing.T) {
+	truth := must(Runner{}.truth(t.Context(), must(Synthetic(200, 8, 2, 1))(t)))(t)
+	runs, kept := map[string]int{}, newSweep()
+	for _, closeMS := range []float64{1.1, 0.9} {
+		clear(runs)
+		c := &contender{truth: truth, sweep: kept}
+		for name, ms := range map[string]float64{"slow": 2, "best": 1, "close": closeMS} {
+			c.settings = append(c.settings, modelled(truth, name, func(effort float64) float64 { return 10 * effort },
+				func(float64) float64 {
+					runs[name]++
+					return ms
+				}))
+		}
+		cells := must(Runner{}.contest(t.Context(), noCurve, c))(t).Entries[0].Cells
+		if len(cells) != 1 || math.Abs(cells[0].MS-min(closeMS, 1)) > 1e-9 {
+			t.Errorf("where the close setting takes %g, the cells are %+v", closeMS, cells)
+		}
+	}
+	if runs["slow"] > 0 {
+		t.Errorf("the second contest ran the slow setting %d times", runs["slow"])
+	}
+}

@@ -22,9 +22,14 @@ type Contest struct {
 type Entry struct {
 	Name    string  `json:"name"`
 	Version string  `json:"version,omitempty"`
+	Peer    bool    `json:"peer,omitempty"`
 	Builds  []Build `json:"builds,omitempty"`
-	Cells   []Cell  `json:"cells,omitempty"`
-	Points  []Point `json:"points"`
+	// CallMS is a peer's time to search one row, if each query needs a call from Python.
+	CallMS float64 `json:"call_ms,omitempty"`
+	// Unheld marks a peer that kept AVX-512 where the others were held to AVX2.
+	Unheld bool    `json:"unheld,omitempty"`
+	Cells  []Cell  `json:"cells,omitempty"`
+	Points []Point `json:"points"`
 }
 
 // A Point is one setting's recall, and its mean time per query in its fastest pass.
@@ -208,7 +213,7 @@ func figures(title string, pairs ...string) report.Table {
 // It is zero if either falls short of it.
 func slowdown(e, base Entry) (worst float64) {
 	for i, cell := range e.Cells {
-		if cell.Target == slices.Max(targets) {
+		if cell.Target == highestTarget {
 			over := cell.over(base.Cells[i])
 			if over == 0 {
 				return 0

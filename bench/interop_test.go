@@ -54,4 +54,18 @@ func TestEveryPeerWasMeasured(t *testing.T) {
 	if peers == 0 {
 		t.Error("no peer took part")
 	}
+	set := c.Sets[0]
+	if flat := set.Exact.entry("FAISS flat"); flat.Points == nil || flat.Points[0].Recall < 0.99 {
+		t.Errorf("FAISS's flat index: %+v", flat)
+	}
+	for _, percent := range percents {
+		for _, name := range []string{singleName, "USearch", "Qdrant Edge", "LanceDB"} {
+			if cell := set.Filters[percent].entry(name).cell(10); !cell.reached() {
+				t.Errorf("%s, with %d%% of the rows: %+v", name, percent, cell)
+			}
+		}
+	}
+	if c.Machine.Kernels == "avx512" && !set.AVX2.fastestPeer(10).cell(10).reached() {
+		t.Errorf("no peer was timed under AVX2: %+v", set.AVX2)
+	}
 }

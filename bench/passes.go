@@ -69,11 +69,20 @@ func rowsOf(hits []segivf.Hit) []int {
 var recallTargets = []float64{0.5, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99}
 
 func (ix *index) byRecall(name string, t *truth) *contender {
+	return ix.byRecallOf(name, t, ks, func(ctx context.Context, q segivf.Query, n int) (pass, error) {
+		return ix.search(ctx, q, n, nil)
+	})
+}
+
+// byRecallOf sweeps Recall for any way to run the first n queries as copies of q.
+func (ix *index) byRecallOf(
+	name string, t *truth, ks []int, run func(ctx context.Context, q segivf.Query, n int) (pass, error),
+) *contender {
 	c := &contender{name: name, truth: t, index: ix}
 	for _, k := range ks {
 		c.settings = append(c.settings, setting{k: k, knob: "Recall", efforts: recallTargets,
 			run: func(ctx context.Context, effort float64, n int, _ bool) (pass, error) {
-				return ix.search(ctx, segivf.Query{K: k, Recall: effort}, n, nil)
+				return run(ctx, segivf.Query{K: k, Recall: effort, Threads: 1}, n)
 			}})
 	}
 	return c

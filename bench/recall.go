@@ -255,7 +255,7 @@ func (c *contender) bisect(ctx context.Context, recall float64) ([]*trial, error
 func (l *lab) ownVectors(ctx context.Context) (*OwnVectors, error) {
 	const searched = 10_000
 	rows, queries := l.asQueries(sequence(len(l.rows)), searched)
-	t := &truth{l.data.withQueries(queries), everyRow, slices.Collect(slices.Chunk(rows, 1))}
+	t := &truth{data: l.data.withQueries(queries), among: everyRow, nearest: slices.Collect(slices.Chunk(rows, 1))}
 	l.index.data = t.data
 	p, err := l.index.search(ctx, segivf.Query{K: 1}, len(queries), nil)
 	missed := slices.DeleteFunc(t.recalls(p.rows, 1), func(recall float64) bool { return recall == 1 })

@@ -25,6 +25,13 @@ type truth struct {
 	data    *Data
 	among   subset
 	nearest [][]int
+	// name and keeps are set if each query has a filter of its own.
+	name  string
+	keeps func(query, row int) bool
+}
+
+func (t *truth) allows(query, row int) bool {
+	return row >= 0 && row < t.data.Rows && t.among(row) && (t.keeps == nil || t.keeps(query, row))
 }
 
 // truth returns the right answers among all rows, and computes them if the data came with none,
@@ -42,7 +49,7 @@ func (r Runner) truth(ctx context.Context, d *Data) (*truth, error) {
 		}
 		d.nearest = t.nearest
 	}
-	return &truth{d, everyRow, d.nearest}, nil
+	return &truth{data: d, among: everyRow, nearest: d.nearest}, nil
 }
 
 // truthAmong computes the right answers among some of the rows.
@@ -101,7 +108,7 @@ func (t *truth) recalls(found [][]int, k int) (recalls []float64) {
 		n := 0
 		for _, at := range slices.Compact(slices.Sorted(slices.Values(rows))) {
 			if slices.Contains(want, at) ||
-				at >= 0 && at < t.data.Rows && t.among(at) && row.load(at).cost(query) <= last+1e-12*math.Abs(last) {
+				t.allows(q, at) && row.load(at).cost(query) <= last+1e-12*math.Abs(last) {
 				n++
 			}
 		}
@@ -179,22 +186,30 @@ func (s *shortlist) trim() {
 	s.best, s.full = s.best[:min(depth, len(s.best))], len(s.best) >= depth
 }
 
-// exact finds the truth within each subset, in one pass over the rows and in memory that doesn't
-// grow with them.
+// exact finds the truth within each subset.
 func (r Runner) exact(ctx context.Context, d *Data, subsets ...subset) ([]*truth, error) {
+	var truths []*truth
+	for _, among := range subsets {
+		truths = append(truths, &truth{data: d, among: among})
+	}
+	return truths, r.findNearest(ctx, d, truths)
+}
+
+// findNearest fills in the truths, in one pass over the rows and in memory that doesn't grow with them.
+func (r Runner) findNearest(ctx context.Context, d *Data, truths []*truth) error {
 	queries := make([]*exactVector, d.Queries)
 	for q := range queries {
 		queries[q] = d.newExactVector().set(d.queries[q])
 	}
-	lists := make([][]shortlist, runtime.GOMAXPROCS(0)) // for each worker, by subset and then query
+	lists := make([][]shortlist, runtime.GOMAXPROCS(0)) // for each worker, by truth and then query
 	for worker := range lists {
-		lists[worker] = make([]shortlist, len(subsets)*len(queries))
+		lists[worker] = make([]shortlist, len(truths)*len(queries))
 	}
 	err := r.eachBlock(ctx, "Computing true neighbours", d, func(worker, first int, rows []*exactVector) {
 		var within [blockRows][]int
 		for i := range rows {
-			for s, among := range subsets {
-				if among(first + i) {
+			for s, t := range truths {
+				if t.among(first + i) {
 					within[i] = append(within[i], s)
 				}
 			}
@@ -206,28 +221,29 @@ func (r Runner) exact(ctx context.Context, d *Data, subsets ...subset) ([]*truth
 				}
 				n := neighbour{row.cost(query), first + i}
 				for _, s := range within[i] {
-					lists[worker][s*len(queries)+q].offer(n)
+					if keeps := truths[s].keeps; keeps == nil || keeps(q, n.row) {
+						lists[worker][s*len(queries)+q].offer(n)
+					}
 				}
 			}
 		}
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 
-	truths := make([]*truth, len(subsets))
-	for s, among := range subsets {
-		truths[s] = &truth{d, among, make([][]int, len(queries))}
+	for s, t := range truths {
+		t.nearest = make([][]int, len(queries))
 		for q := range queries {
 			var all shortlist
 			for _, own := range lists {
 				all.best = append(all.best, own[s*len(queries)+q].best...)
 			}
 			all.trim()
-			truths[s].nearest[q] = rowsOfNeighbours(all.best)
+			t.nearest[q] = rowsOfNeighbours(all.best)
 		}
 	}
-	return truths, nil
+	return nil
 }
 
 // blockRows is few enough that a block stays in the nearest cache while every query meets it.

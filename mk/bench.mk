@@ -3,17 +3,18 @@
 #   make data            writes the data sets
 #   make compare-build   installs the peers and builds their indexes, once; this takes many minutes
 #   make compare         times segivf beside them, and writes $(REPORTS)/compare.{json,html,md,svg}
+#   make compare-time    the same, with whichever peers' indexes are built already
 #
 # SETS and PEERS choose among data sets and peers. YARDSTICK=path/to/yardstick.py adds the C yardstick.
 # COMPARE_FLAGS goes to `segbench compare`.
 
 CACHE ?= $(or $(SEGIVF_CACHE),$(HOME)/.cache/segivf)
 SETS ?= words fashion gloss terms joined
-PEERS ?= symphonyqg rabitq faiss scann hnswlib lucene
+PEERS ?= symphonyqg rabitq faiss scann hnswlib lucene usearch qdrant lancedb
 REPORTS ?= $(CACHE)/reports
 
 INTEROP += interop-compare interop-fashion
-.PHONY: data compare-build compare interop-compare interop-fashion
+.PHONY: data compare-build compare compare-time interop-compare interop-fashion
 
 bench_debian = dpkg -s $(1) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qqy $(1); }
 bench_python := $(CACHE)/bench-env/bin/python
@@ -50,6 +51,9 @@ bench_pin_rabitq := $(bench_pin_symphonyqg)
 bench_pin_faiss := faiss-cpu==1.16.1
 bench_pin_yardstick := $(bench_pin_faiss)
 bench_pin_scann := scann==1.4.2
+bench_pin_usearch := usearch==2.26.6
+bench_pin_qdrant := qdrant-edge-py==0.9.0
+bench_pin_lancedb := lancedb==0.42.1
 # From source, so that it is compiled for this CPU.
 bench_pin_hnswlib := --no-cache-dir --no-binary hnswlib hnswlib==0.8.0
 
@@ -80,6 +84,9 @@ compare-build: data $(bench_peers:%=bench-install-%)
 	done; done
 
 compare: compare-build
+	$(MAKE) compare-time
+
+compare-time:
 	mkdir -p $(REPORTS)
 	$(bench_env) go run ./cmd/segbench compare $(bench_folders) $(bench_peers:%=--peer %) \
 		--python $(bench_python) --script bench/peers/peers.py --indexes $(CACHE)/peers \

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from peer import DEPTHS, FILTERED_K, PERCENTS, Peer, Setting, tags, window
-from vectors import Array
+from vectors import Array, Dataset
 
 # Each k, with the share of the rows that a filter keeps.
 SEARCHES = [(k, 100) for k in DEPTHS] + [(FILTERED_K, percent) for percent in PERCENTS]
@@ -22,6 +22,11 @@ SEARCHES = [(k, 100) for k in DEPTHS] + [(FILTERED_K, percent) for percent in PE
 
 def padded(found: list[list[int]], k: int) -> Array:
     return np.array([rows + [-1] * (k - len(rows)) for rows in found])
+
+
+def use_one_core() -> None:
+    """Puts on one core the pools of threads that an engine starts from now on."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
 def least_seconds(call: Callable[[], object]) -> float:
@@ -88,12 +93,16 @@ class Qdrant(Peer):
     def variants(self) -> list[str]:
         return ["m-16"]
 
+    def column(self) -> Any:
+        import qdrant_edge as q
+
+        return q.EdgeVectorParams(self.dim, q.Distance.Euclid if self.l2 else q.Distance.Dot, memory=q.Memory.Cached)
+
     def build(self, variant: str, base: Array, out: Path) -> None:
         import qdrant_edge as q
 
-        distance = q.Distance.Euclid if self.l2 else q.Distance.Dot
         config = q.EdgeConfig(
-            vectors=q.EdgeVectorParams(self.dim, distance, memory=q.Memory.Cached),
+            vectors=self.column(),
             # Qdrant's defaults. Under the threshold, in kilobytes, it scores every match.
             hnsw_config=q.HnswIndexConfig(m=16, ef_construct=100, full_scan_threshold=10_000),
             quantization_config=q.ScalarQuantizationConfig(q.ScalarType.Int8, memory=q.Memory.Pinned),
@@ -113,7 +122,8 @@ class Qdrant(Peer):
     def load(self, variant: str, out: Path) -> list[Setting]:
         import qdrant_edge as q
 
-        shard = q.EdgeShard.load(str(out), q.EdgeConfig(max_search_threads=1))
+        use_one_core()
+        shard = q.EdgeShard.load(str(out), q.EdgeConfig(vectors=self.column(), max_search_threads=1))
         vectors = [q.Query.Nearest(vector) for vector in self.queries.tolist()]
 
         def among(query: int, percent: int) -> Any:
@@ -142,8 +152,9 @@ class LanceDB(Peer):
     """A Lance table with a vector index and a B-tree on the tag, both held in its cache. Filters apply before the search."""
 
     title = "LanceDB"
+    most_queries = 200
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Dataset) -> None:
         super().__init__(data)
         self.distance = "l2" if self.l2 else "dot"
         # Without this it keeps two cores free for I/O, and builds on one.
@@ -169,7 +180,8 @@ class LanceDB(Peer):
         table = self.table(base, out)
         table.create_index("tag", config=BTree())
         if variant == "ivf-rq":
-            table.create_index("vector", config=IvfRq(self.distance, num_partitions=self.cells(1) // 2, sample_rate=96))
+            # Seven bits reach the recall with no refining, which reads the table and costs more than the search.
+            table.create_index("vector", config=IvfRq(self.distance, self.cells(1) // 2, num_bits=7, sample_rate=96))
         else:
             table.create_index("vector", config=HnswSq(self.distance, num_partitions=1, m=16, ef_construction=128))
 
@@ -178,6 +190,7 @@ class LanceDB(Peer):
         return table.search(self.queries[at]).distance_type(self.distance).select(["_distance"]).with_row_id(True).limit(k)
 
     def load(self, variant: str, out: Path) -> list[Setting]:
+        use_one_core()
         import lancedb
 
         table = lancedb.connect(out).open_table("rows")
@@ -185,24 +198,21 @@ class LanceDB(Peer):
             table.prewarm_index(index.name)
         cells = variant == "ivf-rq"
 
-        def run(k: int, percent: int, refine: int, effort: int, count: int) -> tuple[float, Array]:
+        def run(k: int, percent: int, effort: int, count: int) -> tuple[float, Array]:
             queries = []
             for at in range(count):
                 query = self.query(table, at, k)
                 query = query.nprobes(effort) if cells else query.ef(effort)
                 if percent < 100:
                     query = query.where("tag >= {} AND tag < {}".format(*window(at, percent)), prefilter=True)
-                queries.append(query.refine_factor(refine) if refine else query)
+                queries.append(query)
             start = time.perf_counter()
             found = [query.to_arrow() for query in queries]
             return time.perf_counter() - start, padded([hits["_rowid"].to_pylist() for hits in found], k)
 
-        return [
-            Setting(name, k, *knob, partial(run, k, percent, refine), percent)
-            for k, percent in SEARCHES
-            for name, refine in (("not refined", 0), ("refined", 2))
-            for knob in [("nprobes", 2, self.cells(1) // 2) if cells else ("ef", k * max(refine, 1), 4096)]
-        ]
+        if cells:
+            return [Setting("", k, "nprobes", 2, self.cells(1) // 2, partial(run, k, share), share) for k, share in SEARCHES]
+        return [Setting("", k, "ef", k, 4096, partial(run, k, share), share) for k, share in SEARCHES]
 
     def call_seconds(self) -> float:
         with tempfile.TemporaryDirectory() as folder:

@@ -32,7 +32,7 @@ def tags(rows: int) -> Array:
 def window(query: Any, percent: int) -> tuple[Any, Any]:
     """Returns the first tag that a query keeps, and the one after its last. Query may be an array."""
     width = TAGS * percent // 100
-    low = query * 613 % (TAGS - width)
+    low = query * 613 % (TAGS - width + 1)
     return low, low + width
 
 
@@ -51,6 +51,7 @@ class Setting:
 
 class Peer(ABC):
     title: str
+    most_queries = 0  # if it is too slow to be given them all
 
     def __init__(self, data: Dataset) -> None:
         self.data = data

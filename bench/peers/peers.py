@@ -61,7 +61,7 @@ def build(peer: Peer, home: Path) -> None:
         out, record = home / variant, home / f"{variant}.json"
         if current(peer, record):
             continue
-        for stale in (record, home / "recalls.json"):
+        for stale in (record, home / "sweeps.json"):
             stale.unlink(missing_ok=True)
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)
@@ -85,8 +85,6 @@ def serve(peer: Peer, home: Path, avx2: bool) -> None:
     # Libraries print to standard output, so replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    # An engine's pools of threads then share one core.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     held = avx2 and peer.hold_to_avx2()
     variants = [variant for variant in peer.variants() if current(peer, home / f"{variant}.json")]
     settings = [(variant, setting) for variant in variants for setting in peer.load(variant, home / variant)]
@@ -96,6 +94,7 @@ def serve(peer: Peer, home: Path, avx2: bool) -> None:
         "name": peer.title,
         "version": peer.version(),
         "held": held,
+        "queries": peer.most_queries,
         "call_seconds": peer.call_seconds() if variants else 0,
         "builds": [json.loads((home / f"{variant}.json").read_text()) for variant in variants],
         "settings": [vars(s) | {"name": f"{variant}, {s.name}".strip(", "), "run": None} for variant, s in settings],

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"path/filepath"
 	"strings"
 	"time"
@@ -181,7 +182,15 @@ func compareCommand() *cobra.Command {
 		Short: "Time segivf beside the saved indexes of other libraries",
 		Long: `Time segivf beside the saved indexes of other libraries.
 
-"make compare" installs the peers, builds their indexes, and runs this command.`,
+"make compare" installs the peers, builds their indexes, and runs this command. Its parts are:
+
+  speed       the time at a recall of 0.95, which is always measured
+  curves      also at 0.90, along a curve, and for a default Query
+  batch       SearchBatch beside single searches
+  precisions  the other precisions
+  avx2        segivf and the fastest peers, held to AVX2
+  exact       an exact batch, beside FAISS's flat index
+  filters     a new filter for each query, beside the peers that have filters`,
 		Example: "  make compare SETS=fashion PEERS='faiss hnswlib'",
 		Args:    cobra.MinimumNArgs(1),
 	}, 1000).timed(40 * time.Second).kept()
@@ -189,11 +198,15 @@ func compareCommand() *cobra.Command {
 	python := w.Flags().String("python", "python3", "the Python in which the peers are installed")
 	script := w.Flags().String("script", "bench/peers/peers.py", "the program that searches a peer's index")
 	indexes := w.Flags().String("indexes", "peers", "`folder` of the peers' indexes, by data set")
+	parts := w.Flags().StringSlice("parts", bench.ComparedParts(), "`names` of the parts to measure")
 	return w.runWith(func(ctx context.Context, folders []string) (result, error) {
 		if err := iopath.CheckPath(*indexes); err != nil {
 			return nil, err
 		}
-		comparison := &bench.Comparison{}
+		comparison, err := bench.NewComparison(*parts)
+		if err != nil {
+			return nil, err
+		}
 		for _, folder := range folders {
 			data, err := w.data([]string{folder})
 			if err != nil {
@@ -204,7 +217,7 @@ func compareCommand() *cobra.Command {
 			for _, name := range *names {
 				peers = append(peers, bench.Peer{
 					Command: []string{*python, *script, "serve", name, folder, home},
-					Recalls: filepath.Join(home, name, "recalls.json"),
+					Sweeps:  filepath.Join(home, name, "sweeps.json"),
 				})
 			}
 			runner := w.runner
@@ -212,6 +225,10 @@ func compareCommand() *cobra.Command {
 				runner.Keep = filepath.Join(runner.Keep, data.Name)
 			}
 			if err := runner.Compare(ctx, comparison, data, peers); err != nil {
+				return nil, err
+			}
+			// A later set's failure then leaves the files with this one's figures.
+			if err := w.output.write(io.Discard, comparison); err != nil {
 				return nil, err
 			}
 		}

@@ -93,6 +93,7 @@ func TestBadArguments(t *testing.T) {
 		"gs://bucket/words":             "is a URL",
 		"--save S3://bucket/x.json":     "is a URL",
 		"compare x --indexes s3://b":    "is a URL",
+		"compare x --parts odd":         `named "odd"`,
 		"--rows -5":                     "negative",
 		"--reads disk":                  "auto, mmap or uring",
 		"io --reads mmap":               "every path",
