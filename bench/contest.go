@@ -131,6 +131,9 @@ func (t *trial) time(ctx context.Context, n int, atLeast time.Duration) error {
 }
 
 func (c *contender) trial(ctx context.Context, s *setting, rung int) (*trial, error) {
+	if c.sweep == nil {
+		c.sweep = newSweep()
+	}
 	key := c.key(s, rung)
 	if _, known := c.sweep.Recalls[key]; !known {
 		recall, err := c.recall(ctx, s, rung)
@@ -295,7 +298,7 @@ const noCurve = 0
 
 // qualify finds the contender's finals: the best setting for each k and target, and a curve up to top.
 func (c *contender) qualify(ctx context.Context, top float64) error {
-	c.targets, c.sweep = targets, cmp.Or(c.sweep, newSweep())
+	c.targets = targets
 	if top == noCurve {
 		c.targets = []float64{highestTarget}
 	}
