@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/segivf/segivf/audit"
+	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/iopath"
@@ -194,7 +195,7 @@ func (ix *Index) Delete(ctx context.Context, ids ...string) error {
 // On a ReadOnly index it moves to the latest commit.
 func (ix *Index) Refresh(ctx context.Context) error { return ix.owner.Refresh(ctx) }
 
-// Commit makes all earlier writes visible and durable. Concurrent calls share their syncs.
+// Commit makes all earlier writes visible and durable. A small one takes one sync, which concurrent calls share.
 // After an error the writes are still pending: Commit again, or Rollback. A crash at that point
 // leaves either the last commit or the failed one, whole.
 func (ix *Index) Commit(ctx context.Context) error { return ix.change(ctx, (*writer.Writer).Commit) }
@@ -232,11 +233,15 @@ func (ix *Index) CompactWith(ctx context.Context, o CompactOptions) error {
 // Its error names each file that is damaged or missing.
 func (ix *Index) Check(ctx context.Context) error {
 	return ix.read(func(r reader.Reader) error {
-		stored, _, err := segment.Load(ix.dir, "", nil, nil)
+		last, err := commitlog.Load(ix.dir, commitlog.Commit{}, nil)
 		if err != nil {
 			return errors.Join(err, r.Check(ctx))
 		}
+		stored := last.Set
 		defer stored.Release()
+		if last.Log.File != "" && stored.Generation < r.Generation {
+			err = errs.Corrupt(ix.dir.Path(last.Log.File), "it has lost generation %d", r.Generation)
+		}
 		all := stored.Clone()
 		for _, m := range r.Members {
 			if !slices.ContainsFunc(stored.Members, func(s segment.Member) bool { return s.Place == m.Place }) {
@@ -285,7 +290,7 @@ func (s *Snapshot) Close() error {
 	return nil
 }
 
-// LostSegment is a segment that Salvage could not keep.
+// LostSegment is a segment that Salvage could not keep, or the end of a log, whose Rows are unknown and 0.
 type LostSegment struct {
 	File string
 	Rows int // that were live in it

@@ -3,6 +3,7 @@ package iopath
 import (
 	"errors"
 	"io"
+	"time"
 )
 
 // ErrLocked is returned by Dir.Lock while someone else holds the lock.
@@ -37,7 +38,22 @@ type Dir interface {
 	Path(name string) string
 }
 
-// A Writer appends to a new file. It has no buffer, and is not safe for
+// A LogDir is a Dir whose files can also grow. In any other, each commit writes new files.
+type LogDir interface {
+	Dir
+	// Append opens a file for writing at its end. It fails unless the file has so many bytes.
+	Append(name string, size int64) (Writer, error)
+	// Stamp describes a file, or the directory's list of names for "". It costs far less than Open or List.
+	Stamp(name string) (Stamp, error)
+}
+
+// A Stamp differs after a change, unless that came within StampGrain of the one before.
+type Stamp struct{ Size, Modified int64 }
+
+// StampGrain is the coarsest unit in which file systems keep times.
+const StampGrain = 2 * time.Second
+
+// A Writer appends to a file. It has no buffer, and is not safe for
 // concurrent use. After Write or Sync fails the file's contents are unknown:
 // close it and remove it.
 //

@@ -93,6 +93,33 @@ func (d osDir) Create(name string) (Writer, error) {
 	return &osWriter{file: f, gov: processGovernor}, nil
 }
 
+func (d osDir) Append(name string, size int64) (Writer, error) {
+	path, err := d.resolve("append to", name)
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return nil, err
+	}
+	end, err := f.Seek(0, io.SeekEnd)
+	if err == nil && end != size {
+		err = fmt.Errorf("append to %s: it has %d bytes, and should have %d", path, end, size)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return &osWriter{file: f, gov: processGovernor, size: size, started: size, judged: size}, nil
+}
+
+func (d osDir) Stamp(name string) (Stamp, error) {
+	info, err := os.Stat(d.Path(name))
+	if err != nil {
+		return Stamp{}, err
+	}
+	return Stamp{info.Size(), info.ModTime().UnixNano()}, nil
+}
+
 func (d osDir) Open(name string) (File, error) {
 	path, err := d.resolve("open", name)
 	if err != nil {

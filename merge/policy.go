@@ -17,8 +17,8 @@ const (
 	// Backlog is the number of segments at which merges are behind. At rest there are at most 40.
 	Backlog = 48
 
-	tierRatio    = 4   // between the largest and the smallest segment of a tier
-	floorRows    = 256 // smaller segments count as this size
+	tierRatio    = 4  // between the largest and the smallest segment of a tier
+	floorRows    = 16 // smaller segments count as this size; more leaves fewer, and copies them more often
 	maxWidth     = 32
 	deletedShare = 4 // a segment is rewritten once one row in so many is deleted
 )

@@ -1,9 +1,12 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"sync"
+	"time"
 
+	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
@@ -13,11 +16,18 @@ import (
 type Follower struct {
 	Current segment.Current
 
-	dir      iopath.Dir
-	reads    *iopath.Reads
-	mu       sync.Mutex
-	manifest string
+	dir   iopath.Dir
+	reads *iopath.Reads
+
+	mu      sync.Mutex
+	last    commitlog.Commit // whose set is the current one
+	stamps  stamps           // as they were before the last load
+	since   time.Time        // when they were first seen
+	trusted bool             // any later change will alter them
 }
+
+// stamps are those of the directory, and of the log or else the manifest.
+type stamps [2]iopath.Stamp
 
 // Follow opens a directory's latest commit.
 func Follow(dir iopath.Dir, reads *iopath.Reads) (*Follower, error) {
@@ -26,15 +36,29 @@ func Follow(dir iopath.Dir, reads *iopath.Reads) (*Follower, error) {
 }
 
 func (f *Follower) load() error {
-	set, manifest, err := segment.Load(f.dir, f.manifest, f.Current.Peek(), f.reads)
-	if set != nil {
-		f.Current.Replace(set)
-		f.manifest = manifest
+	latest, err := commitlog.Load(f.dir, f.last, f.reads)
+	if err == nil {
+		f.last = latest
+		f.Current.Replace(latest.Set)
 	}
 	return err
 }
 
+// stamp reports false if the directory has no stamps, or the file has gone.
+func (f *Follower) stamp() (now stamps, ok bool) {
+	dir, ok := f.dir.(iopath.LogDir)
+	for i, name := range [...]string{"", cmp.Or(f.last.Log.File, f.last.Manifest.Name)} {
+		if ok {
+			var err error
+			now[i], err = dir.Stamp(name)
+			ok = err == nil
+		}
+	}
+	return now, ok
+}
+
 // Refresh moves to the latest commit. After an error the follower stays where it was.
+// In a directory that has been at rest for a while, it reads only two stamps.
 func (f *Follower) Refresh(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -44,7 +68,17 @@ func (f *Follower) Refresh(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return f.load()
+	now, stamped := f.stamp()
+	if !stamped || now != f.stamps {
+		f.stamps, f.since, f.trusted = now, time.Now(), false
+	}
+	if f.trusted {
+		return nil
+	}
+	old := time.Since(f.since) > iopath.StampGrain
+	err := f.load()
+	f.trusted = old && err == nil
+	return err
 }
 
 // Close releases the current set.

@@ -19,11 +19,12 @@ const (
 	SegmentFile  = ".seg"
 	DeletesFile  = ".del"
 	ManifestFile = ".manifest"
+	LogFile      = ".log"
 	TempFile     = ".tmp"
 )
 
 var (
-	dataName     = regexp.MustCompile(`^[0-9a-f]{16}\.(seg|del)$`)
+	dataName     = regexp.MustCompile(`^[0-9a-f]{16}\.(seg|del|log)$`)
 	manifestName = regexp.MustCompile(`^[0-9]{20}-[0-9a-f]{16}\.manifest$`)
 	tempName     = regexp.MustCompile(`^([0-9a-f]{16}|scratch-([0-9]+|[A-Z2-7]{26,}))\.tmp$`)
 )
@@ -222,10 +223,10 @@ func (m *Manifest) open(held *State, dir iopath.Dir, e Entry, old *Set, reads *i
 	})
 }
 
-// Load opens the latest commit, and returns it with its manifest's name. It returns no set if
-// that name is known. It uses the segments that old, which may be nil, has open.
+// Load opens the latest manifest, without its log. It returns nothing if that manifest is
+// called known. It uses the segments that old, which may be nil, has open.
 // A writer in another process may replace the commit meanwhile; Load then starts again.
-func Load(dir iopath.Dir, known string, old *Set, reads *iopath.Reads) (*Set, string, error) {
+func Load(dir iopath.Dir, known string, old *Set, reads *iopath.Reads) (*Set, *Manifest, error) {
 	var (
 		tried   []string
 		failure error
@@ -233,18 +234,18 @@ func Load(dir iopath.Dir, known string, old *Set, reads *iopath.Reads) (*Set, st
 	for {
 		names, err := dir.List()
 		if err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
 		names = slices.DeleteFunc(names, func(name string) bool { return !Owned(name) })
 		if failure != nil && slices.Equal(names, tried) {
-			return nil, "", failure
+			return nil, nil, failure
 		}
 		m, err := latest(dir, names, known)
 		if m != nil {
 			var set *Set
 			set, err = m.openAll(dir, m.Entries, old, reads)
 			if err == nil {
-				return set, m.Name, nil
+				return set, m, nil
 			}
 		}
 		tried = names
@@ -254,7 +255,7 @@ func Load(dir iopath.Dir, known string, old *Set, reads *iopath.Reads) (*Set, st
 		case errors.Is(err, fs.ErrNotExist):
 			failure = errs.Corrupt(dir.Path(""), "%w", err)
 		default:
-			return nil, known, err
+			return nil, nil, err
 		}
 	}
 }

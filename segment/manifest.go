@@ -21,6 +21,7 @@ type Manifest struct {
 	Checkpoint []byte
 	Schema     Schema
 	Entries    []Entry
+	Log        string // the file of the commits that follow, or empty
 }
 
 // Entry is a member as a manifest lists it.
@@ -41,14 +42,19 @@ type manifestMeta struct {
 	Checkpoint []byte                   `json:"checkpoint"`
 	Columns    []object[manifestColumn] `json:"columns"`
 	Entries    []object[Entry]          `json:"segments"`
+	Log        string                   `json:"log"`
 }
 
 // Features are what a release must know to read an index, and what else to write it.
-// So far they are the kinds of its columns.
+// They are the kinds of its columns, and those below.
 type Features struct {
 	Read  []Kind `json:"read"`
 	Write []Kind `json:"write"`
 }
+
+const logFeature Kind = "log"
+
+var otherFeatures = []Kind{logFeature}
 
 // Readable refuses the file at path if this release lacks a feature that its readers must know.
 func (f Features) Readable(path string) error { return lacking(path, f.Read) }
@@ -59,7 +65,7 @@ func (f Features) Writable(path string) error { return lacking(path, f.Write) }
 // lacking returns the error for the first of some features that this release doesn't know, if any.
 func lacking(path string, features []Kind) error {
 	for _, f := range features {
-		if !slices.Contains(kinds, f) {
+		if !slices.Contains(kinds, f) && !slices.Contains(otherFeatures, f) {
 			return newer(path, fmt.Sprintf("uses the feature %.80q", f))
 		}
 	}
@@ -109,7 +115,7 @@ func (o object[T]) MarshalJSON() ([]byte, error) {
 // NewManifest describes a state, under a name that has never been used and that sorts by generation.
 func NewManifest(s State) *Manifest {
 	name := fmt.Sprintf("%020d-%s", s.Generation, NewFileName(ManifestFile))
-	m := &Manifest{name, s.Generation, s.Checkpoint, s.Clone().Schema, nil}
+	m := &Manifest{Name: name, Generation: s.Generation, Checkpoint: s.Checkpoint, Schema: s.Clone().Schema}
 	for i := range m.Schema.Columns {
 		m.Schema.Columns[i].keepCentresOf(s.Members)
 	}
@@ -144,6 +150,9 @@ func (c *SchemaColumn) keepCentresOf(members []Member) {
 // Files returns the names of the manifest and of all that it lists.
 func (m *Manifest) Files() []string {
 	names := []string{m.Name}
+	if m.Log != "" {
+		names = append(names, m.Log)
+	}
 	for _, e := range m.Entries {
 		names = append(names, e.File)
 		if e.Deletes != "" {
@@ -158,7 +167,10 @@ func (m *Manifest) Write(w io.Writer) error {
 	if err := m.Schema.Writable(); err != nil {
 		return err
 	}
-	meta := manifestMeta{Name: m.Name, Generation: m.Generation, Checkpoint: m.Checkpoint}
+	meta := manifestMeta{Name: m.Name, Generation: m.Generation, Checkpoint: m.Checkpoint, Log: m.Log}
+	if m.Log != "" {
+		meta.Features.Read = append(meta.Features.Read, logFeature)
+	}
 	meta.Layout = object[Layout]{m.Schema.Layout, m.Schema.unknownLayout}
 	for _, c := range m.Schema.Columns {
 		if !slices.Contains(meta.Features.Read, c.Kind) {
@@ -195,7 +207,10 @@ func parseManifest(path string, data []byte) (*Manifest, error) {
 		return nil, err
 	}
 	meta := whole.known
-	m := &Manifest{Name: meta.Name, Generation: meta.Generation, Checkpoint: meta.Checkpoint}
+	m := &Manifest{Name: meta.Name, Generation: meta.Generation, Checkpoint: meta.Checkpoint, Log: meta.Log}
+	if m.Log != "" && !dataName.MatchString(m.Log) {
+		return nil, errs.Corrupt(path, "it lists the log %.80q", m.Log)
+	}
 	m.Schema = Schema{e.index, meta.Layout.known, nil, meta.Features.Writable(path), whole.unknown, meta.Layout.unknown}
 	if err := m.Schema.Layout.Validate(); err != nil {
 		return nil, errs.Corrupt(path, "%v", err)

@@ -61,6 +61,13 @@ func FromBytes(schema Schema, name ID, data []byte) (*Segment, error) {
 	return s, s.parse(schema, "segment "+name.String(), data)
 }
 
+// InMemory is FromBytes for a segment whose cached matches count against the budget of reads, which may be nil.
+func InMemory(schema Schema, name ID, data []byte, reads *iopath.Reads) (*Segment, error) {
+	s, err := FromBytes(schema, name, data)
+	s.matches.reads = reads
+	return s, err
+}
+
 // Open maps a segment and checks its metadata. The caller holds one reference. With reads, the
 // segment takes part in pinning and in the choice of read path, and counts against their budget.
 func Open(dir iopath.Dir, schema Schema, at Place, reads *iopath.Reads) (*Segment, error) {

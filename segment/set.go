@@ -3,6 +3,7 @@ package segment
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"sync/atomic"
 
@@ -94,6 +95,19 @@ func (s *State) Lookup(id string) (member, row int, ok bool) {
 		}
 	}
 	return 0, 0, false
+}
+
+// Delete marks the live rows that have some ids, in a state whose lists may be changed. Call it under Guard.
+func (s *State) Delete(ids iter.Seq[string]) {
+	deleted := make([][]uint32, len(s.Members))
+	for id := range ids {
+		if member, row, ok := s.Lookup(id); ok {
+			deleted[member] = append(deleted[member], uint32(row))
+		}
+	}
+	for i, rows := range deleted {
+		s.Members[i].Deletes = s.Members[i].Deletes.With(rows...)
+	}
 }
 
 // Vectors counts the vectors in a column, taking deleted rows to have had one.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
@@ -135,8 +136,8 @@ type Lost struct {
 	Err  error  // what is wrong
 }
 
-// Salvage copies the sound segments of from's latest commit to a new index. It returns the rows
-// that it kept, and the segments that it could not.
+// Salvage copies the sound segments of from's latest commit to a new index, with what its log has before any
+// damage. It returns the rows that it kept, and the files that it could not.
 func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, err error) {
 	manifest, err := segment.LatestManifest(from, "")
 	if err != nil {
@@ -147,7 +148,7 @@ func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, e
 	} else if slices.ContainsFunc(names, segment.Owned) {
 		return 0, nil, errs.Invalid("%s already holds an index", to.Path(""))
 	}
-	state := segment.State{Schema: manifest.Schema}
+	state := segment.State{Schema: manifest.Schema, Checkpoint: manifest.Checkpoint}
 	for _, e := range manifest.Entries {
 		set, err := manifest.OpenMember(from, e)
 		if err == nil {
@@ -160,11 +161,19 @@ func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, e
 		case err != nil:
 			lost = append(lost, Lost{e.File, e.Live, err})
 		default:
-			state.Members, rows = append(state.Members, set.Members...), rows+e.Live
+			state.Members = append(state.Members, set.Members...)
 		}
 	}
-	if lost == nil { // otherwise the checkpoint would vouch for rows that are gone
-		state.Checkpoint = manifest.Checkpoint
+	listed := commitlog.Commit{Set: segment.NewSet(state), Log: commitlog.Tail{File: manifest.Log}}
+	defer listed.Set.Release()
+	logged, err := listed.Replay(from, nil)
+	defer logged.Set.Release()
+	if err != nil {
+		lost = append(lost, Lost{File: manifest.Log, Err: err})
 	}
-	return rows, lost, Backup(ctx, state, to)
+	state = logged.Set.State
+	if lost != nil { // the checkpoint would vouch for rows that are gone
+		state.Checkpoint = nil
+	}
+	return liveRows(state.Members), lost, Backup(ctx, state, to)
 }

@@ -47,11 +47,13 @@ func privateBudget(memory int64) *Budget {
 
 // account is what one writer holds of a Budget.
 type account struct {
-	budget *Budget
-	memory int64                       // the writer's own bound
-	flush  func(context.Context) error // empties its buffers, if the account is still full
+	budget  *Budget
+	memory  int64                       // the writer's own bound
+	flush   func(context.Context) error // empties its buffers, if the account is still full
+	release func()                      // has its segments in memory written to a file, soon
 
 	buffered, segments atomic.Int64
+	logged             atomic.Int64              // of segments, at the last commit
 	retryAt            atomic.Pointer[time.Time] // not nil if its last flush failed
 }
 
@@ -75,11 +77,21 @@ func (a *account) fitsSegments(size int64) bool {
 		a.budget.segments.Load()+size <= a.budget.memory/segmentShare
 }
 
+// freeSegments keeps room for segments in memory. Logged ones stay there, even in an index that has gone idle.
+func (a *account) freeSegments() {
+	if a.budget.segments.Load() <= a.budget.memory/segmentShare/2 {
+		return
+	}
+	if largest := a.largest(func(a *account) int64 { return a.logged.Load() }); largest.logged.Swap(0) > 0 {
+		largest.release()
+	}
+}
+
 // makeRoom flushes if the buffers are full. In a shared budget it tries the largest buffer first,
 // so that an idle index cannot keep the memory from a busy one.
 func (a *account) makeRoom(ctx context.Context) error {
 	if a.budget.full() {
-		if largest := a.largest(); largest != a {
+		if largest := a.largest(func(a *account) int64 { return a.buffered.Load() }); largest != a {
 			_ = largest.flush(ctx) // that index's own writes report its trouble
 		}
 	}
@@ -95,12 +107,12 @@ func (a *account) makeRoom(ctx context.Context) error {
 	return a.flush(ctx)
 }
 
-// largest returns the account with the most buffered, of a and the others that are able to flush.
-func (a *account) largest() *account {
+// largest returns the account with the most of something, of a and the others that are able to flush.
+func (a *account) largest(size func(*account) int64) *account {
 	largest := a
 	for key := range a.budget.accounts.Range {
 		other := key.(*account)
-		if other.retryAt.Load() == nil && other.buffered.Load() > largest.buffered.Load() {
+		if other.retryAt.Load() == nil && size(other) > size(largest) {
 			largest = other
 		}
 	}

@@ -67,15 +67,7 @@ func (b *buffer) live() segbuild.Buffer {
 
 // supersede deletes the buffer's ids from a state, and gives it the checkpoint. Call it under Guard.
 func (b *buffer) supersede(state *segment.State) {
-	deleted := make([][]uint32, len(state.Members))
-	for id := range b.rows {
-		if member, row, ok := state.Lookup(id); ok {
-			deleted[member] = append(deleted[member], uint32(row))
-		}
-	}
-	for i, rows := range deleted {
-		state.Members[i].Deletes = state.Members[i].Deletes.With(rows...)
-	}
+	state.Delete(maps.Keys(b.rows))
 	if b.checkpoint != nil {
 		state.Checkpoint = *b.checkpoint
 	}

@@ -7,18 +7,24 @@ import (
 	"slices"
 	"time"
 
+	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/segment"
 )
 
-// commit is a set that has a manifest.
+// commit is a set that a manifest and its log add up to.
 type commit struct {
 	progress
-	set      *segment.Set
-	manifest string
+	commitlog.Commit
 }
 
-// files has the manifest first, so that a sweep removes it before what it lists.
-func (c commit) files() []string { return append([]string{c.manifest}, c.set.Files()...) }
+// files has the manifest first, so that a sweep removes it before what it lists. A rollback needs the
+// set's files too, which may be those of later merges.
+func (c commit) files() []string {
+	if c.Manifest == nil {
+		return nil
+	}
+	return append(c.Manifest.Files(), c.Set.Files()...)
+}
 
 // lag is how the last commit differs from the current set.
 type lag struct {
@@ -40,14 +46,23 @@ func (s *sets) lag() lag {
 
 func (s *sets) lagLocked() lag {
 	writes := s.visible.changes != s.durable.changes
-	return lag{writes, !writes && !sameManifest(s.current.Peek(), s.durable.set), s.doubt}
+	switch {
+	case writes:
+		return lag{writes: true, doubt: s.doubt}
+	case s.durable.Log.File != "": // merges in memory leave nothing to be done on disk
+		return lag{upkeep: !s.logServes(), doubt: s.doubt}
+	}
+	return lag{upkeep: !sameManifest(s.current.Peek(), s.durable.Set), doubt: s.doubt}
+}
+
+func sameSchema(a, b segment.Schema) bool {
+	return a.Layout == b.Layout && slices.EqualFunc(a.Columns, b.Columns, sameColumn)
 }
 
 // sameManifest reports whether two sets would have the same manifest, given the same progress.
 func sameManifest(a, b *segment.Set) bool {
 	member := func(a, b segment.Member) bool { return a.Place == b.Place && a.Deletes.File() == b.Deletes.File() }
-	return a.Layout == b.Layout &&
-		slices.EqualFunc(a.Members, b.Members, member) && slices.EqualFunc(a.Columns, b.Columns, sameColumn)
+	return sameSchema(a.Schema, b.Schema) && slices.EqualFunc(a.Members, b.Members, member)
 }
 
 // committed reports whether the last commit is sure to hold this much.
@@ -65,12 +80,17 @@ func (s *sets) commitIf(ctx context.Context, wanted func(lag) bool) (*Event, err
 	if !behind.writes {
 		s.durable.batches = s.visible.batches // they were empty
 	}
+	if !pending(behind) {
+		s.unlogged = unlogged{}
+	}
 	if !wanted(behind) {
 		s.mu.Unlock()
 		return nil, nil
 	}
 	s.tried++
 	set, next := s.current.Peek(), commit{progress: s.visible}
+	ids, toLog := s.unlogged.ids, behind.writes && s.logServes()
+	s.unlogged = unlogged{}
 	state := set.Clone()
 	state.Generation = s.tried
 	set.Retain()
@@ -80,11 +100,17 @@ func (s *sets) commitIf(ctx context.Context, wanted func(lag) bool) (*Event, err
 	defer set.Release()
 
 	start := time.Now()
-	err := s.write(ctx, state, &next)
+	var err error
+	if toLog {
+		toLog, err = s.log(state, ids, &next)
+	}
+	if !toLog && err == nil {
+		err = s.write(ctx, state, &next)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		s.doubt = s.doubt || next.manifest != ""
+		s.doubt, s.unlogged = s.doubt || next.Manifest != nil, unlogged{manifestDue: true}
 		return nil, fmt.Errorf("the commit failed, and the one before it stands: %w", err)
 	}
 	s.adopt(next)
@@ -98,34 +124,40 @@ func liveRows(members []segment.Member) (rows int) {
 	return rows
 }
 
-// write takes three syncs at most: one file for the segments that have none, the manifest, and
-// the directory. It sets next.manifest once a reader or a crash could come upon that file.
-// Unless it fails, next holds its set and its files.
+// write commits a state with a manifest that has no log. That takes three syncs at most: one file for the
+// segments that have none, the manifest, and the directory. Unless it fails, next holds its set and its files.
 func (s *sets) write(ctx context.Context, state segment.State, next *commit) error {
 	set, packed, err := s.pack(ctx, state)
 	if err != nil {
 		return err
 	}
 	defer s.files.drop(packed)
-	manifest := segment.NewManifest(set.State)
-	temp, err := s.files.create(segment.TempFile, manifest.Write)
-	if err != nil {
+	if err := s.install(segment.NewManifest(set.State), next); err != nil {
 		set.Release()
 		return err
 	}
-	next.manifest = manifest.Name
+	defer s.files.drop(next.Manifest.Name)
+	next.Set = set
+	s.files.hold(next.files()...)
+	return nil
+}
+
+// install makes a manifest durable. It gives it to next once a reader or a crash could come upon it.
+// Unless it fails, the caller holds the file.
+func (s *sets) install(manifest *segment.Manifest, next *commit) error {
+	temp, err := s.files.create(segment.TempFile, manifest.Write)
+	if err != nil {
+		return err
+	}
+	next.Manifest = manifest
 	err = s.files.rename(temp, manifest.Name)
 	if err == nil {
 		err = s.files.syncDir(manifest.Files())
 	}
 	if err != nil {
-		set.Release()
 		s.files.drop(manifest.Name)
-		return err
 	}
-	next.set = set
-	s.files.hold(set.Files()...)
-	return nil
+	return err
 }
 
 // pack returns the state with every member in a file that can be trusted, and the one file that it
@@ -190,11 +222,12 @@ func (s *sets) pack(ctx context.Context, state segment.State) (*segment.Set, str
 // The caller holds mu.
 func (s *sets) adopt(next commit) {
 	s.files.drop(s.durable.files()...)
-	s.durable.set.Release()
+	s.durable.Set.Release()
 	s.durable, s.doubt = next, false
+	s.account.logged.Store(heapBytes(next.Set.Members))
 	state := s.current.Peek().Clone()
-	state.Generation = next.set.Generation
-	for _, m := range next.set.Members {
+	state.Generation = next.Set.Generation
+	for _, m := range next.Set.Members {
 		at := indexOf(state.Members, m.Name)
 		if at < 0 {
 			continue

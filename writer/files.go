@@ -69,25 +69,55 @@ func writeSynced(dir iopath.Dir, name string, write func(io.Writer) error) error
 	if err != nil {
 		return err
 	}
-	err = write(out)
+	return fill(out, write)
+}
+
+// fill writes to a file, syncs it and closes it.
+func fill(out iopath.Writer, write func(io.Writer) error) error {
+	err := write(out)
 	if err == nil {
 		err = out.Sync()
 	}
 	return errors.Join(err, out.Close())
 }
 
+func writing(data []byte) func(io.Writer) error {
+	return func(out io.Writer) error {
+		_, err := out.Write(data)
+		return err
+	}
+}
+
 // create writes and syncs a new file of a kind. Unless that fails, the caller holds the file.
 func (f *files) create(kind string, write func(io.Writer) error) (string, error) {
 	name := segment.NewFileName(kind)
+	if err := f.createAs(name, write); err != nil {
+		return "", err
+	}
+	return name, nil
+}
+
+func (f *files) createAs(name string, write func(io.Writer) error) error {
 	f.mu.Lock()
 	f.holds[name], f.unsynced[name] = 1, false
 	f.mu.Unlock()
 	if err := writeSynced(f.dir, name, write); err != nil {
 		f.drop(name)
-		return "", err
+		return err
 	}
 	f.syncs.Add(1)
-	return name, nil
+	return nil
+}
+
+// append adds to a log of a size, and syncs it. Opening it each time costs little beside that, and spares an
+// idle index a descriptor.
+func (f *files) append(name string, size int64, record []byte) error {
+	out, err := f.dir.(iopath.LogDir).Append(name, size)
+	if err != nil {
+		return err
+	}
+	f.syncs.Add(1)
+	return fill(out, writing(record))
 }
 
 // rename moves the caller's hold on a file to its new name, even after an error.

@@ -71,9 +71,9 @@ func (w *Writer) flushSealed(ctx context.Context, b *buffer) error {
 	}
 	event := Event{Rows: len(rows)}
 	var added []segment.Member
-	keys, groups := apart(rows, func(row *segbuild.Row) nexts { return rowNexts(schema, row) })
+	keys, groups := segbuild.Apart(rows, func(row *segbuild.Row) segbuild.Nexts { return rowNexts(schema, row) })
 	for _, key := range keys {
-		job := segbuild.Job{Schema: key.of(schema), Buffer: groups[key], Peers: set.Members}
+		job := segbuild.Job{Schema: key.Of(schema), Buffer: groups[key], Peers: set.Members}
 		built, err := w.buildForFlush(ctx, job)
 		if err != nil {
 			return err
@@ -81,7 +81,7 @@ func (w *Writer) flushSealed(ctx context.Context, b *buffer) error {
 		defer w.release(built)
 		added, event.Bytes = append(added, segment.Member{Segment: built}), event.Bytes+built.Size
 	}
-	err = w.sets.change(func(state *segment.State) error {
+	err = w.sets.flushed(b, func(state *segment.State) error {
 		takeCentres(state, schema)
 		b.supersede(state)
 		state.Members = append(state.Members, added...)
@@ -146,7 +146,7 @@ func (w *Writer) build(ctx context.Context, job segbuild.Job) (*segment.Segment,
 		if err := write(&out); err != nil {
 			return nil, err
 		}
-		return segment.FromBytes(job.Schema, job.Name, bytes.Clone(out.Bytes()))
+		return segment.InMemory(job.Schema, job.Name, bytes.Clone(out.Bytes()), w.Reads)
 	}
 	name, err := w.files.create(segment.SegmentFile, write)
 	if err != nil {

@@ -65,7 +65,7 @@ func (w *Writer) writeAndFreeze(ctx context.Context, b Batch) error {
 		if !raw(m) {
 			continue
 		}
-		job := segbuild.Job{Schema: nextsOf(schema, m).of(schema), Inputs: []segment.Member{m}}
+		job := segbuild.Job{Schema: segbuild.NextsOf(schema, m).Of(schema), Inputs: []segment.Member{m}}
 		built, err := w.buildForFlush(ctx, job)
 		if err != nil {
 			return err

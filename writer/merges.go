@@ -21,7 +21,7 @@ func (w *Writer) merge(t *task) error {
 	start := time.Now()
 	w.report("merging", w.Events.MergeStarted, Event{Segments: len(t.inputs), Rows: liveRows(t.inputs)})
 	job := segbuild.Job{
-		Schema: nextsOf(t.set.Schema, t.inputs...).of(t.set.Schema), Inputs: t.inputs, Peers: t.set.Members,
+		Schema: segbuild.NextsOf(t.set.Schema, t.inputs...).Of(t.set.Schema), Inputs: t.inputs, Peers: t.set.Members,
 		Refit: t.compact, Workers: w.Workers, Memory: min(w.Memory/buildShare/t.divisor, w.Budget.perMerge),
 	}
 	if !t.compact {
@@ -132,6 +132,7 @@ func (w *Writer) Compact(ctx context.Context, n int, recentre bool) error {
 		if err := w.compact(ctx, n); err != nil {
 			return err
 		}
+		w.sets.wantManifest()
 		return w.commitUpkeep(ctx)
 	}, w.compacting)
 }

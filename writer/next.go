@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/segivf/segivf/codec"
@@ -62,53 +61,17 @@ func nextFromReview(c *segment.SchemaColumn, live cloud, rows segbuild.Buffer) {
 	}
 }
 
-// nexts has a bit for each column, by position, in which a row or a segment is about the second centre.
-type nexts uint64
-
-func nextsOf(schema segment.Schema, members ...segment.Member) (n nexts) {
+// rowNexts leaves an encoded vector about the centre that it has, and puts a raw one about the one that it prefers.
+func rowNexts(schema segment.Schema, row *segbuild.Row) segbuild.Nexts {
+	n := row.Nexts(schema)
 	for i, c := range schema.Columns {
-		if !slices.ContainsFunc(members, func(m segment.Member) bool { return !c.InNext(m.Segment) }) {
-			n |= 1 << i
-		}
-	}
-	return n
-}
-
-// rowNexts leaves an encoded vector about the centre that it has.
-func rowNexts(schema segment.Schema, row *segbuild.Row) (n nexts) {
-	for i, c := range schema.Columns {
-		if c.Next == nil {
-			continue
-		}
 		v := row.Value(c.ID)
-		if v == nil {
+		if c.Next == nil || v == nil || !v.Codec.Raw() {
 			continue
 		}
-		if v.Codec == c.Next ||
-			v.Codec.Raw() && newCloud(c.Codec.Metric, [][]float32{v.Codec.Decode(v.Bytes)}).prefers(c.Next, c.Codec) {
+		if newCloud(c.Codec.Metric, [][]float32{v.Codec.Decode(v.Bytes)}).prefers(c.Next, c.Codec) {
 			n |= 1 << i
 		}
 	}
 	return n
-}
-
-// of returns the schema for a build, which encodes about each column's Codec.
-func (n nexts) of(schema segment.Schema) segment.Schema {
-	schema.Columns = slices.Clone(schema.Columns)
-	for i := range schema.Columns {
-		if n>>i&1 != 0 {
-			schema.Columns[i].Codec = schema.Columns[i].Next
-		}
-	}
-	return schema
-}
-
-// apart splits rows or members into the groups that share their centres.
-func apart[T any](items []T, key func(T) nexts) (keys []nexts, groups map[nexts][]T) {
-	groups = map[nexts][]T{}
-	for _, item := range items {
-		n := key(item)
-		groups[n] = append(groups[n], item)
-	}
-	return slices.Sorted(maps.Keys(groups)), groups
 }

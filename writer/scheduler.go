@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/segivf/segivf/merge"
+	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -131,7 +132,7 @@ func (s *scheduler) choose(set *segment.Set) *task {
 		claims := func(t *task) bool { return indexOf(t.inputs, m.Name) >= 0 }
 		return s.damaged[m.Name] || s.resting[m.Name] || slices.ContainsFunc(s.tasks, claims)
 	})
-	keys, groups := apart(free, func(m segment.Member) nexts { return nextsOf(set.Schema, m) })
+	keys, groups := segbuild.Apart(free, func(m segment.Member) segbuild.Nexts { return segbuild.NextsOf(set.Schema, m) })
 	for _, key := range keys {
 		if chosen := merge.Choose(candidates(set.Schema, groups[key]), limit); chosen != nil {
 			return s.claim(s.life.ctx, &task{set: set, divisor: divisor}, groups[key], chosen)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
@@ -18,11 +19,12 @@ type sets struct {
 	reads   *iopath.Reads
 	account *account
 
-	mu      sync.Mutex
-	visible progress
-	durable commit
-	tried   uint64 // the highest generation that a commit has tried
-	doubt   bool   // the directory may show another commit, or none, until a new one succeeds
+	mu       sync.Mutex
+	visible  progress
+	durable  commit
+	unlogged unlogged
+	tried    uint64 // the highest generation that a commit has tried
+	doubt    bool   // the directory may show another commit, or none, until a new one succeeds
 }
 
 // progress says how much of what users have written a set holds.
@@ -31,30 +33,31 @@ type progress struct {
 	changes uint64 // flushes and changes of columns, unlike merges, alter what a set holds
 }
 
-// load opens the latest commit, and returns the name of its manifest, or "" if there is none.
-func (s *sets) load(choose func(stored *segment.Schema) (segment.Schema, error)) (string, error) {
-	set, manifest, err := segment.Load(s.files.dir, "", nil, s.reads)
+// load opens the latest commit. That has no manifest if there is no index yet.
+func (s *sets) load(choose func(stored *segment.Schema) (segment.Schema, error)) (commitlog.Commit, error) {
+	last, err := commitlog.Load(s.files.dir, commitlog.Commit{}, s.reads)
 	var stored *segment.Schema
 	switch {
 	case err == nil:
-		stored = &set.Schema
+		stored = &last.Set.Schema
 	case errors.Is(err, errs.ErrNoIndex):
-		set = segment.NewSet(segment.State{})
+		last.Set = segment.NewSet(segment.State{})
 	default:
-		return "", err
+		return last, err
 	}
-	s.durable, s.tried, s.doubt = commit{set: set, manifest: manifest}, set.Generation, stored == nil
+	s.durable, s.tried, s.doubt = commit{Commit: last}, last.Set.Generation, stored == nil
+	s.unlogged.manifestDue = last.Log.File != "" // its end may be torn, or lost to a failed sync
 	s.files.hold(s.durable.files()...)
-	if err := set.Writable(); err != nil {
-		return "", err
+	if err := last.Set.Writable(); err != nil {
+		return last, err
 	}
-	state := set.Clone()
+	state := last.Set.Clone()
 	state.Schema, err = choose(stored)
 	if err != nil {
-		return "", err
+		return last, err
 	}
 	s.publish(state)
-	return manifest, nil
+	return last, nil
 }
 
 func empty(m segment.Member) bool { return m.Live() == 0 }
@@ -111,13 +114,21 @@ func (s *sets) maintain(ctx context.Context, edit func(*segment.State) error) er
 }
 
 // change publishes an edit that is a user's, and so waits for a commit or a rollback.
-func (s *sets) change(edit func(*segment.State) error) error {
+func (s *sets) change(edit func(*segment.State) error) error { return s.flushed(nil, edit) }
+
+// flushed is change for an edit that alters only the rows and the checkpoint of a buffer, so that a log can take it.
+func (s *sets) flushed(b *buffer, edit func(*segment.State) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.apply(edit); err != nil {
 		return err
 	}
 	s.visible.changes++
+	if b == nil {
+		s.unlogged = unlogged{manifestDue: true}
+	} else {
+		s.unlogged.add(b)
+	}
 	return nil
 }
 
@@ -149,7 +160,7 @@ func (s *sets) rollBack(batches uint64) {
 	defer s.mu.Unlock()
 	if s.visible.changes != s.durable.changes {
 		// What the options chose at Open is no write, so it stays.
-		state, now := s.durable.set.Clone(), s.current.Peek()
+		state, now := s.durable.Set.Clone(), s.current.Peek()
 		state.Layout = now.Layout
 		for i, c := range state.Columns {
 			if of := now.Column(c.ID); of != nil {
@@ -158,7 +169,7 @@ func (s *sets) rollBack(batches uint64) {
 		}
 		s.publish(state)
 	}
-	s.durable.batches = batches
+	s.durable.batches, s.unlogged.ids = batches, nil
 	s.visible = s.durable.progress
 }
 
@@ -167,6 +178,6 @@ func (s *sets) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.replace(nil)
-	s.durable.set.Release()
+	s.durable.Set.Release()
 	s.account.setSegments(0)
 }

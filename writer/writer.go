@@ -1,8 +1,9 @@
 // Package writer owns all change to an index.
 //
 // Writes collect in a buffer, keyed by id. A flush builds a segment from it, and then in one step
-// adds that segment to the current set and deletes the buffer's ids from the others. A commit
-// writes a manifest of the current set. So every set holds whole batches, in order.
+// adds that segment to the current set and deletes the buffer's ids from the others. So every set
+// holds whole batches, in order. A small commit appends the rows that have changed to a log, and any
+// other writes a manifest of the current set.
 //
 // Four parts each own their state and their lock, and a Writer puts their steps in order:
 //
@@ -97,6 +98,10 @@ func Open(config Config, choose func(stored *segment.Schema) (segment.Schema, er
 	w := &Writer{Config: config, lock: lock, life: newLifetime()}
 	w.compacting, w.committing, w.flushing = newGate(), newGate(), newGate()
 	w.account = w.Budget.open(w.Memory, func(ctx context.Context) error { return w.call(ctx, w.flushIfFull) })
+	w.account.release = func() {
+		w.sets.wantManifest()
+		w.scheduler.poke()
+	}
 	w.files = newFiles(w.Dir, w.Logger, w.life)
 	w.sets = &sets{current: &w.Current, files: w.files, reads: w.Reads, account: w.account}
 	w.scheduler = newScheduler(w.life, &w.Current, w.Budget.slots, w)
@@ -114,18 +119,31 @@ func Open(config Config, choose func(stored *segment.Schema) (segment.Schema, er
 }
 
 func (w *Writer) load(choose func(*segment.Schema) (segment.Schema, error)) error {
-	manifest, err := w.sets.load(choose)
+	last, err := w.sets.load(choose)
 	if err != nil {
 		return err
+	}
+	manifest := ""
+	if last.Manifest != nil {
+		manifest = last.Manifest.Name
 	}
 	if err := w.files.adoptLeftovers(w.Current.Peek().Index, manifest); err != nil {
 		return err
 	}
-	if manifest == "" {
+	if last.Torn > 0 {
+		w.Logger.Warn("dropping the unfinished end of a log", "log", w.Dir.Path(last.Log.File), "bytes", last.Torn)
+	}
+	_, appends := w.Dir.(iopath.LogDir)
+	if manifest == "" || last.Log.File != "" && !appends {
 		return w.commitIf(w.life.ctx, pending)
 	}
 	// A writer that was killed may not have synced the commit that this one has opened. It must
 	// be durable before the one before it goes.
+	if last.Log.File != "" {
+		if err := w.files.append(last.Log.File, last.Log.Size+last.Torn, nil); err != nil {
+			return err
+		}
+	}
 	if err := w.files.syncDir(nil); err != nil {
 		return err
 	}
@@ -165,6 +183,7 @@ func (w *Writer) commitIf(ctx context.Context, wanted func(lag) bool) error {
 		w.meter.add(func(t *Totals) { t.Commits++ })
 		w.report("committed", w.Events.Committed, *event)
 		w.scheduler.poke()
+		w.account.freeSegments()
 	}
 	return err
 }
@@ -190,11 +209,12 @@ func (w *Writer) AwaitIdle(ctx context.Context) error {
 	})
 }
 
-// Close stops the merges, commits, and releases the lock, even if the commit fails.
+// Close stops the merges, commits with a manifest that has no log, and releases the lock, even if the commit fails.
 func (w *Writer) Close() error {
 	if !w.life.end() {
 		return errs.ErrClosed
 	}
+	w.sets.wantManifest()
 	err := w.commit(context.Background())
 	w.buffers.discard(func(uint64) { w.sets.close() })
 	w.account.close()

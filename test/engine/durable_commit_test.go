@@ -37,7 +37,7 @@ func syncsOf(calls []faultdir.Call) int {
 }
 
 func TestOrderOfSyncs(t *testing.T) {
-	lasting := []faultdir.Op{faultdir.Create, faultdir.Sync, faultdir.Rename, faultdir.SyncDir}
+	lasting := []faultdir.Op{faultdir.Create, faultdir.Append, faultdir.Sync, faultdir.Rename, faultdir.SyncDir}
 	var (
 		got     strings.Builder
 		r       = newRig(t)
@@ -75,7 +75,7 @@ func TestOrderOfSyncs(t *testing.T) {
 	r.refresh()
 	record("two small refreshes", r.fault)
 	r.commit()
-	record("commit", r.fault)
+	record("the first small commit", r.fault)
 	r.commit()
 	record("commit nothing", r.fault)
 	r.drop(0, 1)
@@ -110,18 +110,31 @@ func TestSmallWritesCostLittleInALargeIndex(t *testing.T) {
 	if calls := r.fault.Log()[before:]; len(calls) > 0 {
 		t.Errorf("a refresh made the calls %v", calls)
 	}
-	r.fill(5001, 5002, 0)
-	counted := r.Stats().Syncs
 	r.commit()
-	if syncs := syncsOf(r.fault.Log()[before:]); syncs != 3 || r.Stats().Syncs-counted != 3 {
-		t.Errorf("a commit made %d syncs, and Stats counts %d", syncs, r.Stats().Syncs-counted)
+	before, counted := r.fault.Calls(), r.Stats().Syncs
+	const commits, rowBytes = 200, 128
+	for i := range commits {
+		r.fill(5001+i, 5002+i, 0)
+		r.commit()
+	}
+	r.rest()
+	calls, written := r.fault.Log()[before:], int64(0)
+	for _, c := range calls {
+		if c.Op == faultdir.Write {
+			written += c.Size
+		}
+	}
+	counted = r.Stats().Syncs - counted
+	if syncs := syncsOf(calls); syncs != commits || counted != commits || written > 2*commits*rowBytes {
+		t.Errorf("%d commits wrote %d bytes and made %d syncs, and Stats counts %d", commits, written, syncs, counted)
 	}
 }
 
 func TestCommitsShareTheirSyncs(t *testing.T) {
 	r := newRig(t)
+	smallCommits(1)(r)
 	before := r.fault.Calls()
-	reached, resume := r.fault.Pause(func(c faultdir.Call) bool { return c.Op == faultdir.SyncDir })
+	reached, resume := r.fault.Pause(func(c faultdir.Call) bool { return c.Op == faultdir.Sync })
 	var commits sync.WaitGroup
 	for i := range 20 {
 		r.fill(i, i+1, 0)
@@ -136,7 +149,7 @@ func TestCommitsShareTheirSyncs(t *testing.T) {
 	resume()
 	commits.Wait()
 	r.mustHold(r.fault.Crash())
-	if syncs := syncsOf(r.fault.Log()[before:]); syncs != 6 {
+	if syncs := syncsOf(r.fault.Log()[before:]); syncs != 2 {
 		t.Errorf("20 commits made %d syncs", syncs)
 	}
 }
@@ -146,6 +159,9 @@ func TestFailedSyncThenAnotherCommit(t *testing.T) {
 		for _, memory := range []int64{0, 1} {
 			r := newRig(t, budget(memory))
 			smallCommits(2)(r)
+			if op == faultdir.SyncDir {
+				r.reopen(budget(memory)) // which leaves no log
+			}
 			r.drop(0, 2)
 			r.fill(8, 15, 100)
 			r.rest()
@@ -163,6 +179,7 @@ func TestFailedSyncThenAnotherCommit(t *testing.T) {
 func TestRollbackOverrulesAFailedCommit(t *testing.T) {
 	r := newRig(t)
 	smallCommits(2)(r)
+	r.reopen()
 	committed := r.clone()
 	r.drop(0, 2)
 	var synced atomic.Bool
@@ -207,12 +224,16 @@ func TestIndexAnswersWhileACentreIsFrozen(t *testing.T) {
 }
 
 func TestFollowerReadsTheManifestAgainIfAFileHasGone(t *testing.T) {
-	for _, op := range []faultdir.Op{faultdir.Read, faultdir.Map} {
-		r := newRig(t)
+	for memory, pauses := range map[int64]func(faultdir.Call) bool{
+		0: func(c faultdir.Call) bool { return c.Op == faultdir.Open && strings.HasSuffix(c.Name, ".log") },
+		1: func(c faultdir.Call) bool { return c.Op == faultdir.Read },
+		2: func(c faultdir.Call) bool { return c.Op == faultdir.Map },
+	} {
+		r := newRig(t, budget(memory))
 		follower, err := openIn(r.fault, Options{ReadOnly: true})
 		ok(t, err)
 		smallCommits(3)(r)
-		reached, resume := r.fault.Pause(func(c faultdir.Call) bool { return c.Op == op })
+		reached, resume := r.fault.Pause(pauses)
 		refreshed := make(chan error)
 		go func() { refreshed <- follower.Refresh(bg) }()
 		<-reached

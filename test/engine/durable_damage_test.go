@@ -166,7 +166,7 @@ func TestAnUnknownWriterFeatureAllowsOnlyReading(t *testing.T) {
 	for name, data := range files {
 		if filepath.Ext(name) == segment.ManifestFile {
 			body, meta := unsealed(data)
-			files[name] = resealed(body, bytes.Replace(meta, []byte(`"write":null`), []byte(`"write":["log"]`), 1))
+			files[name] = resealed(body, bytes.Replace(meta, []byte(`"write":null`), []byte(`"write":["future"]`), 1))
 		}
 	}
 	files["0123456789abcdef.seg"] = []byte("a file that only the feature knows")
@@ -177,7 +177,7 @@ func TestAnUnknownWriterFeatureAllowsOnlyReading(t *testing.T) {
 	_, writing := openIn(dir, Options{})
 	_, _, salvaging := writer.Salvage(bg, dir, copied)
 	for i, err := range []error{writing, salvaging, backUp(ix, copied), backUp(r.Index, dir)} {
-		if !names(err, `"log"`) || !names(err, "read-only") || errors.Is(err, ErrCorrupt) {
+		if !names(err, `"future"`) || !names(err, "read-only") || errors.Is(err, ErrCorrupt) {
 			t.Errorf("change %d gave %v", i, err)
 		}
 	}

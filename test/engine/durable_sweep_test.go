@@ -16,6 +16,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/segivf/segivf/merge"
 	"github.com/segivf/segivf/test/faultdir"
 )
 
@@ -27,6 +28,7 @@ type workload struct {
 	prepare func(*rig) // nil starts with no index
 	run     func(*pipeline)
 	needs   string // a call that shows that the workload does what it is for
+	killed  bool   // it starts from a crash, and not from Close
 	heavy   bool   // under -short, only some of its calls are swept
 }
 
@@ -39,6 +41,21 @@ var workloads = []workload{
 		p.write(func(e *edit) { e.drop(0, 1) })
 		p.commit()
 		p.write(func(e *edit) { e.drop(0, 9) })
+		p.commit()
+	}},
+	{name: "log", needs: "append", prepare: smallCommits(1), run: func(p *pipeline) {
+		for i := range merge.Width + 1 {
+			p.write(func(e *edit) { e.drop(i, i+1); e.fill(4*i+3, 4*i+9, 100*i) })
+			p.commit()
+		}
+		p.write(func(e *edit) { e.drop(0, 30) })
+		p.refresh()
+		p.rollback()
+		p.write(func(*edit) {})
+		p.commit()
+	}},
+	{name: "recover a log", needs: "append", killed: true, prepare: smallCommits(3), run: func(p *pipeline) {
+		p.write(func(e *edit) { e.drop(4, 6) })
 		p.commit()
 	}},
 	{name: "roll back", needs: "remove", prepare: smallCommits(2), run: func(p *pipeline) {
@@ -115,7 +132,9 @@ func (w workload) start(t *testing.T) (files map[string][]byte, m model) {
 	}
 	r := newRig(t)
 	w.prepare(r)
-	ok(t, r.Close())
+	if !w.killed {
+		ok(t, r.Close())
+	}
 	return r.fault.Contents(), r.model
 }
 
@@ -277,7 +296,9 @@ func TestFailEachCall(t *testing.T) {
 }
 
 func takesSpace(c faultdir.Call) bool {
-	free := []faultdir.Op{faultdir.Open, faultdir.Read, faultdir.Map, faultdir.List, faultdir.Lock, faultdir.Remove}
+	free := []faultdir.Op{
+		faultdir.Open, faultdir.Append, faultdir.Read, faultdir.Map, faultdir.List, faultdir.Lock, faultdir.Remove,
+	}
 	return !slices.Contains(free, c.Op)
 }
 

@@ -21,6 +21,7 @@ var layers = [][]string{
 	{"hotstart"},
 	{"segment"},
 	{"segbuild"},
+	{"commitlog"},
 	{"reader"},
 	{"audit", "merge", "query"},
 	{"writer"},

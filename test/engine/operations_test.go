@@ -119,7 +119,7 @@ func TestASmallSegmentDoesNotKeepALargeSharedFile(t *testing.T) {
 	r.fill(0, 1, 0)
 	r.refresh()
 	r.fill(1, 1000, 0)
-	r.commit()
+	r.reopen()
 	r.drop(1, 1000)
 	r.commit()
 	if used := r.fault.Used(); used > 10_000 {
@@ -131,7 +131,10 @@ func TestSnapshotKeepsItsSpaceUntilClosed(t *testing.T) {
 	for _, windows := range []bool{false, true} {
 		r := newRig(t)
 		r.fault.SetWindows(windows)
-		smallCommits(4)(r)
+		for i := range 4 {
+			r.fill(5*i, 5*i+5, 0)
+			r.reopen()
+		}
 		snapshot, err := r.Snapshot()
 		ok(t, err)
 		held, used := r.clone(), r.fault.Used()
@@ -225,7 +228,8 @@ func TestReadOnlyDirectory(t *testing.T) {
 	ok(t, errors.Join(os.Remove(filepath.Join(path, "LOCK")), os.Chmod(path, 0o555)))
 	t.Cleanup(func() { ok(t, os.Chmod(path, 0o755)) })
 	inMemory.fault.SetHook(func(c faultdir.Call) error {
-		if slices.Contains([]faultdir.Op{faultdir.List, faultdir.Open, faultdir.Read, faultdir.Map}, c.Op) {
+		reading := []faultdir.Op{faultdir.List, faultdir.Stamp, faultdir.Open, faultdir.Read, faultdir.Map}
+		if slices.Contains(reading, c.Op) {
 			return nil
 		}
 		t.Errorf("a reader tried %v", c)

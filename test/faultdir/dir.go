@@ -25,7 +25,7 @@ import (
 // ErrInUse is the refusal of a Dir that acts as Windows does.
 var ErrInUse = errors.New("file is in use")
 
-// A Dir is an iopath.Dir. It is safe for concurrent use.
+// A Dir is an iopath.LogDir. It is safe for concurrent use.
 type Dir struct {
 	mu      sync.Mutex
 	files   map[string]*file
@@ -33,6 +33,7 @@ type Dir struct {
 	pending []change // what the next Sync will add to durable
 	handles map[*handle]struct{}
 	locked  bool
+	changes int64 // to the names
 
 	quota   int64
 	windows bool
@@ -43,7 +44,7 @@ type Dir struct {
 	faults  int
 }
 
-var _ iopath.Dir = (*Dir)(nil)
+var _ iopath.LogDir = (*Dir)(nil)
 
 // A file's bytes are only ever appended to or replaced, so copies can share them.
 type file struct {
@@ -76,6 +77,7 @@ func New() *Dir {
 
 func (d *Dir) change(c change) {
 	c.apply(d.files)
+	d.changes++
 	d.pending = append(d.pending, c)
 }
 
@@ -98,6 +100,39 @@ func (d *Dir) Create(name string) (iopath.Writer, error) {
 		return nil
 	})
 	return w, err
+}
+
+// Append implements iopath.LogDir.
+func (d *Dir) Append(name string, size int64) (iopath.Writer, error) {
+	var w iopath.Writer
+	err := d.do(Call{Op: Append, Name: name}, func() error {
+		switch f := d.files[name]; {
+		case f == nil:
+			return fs.ErrNotExist
+		case int64(len(f.data)) != size:
+			return fs.ErrInvalid
+		default:
+			w = &writer{d.hold("writer", name, f)}
+			return nil
+		}
+	})
+	return w, err
+}
+
+// Stamp implements iopath.LogDir.
+func (d *Dir) Stamp(name string) (stamp iopath.Stamp, err error) {
+	err = d.do(Call{Op: Stamp, Name: name}, func() error {
+		switch f := d.files[name]; {
+		case name == "":
+			stamp.Modified = d.changes
+		case f == nil:
+			return fs.ErrNotExist
+		default:
+			stamp.Size = int64(len(f.data))
+		}
+		return nil
+	})
+	return stamp, err
 }
 
 func checkName(name string) error {

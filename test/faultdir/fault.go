@@ -21,7 +21,9 @@ type Op string
 // The calls of a directory, of a writer, and of an open file.
 const (
 	Create  Op = "create"
+	Append  Op = "append"
 	Open    Op = "open"
+	Stamp   Op = "stamp"
 	Rename  Op = "rename"
 	Remove  Op = "remove"
 	List    Op = "list"

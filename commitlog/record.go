@@ -1,0 +1,218 @@
+// Package commitlog keeps the small commits that follow a manifest, in a file that only grows, and opens the
+// commit that the two add up to. docs/formats/log.md describes the bytes.
+//
+// A record names rows by their ids, so merges may go on beneath it. It holds their values as a segment does,
+// whatever their kind, so a row has the same scores before and after a replay.
+//
+// The package may change between releases, but its file format stays compatible.
+package commitlog
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/segbuild"
+	"github.com/segivf/segivf/segment"
+)
+
+// The limits of one log. Larger ones mean fewer manifests, and a longer replay for whoever opens the index.
+const (
+	MaxBytes = 4 << 20
+	MaxIDs   = 1 << 14
+)
+
+const (
+	headSize = 12 // the mark, and the size of the body
+	sumSize  = 8
+)
+
+var le = binary.LittleEndian
+
+// Tail is where a log ends. The zero value is that of a manifest with no log.
+type Tail struct {
+	File string
+	Size int64 // of its whole records
+	IDs  int   // that they write or delete, with repeats
+}
+
+// mark starts the record at the tail. It tells a record from other bytes, and from one that has been moved.
+func (t Tail) mark() uint64 { return xxhash.Sum64String(t.File) + uint64(t.Size) }
+
+// How a record gives its checkpoint.
+const (
+	sameCheckpoint = iota
+	noCheckpoint
+	newCheckpoint
+)
+
+// codecs lists those that a logged value of a column may have. A record gives a position here.
+func codecs(c *segment.SchemaColumn) []*codec.Codec { return []*codec.Codec{nil, c.Codec, c.Next} }
+
+func appendBytes(dst, b []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
+// Record returns the record that leads from one state to another, which has the same columns and centres and differs
+// only in some distinct ids, and the tail after it. It returns no record if the log cannot take the change.
+// Call it under the Guard of to.
+func (t Tail) Record(from, to *segment.State, ids []string) (record []byte, after Tail) {
+	if t.IDs+len(ids) > MaxIDs {
+		return nil, t
+	}
+	record = binary.AppendUvarint(make([]byte, headSize, 2048), to.Generation)
+	switch {
+	case bytes.Equal(from.Checkpoint, to.Checkpoint) && (from.Checkpoint == nil) == (to.Checkpoint == nil):
+		record = append(record, sameCheckpoint)
+	case to.Checkpoint == nil:
+		record = append(record, noCheckpoint)
+	default:
+		record = appendBytes(append(record, newCheckpoint), to.Checkpoint)
+	}
+	for _, id := range ids {
+		record = appendRow(appendBytes(record, []byte(id)), to, id)
+		if record == nil || t.Size+int64(len(record)+sumSize) > MaxBytes {
+			return nil, t
+		}
+	}
+	le.PutUint64(record, t.mark())
+	le.PutUint32(record[8:], uint32(len(record)-headSize))
+	record = le.AppendUint64(record, xxhash.Sum64(record))
+	after = Tail{t.File, t.Size + int64(len(record)), t.IDs + len(ids)}
+	if after.Size > MaxBytes {
+		return nil, t
+	}
+	return record, after
+}
+
+// appendRow returns nil if a value is about a centre that its column has left.
+func appendRow(record []byte, state *segment.State, id string) []byte {
+	member, at, live := state.Lookup(id)
+	if !live {
+		return append(record, 0)
+	}
+	row := segbuild.CopyRow(state.Members[member].Segment, state.Columns, at)
+	record = appendBytes(binary.AppendUvarint(record, uint64(1+len(row.Values))), row.Fields)
+	for _, v := range row.Values {
+		by := slices.Index(codecs(state.Column(v.Column)), v.Codec)
+		if by < 0 {
+			return nil
+		}
+		record = appendBytes(append(le.AppendUint64(record, uint64(v.Column)), byte(by)), v.Bytes)
+	}
+	return record
+}
+
+// change is the sum of some records.
+type change struct {
+	rows       map[string]*segbuild.Row // nil for a delete
+	checkpoint []byte
+	generation uint64
+}
+
+// read adds the records in data, which follows the tail, and moves the tail past them. Only the last
+// record of a log can be torn, since each is synced before the next is written.
+func (c *change) read(path string, schema segment.Schema, t *Tail, data []byte) error {
+	for len(data) > 0 {
+		body, whole := t.unframe(data)
+		if !whole {
+			break
+		}
+		ids, sound := c.add(schema, body)
+		if !sound {
+			return errs.Corrupt(path, "its record at offset %d doesn't fit the manifest", t.Size)
+		}
+		size := headSize + len(body) + sumSize
+		t.Size, t.IDs, data = t.Size+int64(size), t.IDs+ids, data[size:]
+	}
+	if t.Size == 0 { // that one was synced before the manifest
+		return errs.Corrupt(path, "its first record is missing or fails its checksum")
+	}
+	for at, mark := 1, t.mark(); at+8 <= len(data); at++ {
+		if le.Uint64(data[at:]) == mark+uint64(at) {
+			return errs.Corrupt(path, "its record at offset %d fails its checksum, and is not the last", t.Size)
+		}
+	}
+	return nil
+}
+
+// unframe returns the body of the record at the tail, with which data should start.
+func (t Tail) unframe(data []byte) (body []byte, whole bool) {
+	if len(data) < headSize+sumSize || le.Uint64(data) != t.mark() {
+		return nil, false
+	}
+	end := headSize + int64(le.Uint32(data[8:]))
+	if end+sumSize > int64(len(data)) || xxhash.Sum64(data[:end]) != le.Uint64(data[end:]) {
+		return nil, false
+	}
+	return data[headSize:end], true
+}
+
+// add applies a record's body, and counts its ids.
+func (c *change) add(schema segment.Schema, body []byte) (ids int, sound bool) {
+	d := decoder{rest: body}
+	generation := d.number()
+	switch d.number() {
+	case sameCheckpoint:
+	case noCheckpoint:
+		c.checkpoint = nil
+	case newCheckpoint:
+		c.checkpoint = bytes.Clone(d.bytes())
+	default:
+		d.failed = true
+	}
+	for ; len(d.rest) > 0 && !d.failed; ids++ {
+		id := string(d.bytes())
+		c.rows[id] = d.row(schema, id)
+	}
+	sound, c.generation = !d.failed && generation >= c.generation, generation
+	return ids, sound
+}
+
+// decoder takes a body apart. Once it has failed, what it returns means nothing.
+type decoder struct {
+	rest   []byte
+	failed bool
+}
+
+func (d *decoder) number() uint64 {
+	number, size := binary.Uvarint(d.rest)
+	d.rest, d.failed = d.rest[max(size, 0):], d.failed || size <= 0
+	return number
+}
+
+func (d *decoder) take(size uint64) (taken []byte) {
+	if size > uint64(len(d.rest)) {
+		d.failed = true
+		return make([]byte, 8)
+	}
+	taken, d.rest = d.rest[:size:size], d.rest[size:]
+	return taken
+}
+
+func (d *decoder) bytes() []byte { return d.take(d.number()) }
+
+func (d *decoder) row(schema segment.Schema, id string) *segbuild.Row {
+	count := d.number()
+	if count == 0 {
+		return nil
+	}
+	row := &segbuild.Row{ID: id, Fields: d.bytes()}
+	for ; count > 1 && !d.failed; count-- {
+		column, by, value := schema.Column(segment.ID(le.Uint64(d.take(8)))), d.number(), d.bytes()
+		if column == nil || by >= uint64(len(codecs(column))) {
+			d.failed = true
+			break
+		}
+		v := segbuild.Value{Column: column.ID, Codec: codecs(column)[by], Bytes: value}
+		if column.Kind == segment.DenseKind && (v.Codec == nil || len(value) != segbuild.EncodedSize(v.Codec)) {
+			d.failed = true
+		}
+		row.Values = append(row.Values, v)
+	}
+	return row
+}

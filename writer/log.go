@@ -1,0 +1,111 @@
+package writer
+
+import (
+	"slices"
+
+	"github.com/segivf/segivf/commitlog"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/segment"
+)
+
+// A commit goes to the log until one row in staleShare of those on disk, and staleBytes of them, have been
+// overwritten or deleted since the manifest. Less gives space back sooner, and writes more manifests.
+const (
+	staleShare = 4
+	staleBytes = 64 << 10
+)
+
+// unlogged is what the current set has that the last commit lacks.
+type unlogged struct {
+	ids         []string // that flushes have written or deleted
+	manifestDue bool     // no record will do, whatever the ids
+}
+
+func (u *unlogged) add(b *buffer) {
+	if len(u.ids)+len(b.rows) > commitlog.MaxIDs {
+		*u = unlogged{manifestDue: true}
+	}
+	if u.manifestDue {
+		return
+	}
+	for id := range b.rows {
+		u.ids = append(u.ids, id)
+	}
+}
+
+// wantManifest makes the next commit write a manifest. Upkeep does so too, if that changes anything.
+func (s *sets) wantManifest() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unlogged = unlogged{manifestDue: true}
+}
+
+// logServes reports whether a record is the right way to commit the current set. The caller holds mu.
+func (s *sets) logServes() bool {
+	_, appends := s.files.dir.(iopath.LogDir)
+	now, last := s.current.Peek(), s.durable
+	if !appends || s.unlogged.manifestDue || s.doubt || !sameSchema(now.Schema, last.Set.Schema) {
+		return false
+	}
+	// Rows that have a file needn't be written again, and a merge's file lets its inputs go.
+	listed := last.Manifest.Files()
+	if slices.ContainsFunc(now.Files(), func(name string) bool { return !slices.Contains(listed, name) }) {
+		return false
+	}
+	rows, size := last.Log.IDs, last.Log.Size
+	for _, e := range last.Manifest.Entries {
+		rows, size = rows+e.Live, size+e.Size
+	}
+	stale := float64(rows-liveRows(now.Members)) / float64(max(rows, 1))
+	return stale*staleShare < 1 || stale*float64(size) < staleBytes
+}
+
+// log commits a state that differs from the last commit in some ids, with one sync. The first record after
+// a manifest takes three, since another manifest must name its file. log reports false if the change is too large.
+// Unless it does or fails, next holds its set and its files.
+func (s *sets) log(state segment.State, ids []string, next *commit) (logged bool, err error) {
+	last, tail := s.durable, s.durable.Log
+	if tail.File == "" {
+		tail.File = segment.NewFileName(segment.LogFile)
+	}
+	slices.Sort(ids)
+	var record []byte
+	err = state.Guard(func() error {
+		record, tail = tail.Record(&last.Set.State, &state, slices.Compact(ids))
+		return nil
+	})
+	if err != nil || record == nil {
+		return false, err
+	}
+	if last.Log.File == "" {
+		if err := s.startLog(tail.File, record, state.Generation, next); err != nil {
+			return false, err
+		}
+		defer s.files.drop(next.Manifest.Name, tail.File)
+	} else {
+		next.Manifest = last.Manifest
+		if err := s.files.append(last.Log.File, last.Log.Size, record); err != nil {
+			return false, err
+		}
+	}
+	next.Set, next.Log = segment.NewSet(state), tail
+	s.files.hold(next.files()...)
+	return true, nil
+}
+
+// startLog writes a log with its first record, and the last manifest again with the log's name.
+// Unless it fails, the caller holds both files.
+func (s *sets) startLog(name string, record []byte, generation uint64, next *commit) error {
+	if err := s.files.createAs(name, writing(record)); err != nil {
+		return err
+	}
+	base := s.durable.Set.State
+	base.Generation = generation
+	manifest := segment.NewManifest(base)
+	manifest.Log = name
+	if err := s.install(manifest, next); err != nil {
+		s.files.drop(name)
+		return err
+	}
+	return nil
+}
