@@ -43,6 +43,7 @@ type UpsertRate struct {
 	Points          int     `json:"points"`
 	PointsPerSecond float64 `json:"points_per_second"`
 	Seconds         float64 `json:"seconds"`
+	CPUSeconds      float64 `json:"cpu_seconds"` // the server's, merges included
 }
 
 // MixedLoad is what many connections got from the server.
@@ -132,6 +133,7 @@ func (r Runner) upload(ctx context.Context, h *host, d *Data, result *ServeResul
 
 // timeUpserts sends the rate's points, with ids from first on, and fills in their time.
 func (r Runner) timeUpserts(ctx context.Context, h *host, d *Data, first int, rate *UpsertRate) error {
+	before := h.cpuSeconds()
 	for sent := 0; sent < rate.Points; sent += rate.Batch {
 		r.progress(fmt.Sprint("Upserting by ", rate.Batch), sent, rate.Points)
 		body, start := upsertBody(d, first+sent, first+min(sent+rate.Batch, rate.Points)), time.Now()
@@ -140,7 +142,7 @@ func (r Runner) timeUpserts(ctx context.Context, h *host, d *Data, first int, ra
 		}
 		rate.Seconds += time.Since(start).Seconds()
 	}
-	rate.PointsPerSecond = ratio(float64(rate.Points), rate.Seconds)
+	rate.PointsPerSecond, rate.CPUSeconds = ratio(float64(rate.Points), rate.Seconds), h.cpuSeconds()-before
 	return nil
 }
 

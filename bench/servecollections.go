@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/segivf/segivf/bench/report"
 )
 
@@ -119,16 +117,6 @@ func idsFrom(first, n int) []int {
 		ids[i] = first + i
 	}
 	return ids
-}
-
-// cpuSeconds is zero where the system doesn't tell.
-func (h *host) cpuSeconds() float64 {
-	process, err := procfs.NewProc(h.process.Process.Pid)
-	if err != nil {
-		return 0
-	}
-	stat, _ := process.Stat()
-	return stat.CPUTime()
 }
 
 // Page lays out the result.

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // traffic is requests from some connections, each of which waits for its answers.
@@ -122,6 +124,16 @@ func (r Runner) watchMemory(task string, h *host, duration time.Duration, parts 
 }
 
 func (h *host) memory() int64 { return int64(anonymousBytes(h.process.Process.Pid)) }
+
+// cpuSeconds is zero where the system doesn't tell.
+func (h *host) cpuSeconds() float64 {
+	process, err := procfs.NewProc(h.process.Process.Pid)
+	if err != nil {
+		return 0
+	}
+	stat, _ := process.Stat()
+	return stat.CPUTime()
+}
 
 func listMegabytes(sizes []int64) string {
 	texts := make([]string, len(sizes))
