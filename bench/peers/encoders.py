@@ -5,7 +5,7 @@ Their matrix products run in 8 bits, with a scale for each token and each output
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,22 +23,26 @@ HEADS = 12
 Model = Callable[[Array], Array]
 
 
-def embed(texts: list[str], repository: str, load: Callable[[str], Model]) -> Array:
+def token_vectors(texts: list[str], repository: str, load: Callable[[str], Model]) -> Iterator[tuple[int, Array]]:
+    """Yields each text's position and the vectors of its tokens, the shortest texts first."""
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(256)
     model = load(repository)
     tokens = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
     lengths = np.array([len(ids) for ids in tokens])
-    order, means = [], []
     # A batch holds texts of one length, so no work goes on padding.
     for length in np.unique(lengths):
         alike = np.flatnonzero(lengths == length)
         for batch in np.array_split(alike, len(alike) * length // BATCH_TOKENS + 1):
-            means.append(model(np.array([tokens[at] for at in batch], np.int64)).mean(axis=1))
-        order.extend(alike)
-        print(f"embedded {len(order)} of {len(texts)} texts", file=sys.stderr)
-    return unit(np.concatenate(means)[np.argsort(order)])
+            if len(batch) > 0:
+                yield from zip(batch, model(np.array([tokens[at] for at in batch], np.int64)), strict=True)
+        print(f"embedded {np.sum(lengths <= length)} of {len(texts)} texts", file=sys.stderr)
+
+
+def embed(texts: list[str], repository: str, load: Callable[[str], Model]) -> Array:
+    means = {at: vectors.mean(axis=0) for at, vectors in token_vectors(texts, repository, load)}
+    return unit(np.array([means[at] for at in range(len(texts))]))
 
 
 def session(model: str | bytes) -> onnxruntime.InferenceSession:
