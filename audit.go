@@ -21,7 +21,7 @@ var auditBudget = audit.NewBudget(0.02)
 
 // offer lets the audit sample a search. A later page is not meant to hold the best hits, so it has no recall.
 func (v view) offer(r reader.Reader, q *Query, found []reader.Hit) {
-	if v.audit != nil && !q.Exact && q.Offset == 0 {
+	if v.audit != nil && !q.Exact && q.Offset == 0 && q.Vector != nil && q.onlyVector() {
 		asked := reader.Query{Vector: q.Vector, Column: q.Column, K: q.K, Filter: q.Filter.f, Threshold: q.Threshold}
 		v.audit.Offer(r, asked, found)
 	}

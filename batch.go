@@ -3,7 +3,6 @@ package segivf
 import (
 	"slices"
 
-	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/writer"
 )
 
@@ -26,8 +25,8 @@ type Doc struct {
 	Fields map[string]any
 }
 
-// SparseVector lists up to 65,536 of a vector's values, by distinct indices in any order. The others are zero.
-type SparseVector = codec.Sparse
+// SparseVector lists up to 65,535 of a vector's values, by distinct indices in any order. The others are zero.
+type SparseVector = writer.SparseVector
 
 func (d *Doc) vectorsOp(kind writer.Kind) writer.Op {
 	return writer.Op{

@@ -66,8 +66,10 @@ type Layout struct {
 	SpillMargin float64
 }
 
-// Column describes a vector column. A zero field takes the stored value, or else the default.
+// Column describes a column. A zero field takes the stored value, or else the default.
 type Column struct {
+	// The first three describe the vectors of a dense column or of a multivector one, and the next three only those
+	// of a dense one.
 	Dim       int // from 1 to 16,384
 	Metric    Metric
 	Precision Precision
@@ -79,6 +81,16 @@ type Column struct {
 	Centre []float32
 	// NoCentre encodes the vectors about the origin.
 	NoCentre bool
+
+	Kind Kind `json:",omitzero"`
+	// Field is the path, as in a Filter, of the strings that a text column holds. The default is the field that has
+	// the column's name. Values of other types are left out.
+	Field string `json:",omitzero"`
+	// Language is one of Languages, and chooses a text column's stop words and stemmer. The default is english, and
+	// neutral has neither.
+	Language string `json:",omitzero"`
+	// IDF makes a sparse column weigh each index by its inverse document frequency, as BM25 does.
+	IDF bool `json:",omitzero"`
 }
 
 // Options says how to create or open an index. The zero value opens an existing one.
@@ -161,7 +173,9 @@ func (o *Options) fill() error {
 		if _, twice := columns[""]; twice {
 			return errs.Invalid(`the column named "" is described both by Options and by Options.Columns`)
 		}
-		columns[""] = Column{o.Dim, o.Metric, o.Precision, o.Coarse, o.Centre, o.NoCentre}
+		columns[""] = Column{
+			Dim: o.Dim, Metric: o.Metric, Precision: o.Precision, Coarse: o.Coarse, Centre: o.Centre, NoCentre: o.NoCentre,
+		}
 	}
 	o.Columns = columns
 	return segment.Layout(o.Layout).Validate()
@@ -174,7 +188,11 @@ func (o *Options) creates() bool { return !o.ReadOnly && (o.Create || len(o.Colu
 func (o *Options) create() (segment.Schema, error) {
 	schema := segment.Schema{Index: segment.NewID(), Layout: segment.Layout(o.Layout)}
 	for _, name := range slices.Sorted(maps.Keys(o.Columns)) {
-		if err := o.Columns[name].addTo(&schema, name); err != nil {
+		column, err := o.Columns[name].create(name)
+		if err == nil {
+			err = insert(&schema, column)
+		}
+		if err != nil {
 			return schema, err
 		}
 	}
@@ -188,6 +206,12 @@ func (o *Options) check(dir string, schema segment.Schema) (segment.Schema, erro
 		at, err := schema.Need(name)
 		if err != nil {
 			return schema, fmt.Errorf("%s: %w", dir, err)
+		}
+		if stored := schema.Columns[at]; stored.Kind != segment.DenseKind || !c.onlyDense() {
+			if err := c.agrees(stored, dir); err != nil {
+				return schema, err
+			}
+			continue
 		}
 		stored := schema.Columns[at].Codec
 		asked, err := c.codec(name, stored.Spec)

@@ -2,6 +2,7 @@ package segivf
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/segivf/segivf/internal/errs"
@@ -9,10 +10,11 @@ import (
 	"github.com/segivf/segivf/reader"
 )
 
-// Query is a search for the nearest documents. Only Vector and K are needed.
+// Query is a search for the best documents. Only K and one of Vector, Text, Sparse, Multivector and From are needed.
+// With several of the first four it is a hybrid query, which fuses their rankings.
 type Query struct {
 	Vector []float32
-	Column string // the vector column to search
+	Column string // the column to search; in a hybrid query, that of Vector, or else Multivector, or else Sparse
 	K      int    // the number of hits; there are fewer only if fewer documents qualify
 	Filter Filter
 
@@ -42,38 +44,51 @@ type Query struct {
 	Threads int
 
 	// Explain, if not nil, is overwritten with what the search did. That changes no hit, and costs a few microseconds.
+	// Each hit then has its Shares too.
 	Explain *Explanation
+
+	// Text ranks the documents that match it by BM25. If it is empty or has only stop words, it finds nothing.
+	Text  string
+	Match Match
+	// TextColumns names the text columns to search, each with a weight above 0. The default is all, with the weight 1.
+	TextColumns map[string]float32
+	// WithHighlights returns where the words of Text, and of the texts in From, lie in each hit.
+	WithHighlights bool
+
+	// Sparse ranks the documents that share an index with it, by the dot product. Multivector ranks by MaxSim: the
+	// sum, over its vectors, of the best score with any of the document's. Neither needs a Column if the index has
+	// just one of its kind.
+	Sparse      SparseVector
+	Multivector [][]float32
+
+	// From holds queries that bring candidates, from the same view and under this query's Filter. If this query has
+	// a vector or text of its own, it rescores them, and otherwise it fuses their rankings. Each brings its K best;
+	// with a K of 0, as many as this query needs. They may have a From of their own, up to 256 queries in all.
+	// Their Explain, WithFields, WithVectors and WithHighlights are ignored.
+	From         []Query
+	Fusion       Fusion
+	RankConstant int     // of RRF; the default is 60
+	Weight       float32 // of a query in From, above 0; the default is 1
 }
 
 // Hit is a document that a search found.
 type Hit struct {
 	ID     string
-	Score  float32        // cosine similarity, the dot product, or the unsquared L2 distance
+	Score  float32        // cosine similarity, the dot product, the unsquared L2 distance, BM25, or a sum of shares
 	Fields map[string]any // if the query asked for them
 
-	// Vector and Vectors are as Get gives them, if the query asked for them.
-	Vector  []float32
-	Vectors map[string][]float32
-}
+	// These are as Get gives them, if the query asked for vectors.
+	Vector       []float32
+	Vectors      map[string][]float32
+	Sparse       map[string]SparseVector
+	Multivectors map[string][][]float32
 
-// tree returns the retriever and the steps that the query stands for, and empties its explanation.
-func (q *Query) tree() query.Node {
-	if q.Explain != nil {
-		*q.Explain = Explanation{}
-	}
-	nearest := &query.Nearest{
-		Vector: q.Vector, Column: q.Column, Filter: q.Filter.f, Threshold: q.Threshold,
-		Recall: q.Recall, Exact: q.Exact, Probes: q.Probes, Rerank: q.Rerank, Margin: q.Margin, Threads: q.Threads,
-		Explain: (*reader.Explanation)(q.Explain),
-	}
-	if q.Offset == 0 {
-		return nearest
-	}
-	return query.Page{Of: nearest, Offset: q.Offset, Exact: q.Exact}
+	Highlights []Highlight // if the query asked for them
+	Shares     []Share     // of Score, if the query has Explain and is more than a vector
 }
 
 // hitsOf copies hits out of their segments, with all the ids in one allocation. Call it under Guard.
-func (q *Query) hitsOf(r reader.Reader, found []reader.Hit) ([]Hit, error) {
+func (q *Query) hitsOf(ctx context.Context, r reader.Reader, t *tree, found []reader.Hit) ([]Hit, error) {
 	size := 0
 	for _, h := range found {
 		size += len(r.Members[h.Member].ID(int(h.Row)))
@@ -91,6 +106,17 @@ func (q *Query) hitsOf(r reader.Reader, found []reader.Hit) ([]Hit, error) {
 				return nil, err
 			}
 			hit.Fields, hit.Vector, hit.Vectors = d.Fields, d.Vector, d.Vectors
+			hit.Sparse, hit.Multivectors = d.Sparse, d.Multivectors
+		}
+		if q.WithHighlights {
+			hit.Highlights = query.Highlights(t.texts, r.Members[h.Member].Fields(int(h.Row)))
+		}
+		if t.ledger != nil {
+			var err error
+			hit.Shares, err = t.ledger.Shares(ctx, r, t.root, h)
+			if err != nil {
+				return nil, err
+			}
 		}
 	}
 	return hits, nil
@@ -99,9 +125,13 @@ func (q *Query) hitsOf(r reader.Reader, found []reader.Hit) ([]Hit, error) {
 // Search returns the best hits first, and breaks ties by id.
 func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 	err = v.read(func(r reader.Reader) error {
-		return query.Run(ctx, r, []query.Request{{Tree: q.tree(), K: q.K}}, func(_ int, found []reader.Hit) error {
+		t, err := q.tree(&r.Schema)
+		if err != nil {
+			return err
+		}
+		return query.Run(ctx, r, []query.Request{{Tree: t.root, K: q.K}}, func(_ int, found []reader.Hit) error {
 			v.offer(r, &q, found)
-			hits, err = q.hitsOf(r, found)
+			hits, err = q.hitsOf(ctx, r, &t, found)
 			return err
 		})
 	})
@@ -113,13 +143,18 @@ func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 // Neighbours in the list that score every match of the same filter, as under Exact, do so as one matrix product.
 func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error) {
 	requests, all := make([]query.Request, len(queries)), make([][]Hit, len(queries))
-	for i := range queries {
-		requests[i] = query.Request{Tree: queries[i].tree(), K: queries[i].K}
-	}
-	err := v.read(func(r reader.Reader) error {
+	err := v.read(func(r reader.Reader) (err error) {
+		trees := make([]tree, len(queries))
+		for i := range queries {
+			trees[i], err = queries[i].tree(&r.Schema)
+			if err != nil {
+				return fmt.Errorf("query %d: %w", i, err)
+			}
+			requests[i] = query.Request{Tree: trees[i].root, K: queries[i].K}
+		}
 		return query.Run(ctx, r, requests, func(i int, found []reader.Hit) (err error) {
 			v.offer(r, &queries[i], found)
-			all[i], err = queries[i].hitsOf(r, found)
+			all[i], err = queries[i].hitsOf(ctx, r, &trees[i], found)
 			return err
 		})
 	})
@@ -139,17 +174,13 @@ type Group struct {
 // to size hits. Groups go by their best hit. A document with an array joins the group of each
 // element, and one with no value joins none. Groups have no pages, so q.Offset must be 0.
 func (v view) SearchGroups(ctx context.Context, q Query, path string, size int) ([]Group, error) {
-	return v.searchGroups(ctx, q, query.Grouping{Of: q.tree(), Path: path, Size: size})
+	return v.searchGroups(ctx, q, query.Grouping{Path: path, Size: size})
 }
 
 // SearchKeywordGroups is SearchGroups by Qdrant's rules. Only strings and integers are keys, and a document with
-// any other value at the path joins no group. If q has no Vector, documents rank by id, with a score of 0.
+// any other value at the path joins no group. If q has nothing to rank by, documents rank by id, with a score of 0.
 func (v view) SearchKeywordGroups(ctx context.Context, q Query, path string, size int) ([]Group, error) {
-	grouping := query.Grouping{Of: q.tree(), Path: path, Size: size, Keywords: true}
-	if q.Vector == nil {
-		grouping.Of = query.ByID{Filter: q.Filter.f}
-	}
-	return v.searchGroups(ctx, q, grouping)
+	return v.searchGroups(ctx, q, query.Grouping{Path: path, Size: size, Keywords: true})
 }
 
 func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping) ([]Group, error) {
@@ -158,13 +189,21 @@ func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping
 	}
 	var groups []Group
 	err := v.read(func(r reader.Reader) error {
+		t, err := q.tree(&r.Schema)
+		if err != nil {
+			return err
+		}
+		grouping.Of = t.root
+		if grouping.Keywords && q.Vector == nil && q.onlyVector() {
+			grouping.Of = query.ByID{Filter: q.Filter.f}
+		}
 		found, err := grouping.Top(ctx, r, q.K)
 		if err != nil {
 			return err
 		}
 		return r.Guard(func() error {
 			for _, group := range found {
-				hits, err := q.hitsOf(r, group.Hits)
+				hits, err := q.hitsOf(ctx, r, &t, group.Hits)
 				if err != nil {
 					return err
 				}

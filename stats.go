@@ -62,8 +62,8 @@ type CellStats struct {
 
 // ColumnStats describes one column over all segments.
 type ColumnStats struct {
-	Vectors int  `json:"vectors"` // live ones; a lower bound if some documents lack the column
-	Frozen  bool `json:"frozen"`  // whether the centre is
+	Vectors int  `json:"vectors"` // live documents with a value; a lower bound if some have none
+	Frozen  bool `json:"frozen"`  // whether the centre of a dense column is
 	// Drift is the distance from the centre to the vectors' mean, over their typical distance from
 	// the centre. It lies from 0 to 1. Near 1, the codes spend their bits on what all vectors share.
 	Drift float64 `json:"drift"`
@@ -109,7 +109,11 @@ func (s *Stats) describe(r reader.Reader) {
 		s.Segments = append(s.Segments, one)
 	}
 	for i, c := range r.Columns {
-		s.Columns[c.Name] = ColumnStats{r.Vectors(i), !c.Codec.Raw(), drift(r.Members, c)}
+		column := ColumnStats{Vectors: r.Vectors(i)}
+		if c.Kind == segment.DenseKind {
+			column.Frozen, column.Drift = !c.Codec.Raw(), drift(r.Members, c)
+		}
+		s.Columns[c.Name] = column
 	}
 }
 

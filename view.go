@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/segivf/segivf/audit"
 	"github.com/segivf/segivf/fields"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/postings"
 	"github.com/segivf/segivf/reader"
 	"github.com/segivf/segivf/segment"
 	"github.com/segivf/segivf/writer"
@@ -45,26 +45,46 @@ func docOf(r reader.Reader, member, row int, withFields, withVectors bool) (d Do
 	m := r.Members[member]
 	d.ID = string(m.ID(row))
 	for i := 0; withVectors && i < len(r.Columns); i++ {
-		var vector []float32
-		if c := m.Dense(r.Columns[i].ID); c != nil && c.Present.Has(row) {
-			vector = c.Codec.Decode(c.Record(row))
-		}
-		switch name := r.Columns[i].Name; {
-		case vector != nil && name == "":
-			d.Vector = vector
-		case d.Vector == nil || vector != nil:
-			if d.Vectors == nil {
-				d.Vectors = map[string][]float32{} // so that Upsert takes the document back
-			}
-			if vector != nil {
-				d.Vectors[name] = vector
-			}
+		if err := d.readVector(m, row, &r.Columns[i]); err != nil {
+			return d, err
 		}
 	}
 	if withFields {
 		d.Fields, err = fieldsOf(m, row)
 	}
 	return d, err
+}
+
+// readVector gives the document what a row has in one column.
+func (d *Doc) readVector(m segment.Member, row int, c *segment.SchemaColumn) error {
+	switch {
+	case c.Kind == segment.TextKind:
+	case !m.Present(c.ID).Has(row):
+		if d.Vector == nil && d.Vectors == nil {
+			d.Vectors = map[string][]float32{} // so that Upsert takes the document back
+		}
+	case c.Kind == segment.SparseKind:
+		indices, values, ok := postings.DecodeSparse(m.Postings(c.ID).Value(row))
+		if !ok {
+			return errs.Corrupt(m.Path(), "row %d: its sparse vector in column %q has a wrong size", row, c.Name)
+		}
+		put(&d.Sparse, c.Name, SparseVector{Indices: indices, Values: values})
+	case c.Kind == segment.MultivectorKind:
+		put(&d.Multivectors, c.Name, m.Multivector(c.ID).Decode(row))
+	case c.Name == "":
+		d.Vector = m.Dense(c.ID).Decode(row)
+	default:
+		put(&d.Vectors, c.Name, m.Dense(c.ID).Decode(row))
+	}
+	return nil
+}
+
+// put sets a key in a map, which it makes if need be.
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
 }
 
 // Get returns a document, or ErrNotFound. With Float32 its vectors are exact. With Int8 they may be
@@ -141,16 +161,12 @@ func (v view) Checkpoint() (checkpoint []byte) {
 	return checkpoint
 }
 
-// Columns describes the vector columns, by name. Centre is nil until it is frozen. After Close it returns nil.
+// Columns describes the columns, by name. Centre is nil until it is frozen. After Close it returns nil.
 func (v view) Columns() (columns map[string]Column) {
 	_ = v.read(func(r reader.Reader) error {
 		columns = map[string]Column{}
 		for _, c := range r.Columns {
-			spec := c.Codec.Spec
-			columns[c.Name] = Column{
-				Dim: spec.Dim, Metric: spec.Metric, Precision: spec.Precision, Coarse: spec.Coarse,
-				Centre: slices.Clone(c.Codec.Centre()),
-			}
+			columns[c.Name] = describe(c)
 		}
 		return nil
 	})

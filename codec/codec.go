@@ -81,6 +81,12 @@ func New(spec Spec, centre []float32) (*Codec, error) {
 // Raw reports whether the column still waits for its centre.
 func (c *Codec) Raw() bool { return c.centre == nil }
 
+// Floats reports whether the fine records hold floats, and not points.
+func (c *Codec) Floats() bool { return c.floats }
+
+// ScaleOf returns the value of one step in a point.
+func (c *Codec) ScaleOf(point *byte) float32 { return floatAt(unsafe.Slice(point, c.PointSize())[c.Width:]) }
+
 // Centre returns the centre, or nil. The caller must not change it.
 func (c *Codec) Centre() []float32 {
 	if c.Raw() {

@@ -12,6 +12,9 @@ import (
 // MaxDim is the largest dimension.
 const MaxDim = 16384
 
+// MaxMultivector bounds the vectors of a multivector, in a row or in a query.
+const MaxMultivector = 8192
+
 // Metric is the measure that a column ranks by.
 type Metric uint8
 

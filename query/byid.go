@@ -12,7 +12,7 @@ type ByID struct{ Filter filter.Filter }
 
 // Top implements Node.
 func (b ByID) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) (hits []reader.Hit, err error) {
-	cursor, err := r.Scroll(ctx, "", both(b.Filter, within))
+	cursor, err := r.Scroll(ctx, "", Both(b.Filter, within))
 	if err != nil {
 		return nil, err
 	}

@@ -5,12 +5,16 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
 )
 
 // A Node ranks the rows of a set.
@@ -19,27 +23,67 @@ type Node interface {
 	Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error)
 }
 
-// Nearest retrieves the rows that are nearest to a vector. Top sets its K.
-type Nearest reader.Query
-
-func (n *Nearest) search(k int, within filter.Filter) reader.Query {
-	q := reader.Query(*n)
-	q.K, q.Filter = k, both(q.Filter, within)
-	return q
+// A Scorer can also score rows that others have found.
+type Scorer interface {
+	Node
+	// Score returns, in any order, those of some live rows that qualify, with the scores that Top would give them.
+	// The rows are in the order of their members and numbers.
+	Score(ctx context.Context, r reader.Reader, rows []reader.Hit) ([]reader.Hit, error)
 }
 
-// Top implements Node.
-func (n *Nearest) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error) {
-	var hits []reader.Hit
-	err := r.Search(ctx, []reader.Query{n.search(k, within)}, func(_ int, found []reader.Hit) error {
-		hits = slices.Clone(found)
+// Limits say which rows qualify for a node on whose scores more is better.
+type Limits struct {
+	Filter    filter.Filter
+	Threshold *float32 // a hit's score is greater
+}
+
+func (l *Limits) passes(score float32) bool { return l.Threshold == nil || score > *l.Threshold }
+
+// check refuses a search within a filter that cannot run.
+func (l *Limits) check(ctx context.Context, r reader.Reader, f filter.Filter) error {
+	if l.Threshold != nil && math.IsNaN(float64(*l.Threshold)) {
+		return errs.Invalid("Threshold is NaN")
+	}
+	return cmp.Or(reader.CheckFilter(r.Schema, f), ctx.Err())
+}
+
+// admitted returns those of some rows that pass the filter, and have a value in a column.
+func (l *Limits) admitted(
+	ctx context.Context, r reader.Reader, rows []reader.Hit, column segment.ID,
+) ([]reader.Hit, error) {
+	if err := l.check(ctx, r, l.Filter); err != nil {
+		return nil, err
+	}
+	kept := make([]reader.Hit, 0, len(rows))
+	err := r.Guard(func() (err error) {
+		var match *segment.Match
+		for i, h := range rows {
+			m := r.Members[h.Member]
+			if !l.Filter.IsZero() && (i == 0 || rows[i-1].Member != h.Member) {
+				match, err = m.Match(ctx, r.Schema, l.Filter)
+			}
+			if err != nil {
+				return err
+			}
+			if m.Present(column).Has(int(h.Row)) && (match == nil || match.Rows.Has(int(h.Row))) {
+				kept = append(kept, h)
+			}
+		}
 		return nil
 	})
-	return hits, err
+	return kept, err
 }
 
-// both adds no level to a filter that stands alone, since segments remember a filter's matches by its form.
-func both(a, b filter.Filter) filter.Filter {
+func checkK(k int) error {
+	if k < 1 {
+		return errs.Invalid("K is %d, and must be at least 1", k)
+	}
+	return nil
+}
+
+// Both is And, but adds no level to a filter that stands alone,
+// since segments remember a filter's matches by its form.
+func Both(a, b filter.Filter) filter.Filter {
 	switch {
 	case a.IsZero():
 		return b

@@ -82,7 +82,7 @@ func CheckFilter(schema segment.Schema, f filter.Filter) error {
 			return err
 		}
 	}
-	return nil
+	return schema.CheckWords(f)
 }
 
 // plan evaluates the filter, sets the effort, and chooses each segment's path.

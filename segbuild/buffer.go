@@ -28,7 +28,7 @@ type Row struct {
 type Value struct {
 	Column segment.ID
 	Codec  *codec.Codec // that encoded it, which need not be the column's any more; nil for a sparse vector
-	Bytes  []byte       // for each vector a fine record and then a coarse code, or else a codec.SparseRecord
+	Bytes  []byte       // for each vector a fine record and then a coarse code, or else a sparse document
 }
 
 // Value returns the row's value in a column, or nil.
@@ -62,13 +62,32 @@ func Encode(c *codec.Codec, s *codec.Scratch, v []float32, dst []byte) error {
 func CopyRow(s *segment.Segment, columns []segment.SchemaColumn, row int) *Row {
 	r := &Row{ID: string(s.ID(row)), Fields: bytes.Clone(s.Fields(row))}
 	for _, c := range columns {
-		if d := s.Dense(c.ID); d != nil && d.Present.Has(row) {
-			encoded := make([]byte, EncodedSize(d.Codec))
-			d.Code(row, encoded[copy(encoded, d.Record(row)):])
-			r.Values = append(r.Values, Value{c.ID, d.Codec, encoded})
+		if !s.Present(c.ID).Has(row) {
+			continue
+		}
+		switch c.Kind {
+		case segment.DenseKind:
+			r.Values = append(r.Values, copyVectors(s.Dense(c.ID), row, row+1))
+		case segment.SparseKind:
+			r.Values = append(r.Values, Value{Column: c.ID, Bytes: bytes.Clone(s.Postings(c.ID).Value(row))})
+		case segment.MultivectorKind:
+			m := s.Multivector(c.ID)
+			from, to := m.Span(row)
+			r.Values = append(r.Values, copyVectors(m.Vectors, from, to))
 		}
 	}
 	return r
+}
+
+// copyVectors returns the vectors of a run of rows as one value.
+func copyVectors(d *segment.Dense, from, to int) Value {
+	size := EncodedSize(d.Codec)
+	encoded := make([]byte, (to-from)*size)
+	for row := from; row < to; row++ {
+		one := encoded[(row-from)*size:][:size]
+		d.Code(row, one[copy(one, d.Record(row)):])
+	}
+	return Value{d.ID, d.Codec, encoded}
 }
 
 // Buffer is the new rows of a segment, in any order and with distinct ids.

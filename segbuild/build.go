@@ -101,6 +101,10 @@ func (b *builder) build(ctx context.Context, out io.Writer) error {
 		switch column.Kind {
 		case segment.DenseKind:
 			err = b.dense(ctx, w, column)
+		case segment.TextKind, segment.SparseKind:
+			err = b.postings(ctx, w, column)
+		case segment.MultivectorKind:
+			err = b.multivector(ctx, w, column)
 		default:
 			err = errs.Invalid("column %q has the unknown kind %q", column.Name, column.Kind)
 		}

@@ -55,7 +55,22 @@ func (b *builder) dense(ctx context.Context, w *segment.Writer, column segment.S
 	if err != nil || len(v.rows) == 0 {
 		return err
 	}
+	contents, err := b.place(ctx, v)
+	if err != nil {
+		return err
+	}
+	return w.Dense(column, contents)
+}
+
+// place clusters some vectors, and gives them their slots.
+func (b *builder) place(ctx context.Context, v *vectors) (segment.DenseContents, error) {
 	c := &denseBuilder{builder: b, vectors: v, DenseContents: segment.DenseContents{Rows: v.rows, Record: v.record}}
+	err := c.fill(ctx)
+	return c.DenseContents, err
+}
+
+func (c *denseBuilder) fill(ctx context.Context) (err error) {
+	b, v := c.builder, c.vectors
 	c.coded, err = array[uint32](b, len(v.rows))
 	if err != nil {
 		return err
@@ -69,17 +84,15 @@ func (b *builder) dense(ctx context.Context, w *segment.Writer, column segment.S
 			c.coded = append(c.coded, uint32(ordinal))
 		}
 	}
-	if len(c.coded) > 0 {
-		start := time.Now()
-		if err := c.cluster(ctx); err != nil {
-			return err
-		}
-		b.ClusterTime += time.Since(start)
-		if err := c.layOut(); err != nil {
-			return err
-		}
+	if len(c.coded) == 0 {
+		return nil
 	}
-	return w.Dense(column, c.DenseContents)
+	start := time.Now()
+	if err := c.cluster(ctx); err != nil {
+		return err
+	}
+	b.ClusterTime += time.Since(start)
+	return c.layOut()
 }
 
 var scratches = sync.Pool{New: func() any { return new(codec.Scratch) }}

@@ -20,6 +20,7 @@ type vectors struct {
 	sorted []origin         // by row
 	inputs []*segment.Dense // by source; nil for the buffer, and for an input without the column
 	buffer Buffer
+	parts  bool // of multivectors: sorted then goes by ordinal, and names the sources' ordinals
 
 	recoded   []byte   // values, end to end
 	recodedAt []uint32 // by ordinal: a position in recoded, counted from 1; nil if there are none
@@ -112,7 +113,12 @@ func intoRange(vector []float32) {
 	}
 }
 
-func (v *vectors) from(ordinal int) origin { return v.sorted[v.rows[ordinal]] }
+func (v *vectors) from(ordinal int) origin {
+	if v.parts {
+		return v.sorted[ordinal]
+	}
+	return v.sorted[v.rows[ordinal]]
+}
 
 // stored returns a source's fine record for a row, with its codec, or nothing if the row has none.
 func (v *vectors) stored(from origin) (*codec.Codec, []byte) {
@@ -120,7 +126,7 @@ func (v *vectors) stored(from origin) (*codec.Codec, []byte) {
 		if value := v.buffer[from.row].Value(v.column); value != nil {
 			return value.Codec, value.Bytes[:value.Codec.RecordSize]
 		}
-	} else if d := v.inputs[from.source]; d != nil && d.Present.Has(int(from.row)) {
+	} else if d := v.inputs[from.source]; d != nil && (v.parts || d.Present.Has(int(from.row))) {
 		return d.Codec, d.Record(int(from.row))
 	}
 	return nil, nil

@@ -18,7 +18,7 @@ const (
 	MultivectorKind Kind = "multivector" // several vectors of a fixed dimension
 )
 
-var kinds = []Kind{DenseKind}
+var kinds = []Kind{DenseKind, TextKind, SparseKind, MultivectorKind}
 
 type columnMeta struct {
 	ID       ID       `json:"id"`
@@ -51,25 +51,35 @@ func (c *Column) Ordinal(row int) int {
 func (s *Segment) openColumn(c *cutter, m columnMeta, of SchemaColumn) {
 	c.use(m.Sections)
 	column := Column{ID: m.ID, Present: cut[uint64](c, "present", bitset.Words(s.rows)), ordinals: m.Ordinals}
+	if m.Kind == MultivectorKind { // whose Column numbers its rows, and not its vectors
+		column.ordinals = column.Present.Count()
+	}
 	count := 0
 	for _, word := range column.Present {
-		if m.Ordinals != s.rows {
+		if column.ordinals != s.rows {
 			column.before = append(column.before, uint32(count))
 		}
 		count += bits.OnesCount64(word)
 	}
 	// In format version 1 every row is an ordinal, though it has no value.
-	if m.Kind != of.Kind || count == 0 || m.Ordinals > s.rows || count != m.Ordinals && c.version > 1 {
+	if m.Kind != of.Kind || count == 0 || column.ordinals > s.rows || count != column.ordinals && c.version > 1 ||
+		m.Ordinals > MaxRows {
 		c.refuse("the kind or the rows of column %q are wrong", of.Name)
 		return
 	}
 	s.present[m.ID] = column.Present
-	if m.Kind == DenseKind {
+	switch m.Kind {
+	case DenseKind:
 		d := c.dense(column, count, m.denseMeta, of)
 		if c.err == nil {
 			c.fingerprints(d, s.rows)
 		}
 		s.dense = append(s.dense, d)
+	case TextKind, SparseKind:
+		s.postings = append(s.postings, c.postings(column, m.Kind, s.rows))
+	case MultivectorKind:
+		v := c.multivector(column, m, of)
+		s.multivectors, s.dense = append(s.multivectors, v), append(s.dense, v.Vectors)
 	}
 }
 

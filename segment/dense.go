@@ -36,6 +36,9 @@ type Cell struct {
 // Blocks is the number of blocks in the cell.
 func (c *Cell) Blocks() int { return (int(c.Slots) + simd.BlockSlots - 1) / simd.BlockSlots }
 
+// FirstSlot is the first slot of the cell.
+func (c *Cell) FirstSlot() Slot { return Slot(c.FirstBlock) * simd.BlockSlots }
+
 // Clustering says where a column's cells came from.
 type Clustering struct {
 	Lineage ID      `json:"lineage"` // shared by all that grew from one cold start
@@ -158,6 +161,9 @@ func (c *Dense) Record(row int) []byte {
 	return c.records[c.Ordinal(row)*c.Codec.RecordSize:][:c.Codec.RecordSize]
 }
 
+// Decode returns the vector of a row that has one.
+func (c *Dense) Decode(row int) []float32 { return c.Codec.Decode(c.Record(row)) }
+
 // Records points dst at the fine records of rows that have a vector.
 func (c *Dense) Records(dst []*byte, rows []uint32) {
 	records, size := c.records, c.Codec.RecordSize
@@ -239,11 +245,11 @@ type DenseContents struct {
 // Padding marks a slot that only fills its block.
 const Padding = ^uint32(0)
 
-// Dense writes a column of vectors, which the column's codec has encoded.
-func (w *Writer) Dense(of SchemaColumn, c DenseContents) error {
+// vectors starts a column of vectors, and writes their records.
+func (w *Writer) vectors(of SchemaColumn, c DenseContents) (columnMeta, error) {
 	m, err := w.column(of, c.Rows)
 	if err != nil {
-		return err
+		return m, err
 	}
 	m.denseMeta = denseMeta{centreID(of.Codec), c.Clustering}
 	w.meta.Columns = append(w.meta.Columns, m)
@@ -252,6 +258,15 @@ func (w *Writer) Dense(of SchemaColumn, c DenseContents) error {
 			w.put(c.Record(ordinal))
 		}
 	})
+	return m, w.err
+}
+
+// Dense writes a column of vectors, which the column's codec has encoded.
+func (w *Writer) Dense(of SchemaColumn, c DenseContents) error {
+	m, err := w.vectors(of, c)
+	if err != nil {
+		return err
+	}
 	err = w.bitmap(m.Sections, "zeros", c.Rows, func(ordinal int) bool {
 		return !of.Codec.Raw() && (c.RowSlots == nil || c.RowSlots[ordinal*(m.Copies+1)] == NoSlot)
 	})

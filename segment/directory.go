@@ -145,6 +145,9 @@ func (s Schema) adopt(earlier Schema) bool {
 		if was == nil {
 			return false
 		}
+		if c.Codec == nil {
+			continue
+		}
 		c.Codec = cmp.Or(was.codec(centreID(c.Codec)), c.Codec)
 		if c.Next != nil {
 			c.Next = cmp.Or(was.codec(centreID(c.Next)), c.Next)

@@ -29,8 +29,7 @@ func (b blobs) at(row int) []byte {
 	return b.data[start:end:end]
 }
 
-func (w *Writer) blobs(data, ends string, at func(row int) []byte) {
-	list, rows := w.meta.Sections, w.meta.Rows
+func (w *Writer) blobs(list sections, data, ends string, rows int, at func(row int) []byte) {
 	w.section(list, data, func() {
 		for row := 0; row < rows && w.err == nil; row++ {
 			w.put(at(row))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/text"
 )
 
 // Manifest is the list of what one commit holds.
@@ -76,6 +78,12 @@ type manifestColumn struct {
 	ID   ID     `json:"id"`
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
+
+	Field           string `json:"field,omitzero"`
+	Language        string `json:"language,omitzero"`
+	AnalyzerVersion int    `json:"analyzerVersion,omitzero"`
+	IDF             bool   `json:"idf,omitzero"`
+
 	codec.Spec
 	Centre         []byte   `json:"centre"`
 	FixedCentre    bool     `json:"fixedCentre"`
@@ -177,8 +185,14 @@ func (m *Manifest) Write(w io.Writer) error {
 			meta.Features.Read = append(meta.Features.Read, c.Kind)
 		}
 		stored := manifestColumn{
-			ID: c.ID, Name: c.Name, Kind: c.Kind,
-			Spec: c.Codec.Spec, Centre: bytesOf(c.Codec.Centre()), FixedCentre: c.Fixed, Version1Centre: c.version1,
+			ID: c.ID, Name: c.Name, Kind: c.Kind, IDF: c.IDF, FixedCentre: c.Fixed, Version1Centre: c.version1,
+		}
+		if c.Codec != nil {
+			stored.Spec, stored.Centre = c.Codec.Spec, bytesOf(c.Codec.Centre())
+		}
+		if c.Text != nil {
+			stored.Field, stored.Language = c.Text.Field, c.Text.Analyzer.Name()
+			stored.AnalyzerVersion = text.AnalyzerVersion
 		}
 		if c.Next != nil {
 			stored.NextCentre = bytesOf(c.Next.Centre())
@@ -224,6 +238,11 @@ func parseManifest(path string, data []byte) (*Manifest, error) {
 		if !slices.Contains(kinds, c.known.Kind) && slices.Contains(meta.Features.Write, c.known.Kind) {
 			continue
 		}
+		if c.known.Kind == TextKind &&
+			(c.known.AnalyzerVersion != text.AnalyzerVersion || !slices.Contains(text.Analyzers(), c.known.Language)) {
+			return nil, newer(path, fmt.Sprintf("uses version %d of the analyser %.80q",
+				c.known.AnalyzerVersion, c.known.Language))
+		}
 		if err := m.Schema.add(c); err != nil {
 			return nil, errs.Corrupt(path, "column %q: %v", c.known.Name, err)
 		}
@@ -246,27 +265,42 @@ func parseManifest(path string, data []byte) (*Manifest, error) {
 // add appends a column of a manifest.
 func (s *Schema) add(stored object[manifestColumn]) error {
 	c := stored.known
-	if c.Kind != DenseKind || s.Find(c.Name) >= 0 || s.Column(c.ID) != nil {
+	if !slices.Contains(kinds, c.Kind) || s.Find(c.Name) >= 0 || s.Column(c.ID) != nil {
 		return fmt.Errorf("it is listed twice, or its kind %.80q is not among the features", c.Kind)
 	}
+	column := SchemaColumn{ID: c.ID, Name: c.Name, Kind: c.Kind, unknown: stored.unknown}
+	var err error
+	switch c.Kind {
+	case TextKind:
+		column.Text, err = NewText(c.Field, c.Language)
+	case SparseKind:
+		column.IDF = c.IDF
+	default:
+		err = column.setCodecs(c)
+	}
+	s.Columns = append(s.Columns, column)
+	return err
+}
+
+func (c *SchemaColumn) setCodecs(stored manifestColumn) error {
 	var codecs []*codec.Codec
-	for _, centre := range append([][]byte{c.Centre, c.NextCentre}, c.OlderCentres...) {
+	for _, centre := range append([][]byte{stored.Centre, stored.NextCentre}, stored.OlderCentres...) {
 		if len(centre)%4 != 0 {
 			return fmt.Errorf("it has a centre of %d bytes", len(centre))
 		}
-		one, err := codec.New(c.Spec, As[float32](centre))
+		one, err := codec.New(stored.Spec, As[float32](centre))
 		if err != nil {
 			return err
 		}
 		codecs = append(codecs, one)
 	}
+	if stored.Kind == MultivectorKind && codecs[0].Raw() {
+		return errors.New("it has no centre")
+	}
 	if codecs[0].Raw() || codecs[1].Raw() {
 		codecs[1] = nil
 	}
-	s.Columns = append(s.Columns, SchemaColumn{
-		ID: c.ID, Name: c.Name, Kind: c.Kind,
-		Codec: codecs[0], Next: codecs[1], Fixed: c.FixedCentre, Older: codecs[2:],
-		version1: c.Version1Centre, unknown: stored.unknown,
-	})
+	c.Codec, c.Next, c.Older = codecs[0], codecs[1], codecs[2:]
+	c.Fixed, c.version1 = stored.FixedCentre, stored.Version1Centre
 	return nil
 }

@@ -32,6 +32,9 @@ type SchemaColumn struct {
 	Fixed bool           // whether the user chose the centre, which then never moves
 	Older []*codec.Codec // with other centres or none, which Open may come upon
 
+	Text *Text // of a text column
+	IDF  bool  // of a sparse column: whether its scores weigh each index by its rarity
+
 	version1 ID // the centre that it had in that format version
 	unknown  unknownKeys
 }
@@ -95,11 +98,26 @@ func (s Schema) Need(name string) (int, error) {
 
 // NeedKind is Need, for a column that must be of one kind.
 func (s Schema) NeedKind(name string, kind Kind) (int, error) {
-	at, err := s.Need(name)
-	if err == nil && s.Columns[at].Kind != kind {
+	switch at := s.Find(name); {
+	case at < 0 && kind == DenseKind:
+		return s.Need(name)
+	case at < 0:
+		return -1, errs.Invalid("the index has no %s column %q; those that it has are %q", kind, name, s.Names(kind))
+	case s.Columns[at].Kind != kind:
 		return -1, errs.Invalid("column %q is a %s column, not a %s one", name, s.Columns[at].Kind, kind)
+	default:
+		return at, nil
 	}
-	return at, err
+}
+
+// Names returns those of the columns of one kind.
+func (s Schema) Names(kind Kind) (names []string) {
+	for _, c := range s.Columns {
+		if c.Kind == kind {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // Column returns the column that has an ID, or nil.

@@ -32,6 +32,7 @@ var formats = map[string][]format{
 	"fieldIndex": {{1, "sorted-keys"}},
 
 	"present": {{1, ""}},
+	"ends":    {{1, ""}},
 
 	"records":      {{1, rotated}, {2, rotated}}, // by row, and by ordinal
 	"rowSlots":     {{1, ""}, {2, ""}},           // likewise
@@ -43,6 +44,12 @@ var formats = map[string][]format{
 	"routes":       {{1, rotated}},
 	"blocks":       {{1, rotated}},
 	"tails":        {{1, rotated}},
+	"slotRows":     {{1, ""}},
+
+	"postings":  {{1, ""}},
+	"irregular": {{1, "joining-marks"}},
+	"values":    {{1, ""}},
+	"valueEnds": {{1, ""}},
 }
 
 func newestFormat(kind string) format { return formats[kind][len(formats[kind])-1] }

@@ -44,10 +44,13 @@ type Segment struct {
 	fieldIndex []byte
 	matches    matchCache
 
-	present map[ID]bitset.Set // of each column, whatever its kind
-	dense   []*Dense
-	dated   bool        // by an older format, or by a column that had been dropped
-	unknown unknownKeys // of its entry in the manifest
+	present      map[ID]bitset.Set // of each column, whatever its kind
+	dense        []*Dense          // with the vectors of each multivector column
+	multivectors []*Multivector
+	postings     []*Postings
+	live         atomic.Pointer[liveRows]
+	dated        bool        // by an older format, or by a column that had been dropped
+	unknown      unknownKeys // of its entry in the manifest
 
 	refs    atomic.Int64
 	file    iopath.File
@@ -295,6 +298,11 @@ func (s *Segment) Check(ctx context.Context) error {
 	}
 	defer view.Release()
 	return view.Guard(func() error {
+		for _, p := range view.postings {
+			if err := p.Index.Verify(ctx); err != nil {
+				return err
+			}
+		}
 		for row := range view.rows {
 			if row%4096 == 0 && ctx.Err() != nil {
 				return ctx.Err()
@@ -306,6 +314,12 @@ func (s *Segment) Check(ctx context.Context) error {
 				if d.Present.Has(row) && !d.slotsAgree(row) {
 					name := s.schema.Column(d.ID).Name
 					return errs.Corrupt(s.path, "the slots of row %d in column %q are wrong", row, name)
+				}
+			}
+			for _, m := range view.multivectors {
+				if m.Present.Has(row) && !m.agrees(row) {
+					name := s.schema.Column(m.ID).Name
+					return errs.Corrupt(s.path, "the vectors of row %d in column %q are wrong", row, name)
 				}
 			}
 		}

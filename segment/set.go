@@ -110,12 +110,10 @@ func (s *State) Delete(ids iter.Seq[string]) {
 	}
 }
 
-// Vectors counts the vectors in a column, taking deleted rows to have had one.
+// Vectors counts the rows that have a value in a column, taking deleted rows to have had one.
 func (s *State) Vectors(column int) (n int) {
 	for _, m := range s.Members {
-		if c := m.Dense(s.Columns[column].ID); c != nil {
-			n += max(0, c.Vectors-m.Deletes.Count())
-		}
+		n += max(0, m.Present(s.Columns[column].ID).Count()-m.Deletes.Count())
 	}
 	return n
 }

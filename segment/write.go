@@ -44,8 +44,8 @@ func NewWriter(ctx context.Context, out io.Writer, c Contents) (*Writer, error) 
 		*word |= mask
 	}
 	w.bytes(w.meta.Sections, "bloom", words)
-	w.blobs("ids", "idEnds", c.ID)
-	w.blobs("fields", "fieldEnds", c.Fields)
+	w.blobs(w.meta.Sections, "ids", "idEnds", c.Rows, c.ID)
+	w.blobs(w.meta.Sections, "fields", "fieldEnds", c.Rows, c.Fields)
 	if _, ok := w.meta.Sections["fields"]; ok {
 		w.section(w.meta.Sections, "fieldIndex", func() {
 			err = fieldindex.Write(ctx, w.sealer, c.Rows, c.Fields, c.Memory, c.Alloc)

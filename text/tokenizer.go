@@ -106,3 +106,18 @@ func firstRunes(word []byte, n int) []byte {
 	})
 	return word[:len(word)-len(rest)]
 }
+
+// HasJoiningMarks reports whether text has a character that ends a Tokenizer's word, and not an Analyzer's.
+func HasJoiningMarks(text []byte) bool {
+	for i := 0; i < len(text); i++ {
+		if text[i] < utf8.RuneSelf {
+			continue
+		}
+		r, size := utf8.DecodeRune(text[i:])
+		if isMark(r) && !IsAlphanumeric(r) {
+			return true
+		}
+		i += size - 1
+	}
+	return false
+}

@@ -2,7 +2,10 @@ package writer
 
 import (
 	"context"
+	"slices"
 
+	"github.com/segivf/segivf/merge"
+	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -15,4 +18,95 @@ func (w *Writer) Alter(ctx context.Context, edit func(*segment.Schema) error) er
 		defer w.scheduler.poke()
 		return w.sets.change(func(state *segment.State) error { return edit(&state.Schema) })
 	}, w.committing, w.flushing)
+}
+
+// AlterAndRewrite is Alter for an edit that adds a column whose values come from the rows, and so builds every
+// segment again. Writes go on meanwhile, and flushes wait only for the segments that came last. edit is called
+// several times, and must add the same column each time.
+func (w *Writer) AlterAndRewrite(ctx context.Context, edit func(*segment.Schema) error) error {
+	return w.call(ctx, func(ctx context.Context) error {
+		r := &rewrite{Writer: w, edit: edit, built: map[segment.ID]*segment.Segment{}}
+		defer w.files.sweep()
+		defer r.forget()
+		// The second pass takes what flushes and merges have made during the first.
+		for range 2 {
+			if err := r.pass(ctx, w.buildAsMerge); err != nil {
+				return err
+			}
+		}
+		return holding(ctx, r.finish, w.committing, w.flushing)
+	}, w.compacting)
+}
+
+// rewrite is the segments that have been built again for an edited schema.
+type rewrite struct {
+	*Writer
+	edit    func(*segment.Schema) error
+	columns []segment.SchemaColumn          // that they have
+	built   map[segment.ID]*segment.Segment // by the name of their input
+}
+
+func (r *rewrite) forget() {
+	for _, built := range r.built {
+		r.release(built)
+	}
+	clear(r.built)
+}
+
+// pass builds the current members that it has not built yet. It keeps their deleted rows, which a rollback may
+// bring back.
+func (r *rewrite) pass(ctx context.Context, build func(context.Context, segbuild.Job) (*segment.Segment, error)) error {
+	set := r.sets.acquire()
+	defer set.Release()
+	schema := set.Clone().Schema
+	if err := r.edit(&schema); err != nil {
+		return err
+	}
+	if !slices.EqualFunc(r.columns, schema.Columns, sameColumn) {
+		r.forget()
+		r.columns = schema.Columns
+	}
+	for _, m := range set.Members {
+		if r.built[m.Name] != nil {
+			continue
+		}
+		whole := segment.Member{Segment: m.Segment}
+		built, err := build(ctx, segbuild.Job{Schema: nextsOf(schema, m).of(schema), Inputs: []segment.Member{whole}})
+		if err != nil {
+			return err
+		}
+		r.built[m.Name] = built
+	}
+	return nil
+}
+
+// finish builds the last members while no other can come, and publishes all with the schema.
+func (r *rewrite) finish(ctx context.Context) error {
+	defer r.scheduler.pause()()
+	if err := r.pass(ctx, r.buildForFlush); err != nil {
+		return err
+	}
+	return r.sets.change(func(state *segment.State) error {
+		for _, m := range slices.Clone(state.Members) {
+			built := r.built[m.Name]
+			err := built.Guard(func() error {
+				state.Members = merge.Replace(state.Members, []segment.Member{{Segment: m.Segment}}, built)
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return r.edit(&state.Schema)
+	})
+}
+
+// buildAsMerge is build, in one of the budget's slots for merges.
+func (w *Writer) buildAsMerge(ctx context.Context, job segbuild.Job) (*segment.Segment, error) {
+	if err := w.Budget.slots.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer w.Budget.slots.Release(1)
+	job.Workers, job.Memory = w.Workers, min(w.Memory/buildShare, w.Budget.perMerge)
+	return w.build(ctx, job)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/parallel"
+	"github.com/segivf/segivf/postings"
 	"github.com/segivf/segivf/reader"
 	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
@@ -44,11 +45,17 @@ type Op struct {
 	ID           string
 	Vector       []float32 // of the column named ""
 	Vectors      map[string][]float32
-	Sparse       map[string]codec.Sparse
+	Sparse       map[string]SparseVector
 	Multivectors map[string][][]float32
 	Fields       map[string]any
 	Filter       filter.Filter
 	Edit         func(map[string]any) error
+}
+
+// SparseVector lists some of a vector's values. The others are zero.
+type SparseVector struct {
+	Indices []uint32  `json:"indices"` // distinct, in any order
+	Values  []float32 `json:"values"`  // one for each index
 }
 
 // Batch is applied in order, and whole or not at all.
@@ -224,14 +231,14 @@ func (e *encoder) value(op *Op, column string, by *codec.Codec) ([]byte, error) 
 		return encoded, segbuild.Encode(by, e.scratch, v, encoded)
 	}
 	if v, ok := op.Sparse[column]; ok {
-		return v.Encode()
+		return postings.AppendSparse([]byte{}, v.Indices, v.Values)
 	}
 	vectors := op.Multivectors[column]
 	if len(vectors) == 0 {
 		return nil, nil
 	}
 	if len(vectors) > codec.MaxMultivector {
-		return nil, errs.Invalid("the multivector has %d vectors, and the limit is %d", len(vectors), codec.MaxMultivector)
+		return nil, errs.Invalid("it has %d vectors, and the limit is %d", len(vectors), codec.MaxMultivector)
 	}
 	size := segbuild.EncodedSize(by)
 	encoded := make([]byte, len(vectors)*size)

@@ -50,7 +50,7 @@ type version struct {
 func (l latest) bufferedVersion(row *segbuild.Row) version {
 	v := version{fields: row.Fields}
 	for i, c := range l.set.Columns {
-		if row.Value(c.ID) != nil {
+		if row.Value(c.ID) != nil || c.Text != nil && len(c.Text.Strings(nil, row.Fields)) > 0 {
 			v.columns |= 1 << i
 		}
 	}
@@ -81,7 +81,8 @@ func (l latest) version(id string) (v version, live bool) {
 
 func (l latest) passes(f filter.Filter, id string, v version) bool {
 	has := func(name string) bool { return v.columns>>l.set.Find(name)&1 != 0 }
-	return f.Matches(filter.Row{ID: []byte(id), Fields: v.fields, HasVector: has})
+	words := func(n *filter.Node) bool { return l.set.HasWords(n, v.fields) }
+	return f.Matches(filter.Row{ID: []byte(id), Fields: v.fields, HasVector: has, HasWords: words})
 }
 
 // matching returns the rows that pass a filter, by id.

@@ -1,6 +1,7 @@
 package fieldindex
 
 import (
+	"cmp"
 	"context"
 	"math/bits"
 	"slices"
@@ -47,7 +48,7 @@ func Select(ctx context.Context, f filter.Filter, source Source) ([]uint64, erro
 	if s.index.damaged {
 		return nil, ErrDamaged
 	}
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), s.err); err != nil {
 		return nil, err
 	}
 	return set, nil
@@ -62,6 +63,7 @@ type selection struct {
 	source Source
 	index  index
 	spare  []bitset.Set
+	err    error // the first from the source's Texts
 }
 
 // rowsPerVerify is about how many rows a pass over a bitset covers in the time that one row takes to evaluate.
@@ -87,6 +89,10 @@ func (s *selection) narrow(n *filter.Node, set bitset.Set) {
 		s.release(matches)
 	case n.Op == filter.OpHasVector:
 		intersect(set, s.source.Presence(n.Names[0]))
+	case n.Op == filter.OpWords:
+		intersect(set, s.words(n))
+	case n.Phrase != nil:
+		s.phrase(n, set)
 	case n.Op == filter.OpIDs:
 		s.ids(n, set)
 	case n.Op == filter.OpNested:
@@ -167,6 +173,7 @@ func hoist(steps []filter.Step, n *filter.Node) *filter.Node {
 func (s *selection) verify(n *filter.Node, set bitset.Set) {
 	var row, seen int
 	r := filter.Row{HasVector: func(column string) bool { return bitset.Set(s.source.Presence(column)).Has(row) }}
+	r.HasWords = s.wordsOf(&row)
 	needsID := n.NeedsRow()
 	for row = range set.All() {
 		seen++

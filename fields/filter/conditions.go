@@ -35,19 +35,19 @@ func (p Path) whole() []Step { return p.steps }
 // Eq matches rows with a value at path that equals value: nil, a bool, a number, a string or a time.Time.
 func Eq(path string, value any) Filter {
 	span, err := spanOf(value)
-	return at(path, Path.elements, &Node{Op: OpIn, Spans: []Span{span}}, err)
+	return at(path, Path.Elements, &Node{Op: OpIn, Spans: []Span{span}}, err)
 }
 
 // In matches rows with a value at path that equals one of values. A slice among them stands for its elements.
 func In(path string, values ...any) Filter {
 	spans, err := spansOf(values)
-	return at(path, Path.elements, &Node{Op: OpIn, Spans: spans}, err)
+	return at(path, Path.Elements, &Node{Op: OpIn, Spans: spans}, err)
 }
 
 // Except matches rows with a value at path that is neither null nor one of values, which are as for In.
 func Except(path string, values ...any) Filter {
 	spans, err := spansOf(values)
-	return at(path, Path.elements, &Node{Op: OpExcept, Spans: spans}, err)
+	return at(path, Path.Elements, &Node{Op: OpExcept, Spans: spans}, err)
 }
 
 func spansOf(values []any) ([]Span, error) {
@@ -89,7 +89,7 @@ type Bounds struct{ Gt, Gte, Lt, Lte any }
 // Range matches rows where one value at path meets all the bounds.
 func Range(path string, b Bounds) Filter {
 	span, err := b.span()
-	return at(path, Path.elements, &Node{Op: OpIn, Spans: []Span{span}}, err)
+	return at(path, Path.Elements, &Node{Op: OpIn, Spans: []Span{span}}, err)
 }
 
 func (b Bounds) span() (Span, error) {
@@ -159,7 +159,7 @@ func Nested(path string, f Filter) Filter {
 		if p.strict && p.steps[len(p.steps)-1].Kind == Each {
 			return p.whole()
 		}
-		return p.elements()
+		return p.Elements()
 	}
 	return at(path, objects, &Node{Op: OpNested, Children: []*Node{f.Root()}, cost: costRows}, nil)
 }

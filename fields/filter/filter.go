@@ -33,6 +33,7 @@ const (
 	OpNot                 // Children[0] doesn't hold
 	OpIDs                 // the row's id is among Names
 	OpHasVector           // the row has a vector in the column Names[0]
+	OpWords               // the text column Names[0] has the words of Names[1], as the postings.Mode in Min asks
 	OpIn                  // one of the value's keys lies in Spans
 	OpExcept              // the value is not null, and none of its keys lies in Spans
 	OpCount               // the value's count lies in Spans; if there is no value, 0 does
@@ -49,6 +50,7 @@ type Node struct {
 	Steps    []Step
 	Spans    []Span // sorted and disjoint
 	Text     func(text []byte) bool
+	Phrase   []string // if Text is that of HasPhrase, its words
 
 	key         string
 	cost        cost
@@ -96,16 +98,27 @@ func (f Filter) Root() *Node {
 	}
 }
 
-// Columns returns the sorted names of the vector columns that f asks about.
+// Columns returns the sorted names of the columns that f asks about.
 func (f Filter) Columns() []string {
 	var columns []string
 	f.Root().visit(func(n *Node) bool {
-		if n.Op == OpHasVector {
+		if n.Op == OpHasVector || n.Op == OpWords {
 			columns = append(columns, n.Names[0])
 		}
 		return true
 	})
 	return sortedSet(columns)
+}
+
+// Words returns f's conditions on text columns.
+func (f Filter) Words() (nodes []*Node) {
+	f.Root().visit(func(n *Node) bool {
+		if n.Op == OpWords {
+			nodes = append(nodes, n)
+		}
+		return true
+	})
+	return nodes
 }
 
 // visit calls enter for n, and goes on to its children if that returns true.

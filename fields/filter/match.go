@@ -11,6 +11,8 @@ type Row struct {
 	ID, Fields []byte
 	// HasVector reports whether the row has a vector in a column. If it is nil, the row has none.
 	HasVector func(column string) bool
+	// HasWords reports whether the row meets an OpWords. If it is nil, the row meets none.
+	HasWords func(*Node) bool
 }
 
 // Matches reports whether r meets the filter. It doesn't allocate, and takes damaged fields to end at the damage.
@@ -34,6 +36,8 @@ func (n *Node) Matches(r Row) bool {
 		return i < len(n.Names) && n.Names[i] == string(r.ID)
 	case OpHasVector:
 		return r.HasVector != nil && r.HasVector(n.Names[0])
+	case OpWords:
+		return r.HasWords != nil && r.HasWords(n)
 	}
 	reached := false
 	passed := walk(fields.Root(r.Fields), n.Steps, 0, func(v fields.Value) bool {
@@ -55,7 +59,7 @@ func (n *Node) passes(v fields.Value, r *Row) bool {
 	case OpText:
 		return v.Kind == fields.String && n.Text(v.Data)
 	default:
-		return v.Kind == fields.Object && n.Children[0].Matches(Row{r.ID, v.Data, r.HasVector})
+		return v.Kind == fields.Object && n.Children[0].Matches(Row{r.ID, v.Data, r.HasVector, r.HasWords})
 	}
 }
 
@@ -151,10 +155,10 @@ func verdict(sure, possible bool) Truth {
 	}
 }
 
-// NeedsRow reports whether n asks about ids or vectors.
+// NeedsRow reports whether n asks about ids or columns.
 func (n *Node) NeedsRow() (needs bool) {
 	n.visit(func(n *Node) bool {
-		needs = needs || n.Op == OpIDs || n.Op == OpHasVector
+		needs = needs || n.Op == OpIDs || n.Op == OpHasVector || n.Op == OpWords
 		return !needs
 	})
 	return needs

@@ -117,8 +117,8 @@ func cutBrackets(text string) (step Step, rest string, err error) {
 	return Step{Kind: Element, Index: int(index)}, rest, nil
 }
 
-// elements returns the steps to the path's values with arrays opened.
-func (p Path) elements() []Step {
+// Elements returns the steps to the path's values with arrays opened.
+func (p Path) Elements() []Step {
 	last := Step{Kind: Flatten}
 	if p.strict {
 		last.Kind = Spread
@@ -129,7 +129,7 @@ func (p Path) elements() []Step {
 // Values returns copies of the booleans, numbers and strings at the path, in order, with arrays opened.
 // It also reports whether there are other values.
 func (p Path) Values(encoded []byte) (values []any, others bool) {
-	walk(fields.Root(encoded), p.elements(), 0, func(v fields.Value) bool {
+	walk(fields.Root(encoded), p.Elements(), 0, func(v fields.Value) bool {
 		if scalar := v.Scalar(); scalar != nil {
 			values = append(values, scalar)
 		} else {
@@ -138,6 +138,17 @@ func (p Path) Values(encoded []byte) (values []any, others bool) {
 		return false
 	})
 	return values, others
+}
+
+// AppendStrings appends the strings that some steps reach in a row's fields, among which they lie.
+func AppendStrings(dst [][]byte, encoded []byte, steps []Step) [][]byte {
+	walk(fields.Root(encoded), steps, 0, func(v fields.Value) bool {
+		if v.Kind == fields.String {
+			dst = append(dst, v.Data)
+		}
+		return false
+	})
+	return dst
 }
 
 // walk visits the values that steps reach from v, and reports whether a visit returned true, which ends it.

@@ -3,6 +3,7 @@ package filter
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"regexp"
 
 	"github.com/segivf/segivf/text"
@@ -16,7 +17,7 @@ func HasPrefix(path, prefix string) Filter {
 		hi = hi[:len(hi)-1]
 	}
 	hi[len(hi)-1]++
-	return at(path, Path.elements, &Node{Op: OpIn, Spans: []Span{{string(lo), string(hi)}}}, nil)
+	return at(path, Path.Elements, &Node{Op: OpIn, Spans: []Span{{string(lo), string(hi)}}}, nil)
 }
 
 // textNode returns a condition on strings. identity tells its test from any other, for the key.
@@ -28,7 +29,7 @@ func textNode(test func([]byte) bool, identity ...string) *Node {
 func Contains(path, part string) Filter {
 	needle := []byte(part)
 	test := func(stored []byte) bool { return bytes.Contains(stored, needle) }
-	return at(path, Path.elements, textNode(test, "contains", part), nil)
+	return at(path, Path.Elements, textNode(test, "contains", part), nil)
 }
 
 // MatchText matches rows with a string at path that passes test. name tells that test from any other.
@@ -38,13 +39,13 @@ func MatchText(path, name string, test func(string) bool) Filter {
 		err = errors.New("the test is nil")
 	}
 	passes := func(stored []byte) bool { return test(string(stored)) }
-	return at(path, Path.elements, textNode(passes, "test", name), err)
+	return at(path, Path.Elements, textNode(passes, "test", name), err)
 }
 
 // Regexp matches rows with a string at path in which the regular expression finds a match.
 func Regexp(path, expr string) Filter {
 	re, err := regexp.Compile(expr)
-	return at(path, Path.elements, textNode(re.Match, "regexp", expr), err)
+	return at(path, Path.Elements, textNode(re.Match, "regexp", expr), err)
 }
 
 // HasPhrase matches rows with a string at path that has the words of phrase one after another, in any case.
@@ -53,5 +54,22 @@ func HasPhrase(path, phrase string) Filter {
 	var tokenizer text.Tokenizer
 	words := tokenizer.Words(phrase)
 	test := func(stored []byte) bool { return tokenizer.HasPhrase(stored, words) }
-	return at(path, Path.elements, textNode(test, "phrase", phrase), nil)
+	n := textNode(test, "phrase", phrase)
+	n.Phrase = words
+	return at(path, Path.Elements, n, nil)
+}
+
+// The ways in which HasWords can match. They have the numbers of the postings' modes.
+const (
+	AnyWord = iota
+	AllWords
+	WordsInOrder
+)
+
+// HasWords matches rows whose text column has some words, as that column analyses them.
+func HasWords(column, words string, mode int) Filter {
+	if mode < AnyWord || mode > WordsInOrder {
+		return Invalid(fmt.Errorf("filter on %.120q: it takes any of the words, all of them, or a phrase", column))
+	}
+	return seal(&Node{Op: OpWords, Names: []string{column, words}, Min: mode})
 }

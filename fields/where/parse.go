@@ -144,11 +144,32 @@ func (p *parser) predicate(path string) filter.Filter {
 			return filter.Exists(path)
 		}
 		return filter.Not(filter.Exists(path))
+	case p.accept("MATCH"):
+		return p.words(path)
 	case p.accept("NOT"):
 		return opposite(p.keywordTest(path, "IN, BETWEEN, LIKE or ILIKE"))
 	default:
 		return p.keywordTest(path, "an operator (=, !=, <, <=, >, >=, IN, BETWEEN, LIKE, IS)")
 	}
+}
+
+// words reads what follows the name of a text column and MATCH.
+func (p *parser) words(column string) filter.Filter {
+	mode := filter.AllWords
+	if p.accept("ANY") {
+		mode = filter.AnyWord
+	} else if p.accept("PHRASE") {
+		mode = filter.WordsInOrder
+	}
+	if p.next.kind != tokenString {
+		p.expected("ANY, PHRASE or words in single quotes")
+	}
+	if strings.HasPrefix(column, `"`) {
+		if name, rest, err := filter.CutQuoted(column); err == nil && rest == "" {
+			column = name
+		}
+	}
+	return filter.HasWords(column, p.advance().text, mode)
 }
 
 // idPredicate reads what follows id(), which stands for the row's id. The parentheses tell it from any field.

@@ -6,6 +6,9 @@ package simd
 func panelDotsAVX512(dst *int32, columns *byte, width int, records []*byte, sums *int32)
 
 //go:noescape
+func stripDotsAVX512(dst *int32, columns *byte, width int, records []*byte, sums *int32)
+
+//go:noescape
 func stripDotsAVX2(dst *int32, columns *byte, width int, records []*byte)
 
 //go:noescape
@@ -24,14 +27,17 @@ func byteSquaresAVX512(dst []int32, q []int8, records []*byte, f fetch, squares 
 func byteSquaresAVX2(dst []int32, q []int8, records []*byte, f fetch, squares []int32)
 
 func (p *Panel) dotsFast(dst []Products, records []*byte, sums []int32) {
-	if active == AVX512 {
+	if active == AVX512 && p.lanes > PanelLanes-stripLanes {
 		panelDotsAVX512(&dst[0][0], &p.columns[0], p.width, records, &sums[0])
 		return
 	}
 	for lane := 0; lane < p.lanes; lane += stripLanes {
-		if p.raised == narrowPeak {
+		switch {
+		case active == AVX512:
+			stripDotsAVX512(&dst[0][lane], &p.column(lane)[0], p.width, records, &sums[0])
+		case p.raised == narrowPeak:
 			narrowStripDotsAVX2(&dst[0][lane], &p.column(lane)[0], p.width, records, &sums[0])
-		} else {
+		default:
 			stripDotsAVX2(&dst[0][lane], &p.column(lane)[0], p.width, records)
 		}
 	}

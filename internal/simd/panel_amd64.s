@@ -131,6 +131,60 @@ column:
 	VZEROUPPER
 	RET
 
+// With one strip, a record's four registers take four columns in turn, and are added up at the end.
+#define START_STRIP_Z(i, record, a, b, c, d) \
+	MOVQ         (8*i)(SI), record; \
+	IMUL3L       $-128, (4*i)(R14), AX; \
+	VPBROADCASTD AX, a; \
+	VPXORD       b, b, b; \
+	VPXORD       c, c, c; \
+	VPXORD       d, d, d
+
+#define MULTIPLY_STRIP_Z(i, record, a, b, c, d) \
+	VPDPBUSD.BCST (record), Z24, a; \
+	VPDPBUSD.BCST 4(record), Z25, b; \
+	VPDPBUSD.BCST 8(record), Z26, c; \
+	VPDPBUSD.BCST 12(record), Z27, d; \
+	ADDQ          $16, record
+
+#define STORE_STRIP_Z(i, record, a, b, c, d) \
+	VPADDD    b, a, a; \
+	VPADDD    d, c, c; \
+	VPADDD    c, a, a; \
+	VMOVDQU32 a, (256*i)(DI)
+
+// func stripDotsAVX512(dst *int32, columns *byte, width int, records []*byte, sums *int32)
+TEXT ·stripDotsAVX512(SB), NOSPLIT, $0-56
+	MOVQ dst+0(FP), DI
+	MOVQ records_base+24(FP), SI
+	MOVQ records_len+32(FP), R13
+	MOVQ sums+48(FP), R14
+
+tile:
+	SIX(START_STRIP_Z)
+	MOVQ columns+8(FP), CX
+	MOVQ width+16(FP), AX
+	PCALIGN $32
+
+four:
+	VMOVDQU32 (CX), Z24
+	VMOVDQU32 64(CX), Z25
+	VMOVDQU32 128(CX), Z26
+	VMOVDQU32 192(CX), Z27
+	SIX(MULTIPLY_STRIP_Z)
+	ADDQ      $256, CX
+	SUBQ      $16, AX
+	JG        four
+
+	SIX(STORE_STRIP_Z)
+	ADDQ $(6*256), DI
+	ADDQ $(6*8), SI
+	ADDQ $(6*4), R14
+	SUBQ $6, R13
+	JG   tile
+	VZEROUPPER
+	RET
+
 #define START_SIGNED(i, record, low, high) \
 	MOVQ (8*i)(SI), record; \
 	CLEAR2(low, high)

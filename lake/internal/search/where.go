@@ -53,7 +53,7 @@ func ParseWhere(text string, id *table.Column, lookUp func(name string) (table.C
 		path := pathOf(node)
 		key := strings.Join(path, "\x00")
 		switch {
-		case node.Op == filter.OpHasVector:
+		case node.Op == filter.OpHasVector, node.Op == filter.OpWords:
 			return nil, fmt.Errorf("the filter %q must be about the table's columns", text)
 		case node.Op == filter.OpIDs && id == nil:
 			return nil, fmt.Errorf("the filter %q has id(), and the table has no key: name one with --id-column", text)

@@ -1,0 +1,203 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/reader"
+)
+
+// Method is how a Fusion turns a part's score into a share. The root package's Fusion documents each.
+type Method uint8
+
+// The methods.
+const (
+	Balanced Method = iota
+	RRF
+	DBSF
+	Sum
+)
+
+// Fusion ranks the candidates of its parts by the sum of their shares.
+//
+// Pages and groups search a node several times, more deeply or within a filter, and compare the scores. So the
+// first search fixes each part's scale, and a Fusion serves only one query.
+type Fusion struct {
+	Parts        []Part
+	Method       Method
+	RankConstant int // of RRF
+	Limits
+	Ledger *Ledger // nil unless hits are to be explained
+
+	scales []scale
+}
+
+// scale turns one part's similarities into shares.
+type scale struct {
+	first      []reader.Hit // the part's first candidates, among which RRF finds a later one's rank
+	zero, unit float64      // the similarity whose share is 0, and the rise that adds 1
+}
+
+// ballot is what one part says of the candidates.
+type ballot struct {
+	ranked []reader.Hit // its own candidates, best first
+	others []reader.Hit // its scores for those of the other parts
+}
+
+// Top implements Node.
+func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error) {
+	if err := checkK(k); err != nil {
+		return nil, err
+	}
+	within = Both(f.Filter, within)
+	if err := f.check(ctx, r, within); err != nil {
+		return nil, err
+	}
+	ballots, hits, err := f.gather(ctx, r, k, within)
+	if err != nil {
+		return nil, err
+	}
+	for i := len(f.scales); i < len(ballots); i++ {
+		f.scales = append(f.scales, f.scaleFor(ballots[i], f.Parts[i], len(hits)))
+	}
+
+	sums := make([]float64, len(hits))
+	var entries [][]entry
+	if f.Ledger != nil {
+		entries = make([][]entry, len(hits))
+	}
+	for i, b := range ballots {
+		p, rank := &f.Parts[i], 0
+		for position, own := range slices.Concat(b.ranked, b.others) {
+			rank = max(rank+1, f.scales[i].rankOf(own))
+			share := f.share(&f.scales[i], float64(p.Weight), float64(own.Similarity), rank)
+			at, _ := slices.BinarySearchFunc(hits, own, byRow)
+			sums[at] += share
+			if entries != nil {
+				e := entry{Share{Name: p.Name, Score: narrowed(share), Own: own.Score}, p.Of, own}
+				if position < len(b.ranked) {
+					e.Rank = position + 1
+				}
+				entries[at] = append(entries[at], e)
+			}
+		}
+	}
+	for i, sum := range sums {
+		hits[i].Score, hits[i].Similarity = narrowed(sum), narrowed(sum)
+		if entries != nil {
+			f.Ledger.note(f, hits[i], entries[i])
+		}
+	}
+	return best(r, slices.DeleteFunc(hits, func(h reader.Hit) bool { return !f.passes(h.Score) }), k)
+}
+
+// narrowed rounds to the nearest finite float32.
+func narrowed(x float64) float32 { return float32(min(max(x, -math.MaxFloat32), math.MaxFloat32)) }
+
+// balancedDepth is the fewest candidates that a part of a Balanced fusion brings. They are enough to find its scale.
+const balancedDepth = 10
+
+// gather searches the parts, and returns their ballots and all the candidates, in the order of their rows.
+func (f *Fusion) gather(
+	ctx context.Context, r reader.Reader, k int, within filter.Filter,
+) (ballots []ballot, candidates []reader.Hit, err error) {
+	depth := max(k, partDepth)
+	if f.Method == Balanced {
+		depth = max(k, balancedDepth)
+	}
+	ballots, lists := make([]ballot, len(f.Parts)), make([][]reader.Hit, len(f.Parts))
+	for i := range f.Parts {
+		lists[i], err = f.Parts[i].top(ctx, r, depth, within)
+		if err != nil {
+			return nil, nil, err
+		}
+		ballots[i].ranked = lists[i]
+	}
+	candidates = union(lists)
+	for i, p := range f.Parts {
+		scorer, scores := p.Of.(Scorer)
+		// A part that has found all that it can has no score for any other row.
+		if f.Method != Balanced || !scores || len(lists[i]) < depth && p.K == 0 || len(lists[i]) == len(candidates) {
+			continue
+		}
+		ballots[i].others, err = scorer.Score(ctx, r, without(candidates, lists[i]))
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return ballots, candidates, nil
+}
+
+// without returns the rows, which are in order, but for some of them.
+func without(rows, some []reader.Hit) []reader.Hit {
+	rest := slices.Clone(rows)
+	for _, h := range some {
+		at, _ := slices.BinarySearchFunc(rows, h, byRow)
+		rest[at].Score = 1
+	}
+	return slices.DeleteFunc(rest, func(h reader.Hit) bool { return h.Score == 1 })
+}
+
+// rankOf returns the least rank, from 1, that a hit can have beside the part's first candidates.
+func (s *scale) rankOf(h reader.Hit) int {
+	return 1 + sort.Search(len(s.first), func(i int) bool { return s.first[i].Similarity <= h.Similarity })
+}
+
+func (f *Fusion) scaleFor(b ballot, p Part, candidates int) scale {
+	switch f.Method {
+	case RRF:
+		return scale{first: b.ranked}
+	case DBSF:
+		return distributionScale(b.ranked)
+	case Balanced:
+		return balancedScale(b, p, candidates)
+	}
+	return scale{unit: 1}
+}
+
+// distributionScale puts 0 three standard deviations below the mean, and 1 as far above it. Where all scores tie,
+// each has the share 0.5.
+func distributionScale(hits []reader.Hit) scale {
+	var mean, squares float64
+	for _, h := range hits {
+		mean += float64(h.Similarity)
+	}
+	mean /= float64(max(len(hits), 1))
+	for _, h := range hits {
+		squares += (float64(h.Similarity) - mean) * (float64(h.Similarity) - mean)
+	}
+	unit := max(1, math.Abs(mean))
+	if squares > 0 {
+		unit = 6 * math.Sqrt(squares/float64(len(hits)-1))
+	}
+	return scale{zero: mean - unit/2, unit: unit}
+}
+
+// balancedScale puts 1 at the part's best score, and 0 at its worst among all the candidates. Where a part of
+// postings has no score for some candidate, that counts as a score of 0.
+func balancedScale(b ballot, p Part, candidates int) scale {
+	if len(b.ranked) == 0 {
+		return scale{unit: 1}
+	}
+	all := slices.Concat(b.ranked, b.others)
+	low, high := math.Inf(1), math.Inf(-1)
+	for _, h := range all {
+		low, high = min(low, float64(h.Similarity)), max(high, float64(h.Similarity))
+	}
+	if _, terms := p.Of.(*Terms); terms && len(all) < candidates {
+		low = min(low, 0)
+	}
+	unit := cmp.Or(high-low, max(1, math.Abs(high)))
+	return scale{zero: high - unit, unit: unit}
+}
+
+func (f *Fusion) share(s *scale, weight, similarity float64, rank int) float64 {
+	if f.Method == RRF {
+		return 1 / (float64(rank)/weight + float64(f.RankConstant) - 1)
+	}
+	return weight * (similarity - s.zero) / s.unit
+}

@@ -1,0 +1,91 @@
+package query
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
+)
+
+// Nearest retrieves the rows that are nearest to a vector. Top sets its K.
+type Nearest reader.Query
+
+func (n *Nearest) search(k int, within filter.Filter) reader.Query {
+	q := reader.Query(*n)
+	q.K, q.Filter = k, Both(q.Filter, within)
+	return q
+}
+
+// Top implements Node.
+func (n *Nearest) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error) {
+	var hits []reader.Hit
+	err := r.Search(ctx, []reader.Query{n.search(k, within)}, func(_ int, found []reader.Hit) error {
+		hits = slices.Clone(found)
+		return nil
+	})
+	return hits, err
+}
+
+var prepared = sync.Pool{New: func() any { return new(codec.Query) }}
+
+// Score implements Scorer.
+func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit) ([]reader.Hit, error) {
+	at, err := r.NeedKind(n.Column, segment.DenseKind)
+	if err != nil {
+		return nil, err
+	}
+	column, limits := &r.Columns[at], Limits{Filter: n.Filter}
+	by, q := column.Codec, prepared.Get().(*codec.Query)
+	defer prepared.Put(q)
+	if n.Threshold != nil {
+		limits.Threshold = new(by.Score(*n.Threshold))
+	}
+	if err := q.Prepare(by, n.Vector); err != nil {
+		return nil, err
+	}
+	hits, err := limits.admitted(ctx, r, rows, column.ID)
+	if err != nil {
+		return nil, err
+	}
+	records, similarities := make([]*byte, len(hits)), make([]float32, len(hits))
+	err = r.Guard(func() error {
+		for from, to := 0, 0; from < len(hits); from = to {
+			d := r.Members[hits[from].Member].Dense(column.ID)
+			for ; to < len(hits) && hits[to].Member == hits[from].Member; to++ {
+				records[to] = &d.Record(int(hits[to].Row))[0]
+			}
+			if !segment.SameCentre(d.Codec, by) {
+				by = d.Codec
+				if err := q.Prepare(by, n.Vector); err != nil {
+					return err
+				}
+			}
+			q.Similarities(similarities[from:to], records[from:to])
+		}
+		return nil
+	})
+	for i, similarity := range similarities {
+		hits[i].Score, hits[i].Similarity = by.Score(similarity), similarity
+	}
+	return slices.DeleteFunc(hits, func(h reader.Hit) bool { return !limits.passes(h.Similarity) }), err
+}
+
+// MaxSim retrieves the rows of a multivector column that are nearest to several vectors. Nearest has no Vector.
+type MaxSim struct {
+	Nearest
+	Vectors [][]float32
+}
+
+// Top implements Node.
+func (m *MaxSim) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error) {
+	return r.SearchMaxSim(ctx, m.search(k, within), m.Vectors)
+}
+
+// Score implements Scorer.
+func (m *MaxSim) Score(ctx context.Context, r reader.Reader, rows []reader.Hit) ([]reader.Hit, error) {
+	return r.ScoreMaxSim(ctx, reader.Query(m.Nearest), m.Vectors, rows)
+}

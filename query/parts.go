@@ -1,0 +1,93 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/reader"
+)
+
+// A Part brings candidates to a step that fuses or rescores them.
+type Part struct {
+	Name   string
+	Of     Node
+	K      int // 0 leaves it to the step
+	Weight float32
+}
+
+// partDepth is the fewest candidates that a part brings unless it is told otherwise. Below it, fusions by rank
+// and rescoring lose hits that only one part ranks well.
+const partDepth = 50
+
+// top returns the part's best rows, of which there are up to depth unless it has a K of its own.
+func (p *Part) top(ctx context.Context, r reader.Reader, depth int, within filter.Filter) ([]reader.Hit, error) {
+	return p.Of.Top(ctx, r, cmp.Or(p.K, depth), within)
+}
+
+func byRow(a, b reader.Hit) int {
+	return cmp.Or(cmp.Compare(a.Member, b.Member), cmp.Compare(a.Row, b.Row))
+}
+
+// union returns the rows of some lists in their own order, each once and with no score.
+func union(lists [][]reader.Hit) []reader.Hit {
+	rows := slices.Concat(lists...)
+	for i := range rows {
+		rows[i].Score, rows[i].Similarity = 0, 0
+	}
+	slices.SortFunc(rows, byRow)
+	return slices.Compact(rows)
+}
+
+// best returns the k best of some hits, in order.
+func best(r reader.Reader, hits []reader.Hit, k int) ([]reader.Hit, error) {
+	err := r.Guard(func() error {
+		hits = r.Rank(hits, k)
+		return nil
+	})
+	return hits, err
+}
+
+// Rescore ranks the candidates of its parts by another retriever's score, and drops those that have none.
+type Rescore struct {
+	Parts  []Part
+	By     Scorer
+	Name   string        // of By
+	Filter filter.Filter // applies to the parts
+	Ledger *Ledger       // nil unless hits are to be explained
+}
+
+// Top implements Node.
+func (s *Rescore) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error) {
+	if err := checkK(k); err != nil {
+		return nil, err
+	}
+	lists := make([][]reader.Hit, len(s.Parts))
+	for i := range s.Parts {
+		var err error
+		lists[i], err = s.Parts[i].top(ctx, r, max(k, partDepth), Both(s.Filter, within))
+		if err != nil {
+			return nil, err
+		}
+	}
+	hits, err := s.By.Score(ctx, r, union(lists))
+	if err != nil {
+		return nil, err
+	}
+	hits, err = best(r, hits, k)
+	if s.Ledger == nil {
+		return hits, err
+	}
+	for _, h := range hits {
+		entries := []entry{{Share{Name: s.Name, Score: h.Score, Own: h.Score}, s.By, h}}
+		for i, p := range s.Parts {
+			if at := slices.IndexFunc(lists[i], func(own reader.Hit) bool { return byRow(own, h) == 0 }); at >= 0 {
+				own := lists[i][at]
+				entries = append(entries, entry{Share{Name: p.Name, Own: own.Score, Rank: at + 1}, p.Of, own})
+			}
+		}
+		s.Ledger.note(s, h, entries)
+	}
+	return hits, err
+}

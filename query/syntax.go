@@ -1,0 +1,59 @@
+package query
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/text"
+)
+
+// A Clause is a phrase that a hit must have, or must lack.
+type Clause struct {
+	Text     string
+	Excluded bool
+}
+
+// clause matches a word or a quoted phrase, after an optional sign. The last quote may be missing.
+var clause = regexp.MustCompile(`([+-]?)(?:"([^"]*)"?|([^\s"]+))`)
+
+// ParseSyntax reads text as a search box does: "a phrase" and +word are needed, and -word and -"a phrase" are
+// excluded. It returns the words to rank by, which are all but the excluded ones. Any text can be read.
+func ParseSyntax(source string) (words string, clauses []Clause) {
+	var ranked []string
+	for _, found := range clause.FindAllStringSubmatch(source, -1) {
+		sign, phrase, word := found[1], found[2], found[3]
+		if sign != "-" {
+			ranked = append(ranked, phrase+word)
+		}
+		if sign != "" || phrase != "" {
+			clauses = append(clauses, Clause{phrase + word, sign == "-"})
+		}
+	}
+	return strings.Join(ranked, " "), clauses
+}
+
+// FilterOf returns the filter that some clauses put on the columns of a text query. A clause that has only stop
+// words asks for nothing.
+func (t *Terms) FilterOf(clauses []Clause) filter.Filter {
+	var all []filter.Filter
+	for _, c := range clauses {
+		var either []filter.Filter
+		for _, column := range t.columns {
+			hasTerms := false
+			column.Text.Analyzer.Scan([]byte(c.Text), func(*text.Token) { hasTerms = true })
+			if hasTerms {
+				either = append(either, filter.HasWords(column.Name, c.Text, filter.WordsInOrder))
+			}
+		}
+		if c.Excluded {
+			all = append(all, filter.Not(filter.Or(either...)))
+		} else if either != nil {
+			all = append(all, filter.Or(either...))
+		}
+	}
+	if all == nil {
+		return filter.Filter{}
+	}
+	return filter.And(all...)
+}

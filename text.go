@@ -1,0 +1,55 @@
+package segivf
+
+import (
+	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/query"
+	"github.com/segivf/segivf/text"
+)
+
+// Match says which documents some text matches. Words are compared as their column analyses them.
+type Match uint8
+
+// The ways to match. Under the first three, no character of the text is syntax.
+const (
+	AnyWord  Match = iota // the default
+	AllWords              // each word is in one of the columns
+	Phrase                // the words follow one another in one string; a stop word stands for any one word
+	// Syntax is AnyWord, as a search box reads it: a hit needs each "quoted phrase" and +word, and lacks each -word
+	// and -"phrase". That holds for all the hits of a hybrid query. No text is malformed. Filters don't take it.
+	Syntax
+)
+
+// HasWords matches documents whose text column has the words. With none but stop words, it matches nothing.
+func HasWords(column, words string, match Match) Filter {
+	return Filter{filter.HasWords(column, words, int(match))}
+}
+
+// Languages returns the names that Column.Language takes.
+func Languages() []string { return text.Analyzers() }
+
+// Highlight is where a word of the query lies in a hit: in which text column, in which of the strings that the
+// column takes from the hit's fields, and from which byte of that string up to which.
+type Highlight = query.Highlight
+
+// Fusion is how the rankings of a query's parts become one. A hit's score is the sum of its shares from the parts.
+// Under L2, a part's score counts negated.
+type Fusion uint8
+
+// The fusions.
+const (
+	// Balanced, the default, needs no tuning. Each part scores the other parts' candidates too, and its scores are
+	// normalised among them. docs/text.md has the definition.
+	Balanced Fusion = iota
+	// RRF gives the share 1 / (rank / Weight + RankConstant - 1), with ranks from 1.
+	RRF
+	// DBSF gives the share Weight × (score - (mean - 3 sd)) / (6 sd), by the mean and the sample standard deviation
+	// of the part's hits, and Weight × 0.5 if they all tie.
+	DBSF
+	// WeightedSum gives the share Weight × score.
+	WeightedSum
+)
+
+// Share is what one part of a query adds to a hit's score. Its Name is Vector, Text, Sparse, Multivector or From[i];
+// or for a term of a text or a sparse vector, COLUMN:TERM. Own is the hit's score in that part alone, which Shares
+// explains in turn. Rank is its place among the part's candidates, from 1, or 0 if it was not one.
+type Share = query.Share

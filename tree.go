@@ -1,0 +1,219 @@
+package segivf
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/postings"
+	"github.com/segivf/segivf/query"
+	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
+)
+
+const (
+	maxQueries          = 256 // in one Query, with all that From holds
+	maxWeight           = 1e15
+	defaultRankConstant = 60
+)
+
+// tree is the retrievers and the steps that a Query stands for.
+type tree struct {
+	root   query.Node
+	texts  []*query.Terms // for highlights
+	ledger *query.Ledger  // nil unless the query is to be explained
+
+	schema  *segment.Schema
+	explain *reader.Explanation
+	queries int
+}
+
+// tree translates the query for an index's columns, and empties its explanation.
+func (q *Query) tree(schema *segment.Schema) (t tree, err error) {
+	t.schema, t.explain = schema, (*reader.Explanation)(q.Explain)
+	if q.Explain != nil {
+		*q.Explain, t.ledger = Explanation{}, new(query.Ledger)
+	}
+	t.root, err = t.paged(q)
+	return t, err
+}
+
+// onlyVector reports whether nothing but Vector can rank the documents.
+func (q *Query) onlyVector() bool {
+	return q.Text == "" && !q.hasSparse() && q.Multivector == nil && len(q.From) == 0
+}
+
+func (q *Query) hasSparse() bool { return q.Sparse.Indices != nil || q.Sparse.Values != nil }
+
+func (t *tree) paged(q *Query) (query.Node, error) {
+	node, err := t.node(q)
+	if err != nil || q.Offset == 0 {
+		return node, err
+	}
+	_, missesNothing := node.(*query.Terms)
+	return query.Page{Of: node, Offset: q.Offset, Exact: missesNothing || q.Exact && q.onlyVector()}, nil
+}
+
+func (t *tree) node(q *Query) (query.Node, error) {
+	if q.onlyVector() && (q.Vector != nil || !t.mayBeEmpty(q)) {
+		return t.nearest(q, q.Column, query.Limits{Filter: q.Filter.f, Threshold: q.Threshold}), nil
+	}
+	if err := q.check(); err != nil {
+		return nil, err
+	}
+	limits := query.Limits{Filter: q.Filter.f, Threshold: q.Threshold}
+	own, err := t.retrievers(q, &limits)
+	if err != nil {
+		return nil, err
+	}
+	from, err := t.parts(q.From)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(own) == 1 && from == nil:
+		return own[0].Of, nil
+	case len(own) == 1:
+		by := own[0].Of.(query.Scorer)
+		return &query.Rescore{Parts: from, By: by, Name: own[0].Name, Filter: limits.Filter, Ledger: t.ledger}, nil
+	case len(own) > 1 && from != nil:
+		return nil, errs.Invalid("a query that rescores From has just one of Vector, Text, Sparse and Multivector")
+	}
+	return &query.Fusion{
+		Parts: append(own, from...), Method: query.Method(q.Fusion), Limits: limits, Ledger: t.ledger,
+		RankConstant: cmp.Or(q.RankConstant, defaultRankConstant),
+	}, nil
+}
+
+// mayBeEmpty reports whether a query that asks for nothing may be an empty text or sparse vector, and no mistake.
+func (t *tree) mayBeEmpty(q *Query) bool {
+	kind := t.kindOf(q.Column)
+	return kind == segment.TextKind || kind == segment.SparseKind ||
+		q.Column == "" && len(t.schema.Names(segment.TextKind))+len(t.schema.Names(segment.SparseKind)) > 0
+}
+
+func (t *tree) kindOf(column string) segment.Kind {
+	if at := t.schema.Find(column); at >= 0 {
+		return t.schema.Columns[at].Kind
+	}
+	return ""
+}
+
+func (q *Query) check() error {
+	switch {
+	case q.Match > Syntax || q.Fusion > WeightedSum:
+		return errs.Invalid("Match (%d) or Fusion (%d) is unknown", q.Match, q.Fusion)
+	case q.RankConstant < 0:
+		return errs.Invalid("RankConstant is %d, and cannot be negative", q.RankConstant)
+	}
+	return nil
+}
+
+// parts translates the queries that bring candidates.
+func (t *tree) parts(from []Query) (parts []query.Part, err error) {
+	t.queries += len(from)
+	if t.queries >= maxQueries {
+		return nil, errs.Invalid("a query holds at most %d queries, itself included", maxQueries)
+	}
+	for i := range from {
+		q := &from[i]
+		part := query.Part{Name: fmt.Sprintf("From[%d]", i), K: q.K, Weight: cmp.Or(q.Weight, 1)}
+		if part.Weight > 0 && part.Weight <= maxWeight {
+			part.Of, err = t.paged(q)
+		} else {
+			err = errs.Invalid("Weight is %v, and must be above 0 and at most %g", q.Weight, maxWeight)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", part.Name, err)
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+// retrievers translates the query's own vectors and text. It adds to limits what the text's syntax asks for. If
+// there is just one retriever, that takes the limits.
+func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, err error) {
+	var words *query.Terms
+	if q.Text != "" {
+		words, err = t.words(q, &limits.Filter)
+		if err != nil {
+			return nil, err
+		}
+	}
+	vectors := countTrue(q.Vector != nil, q.hasSparse(), q.Multivector != nil)
+	if q.Column != "" && vectors == 0 && words != nil {
+		_, err = t.schema.NeedKind(q.Column, segment.TextKind)
+	}
+	var each query.Limits
+	if vectors+countTrue(words != nil) == 1 {
+		each = *limits
+	}
+	add := func(name string, node query.Node) { parts = append(parts, query.Part{Name: name, Of: node, Weight: 1}) }
+	column := q.Column // that of the first vector
+	if q.Vector != nil {
+		add("Vector", t.nearest(q, column, each))
+		column = ""
+	}
+	if q.Multivector != nil {
+		nearest := t.nearest(q, t.columnOf(segment.MultivectorKind, column), each)
+		add("Multivector", &query.MaxSim{Nearest: *nearest, Vectors: q.Multivector})
+		column = ""
+	}
+	if q.hasSparse() {
+		sparse, err := query.Sparse(*t.schema, t.columnOf(segment.SparseKind, column), q.Sparse.Indices, q.Sparse.Values)
+		if err != nil {
+			return nil, err
+		}
+		sparse.Limits, sparse.Explain = each, t.explain
+		add("Sparse", sparse)
+	}
+	if words != nil {
+		words.Limits = each
+		add("Text", words)
+	}
+	return parts, err
+}
+
+func countTrue(all ...bool) int {
+	return len(slices.DeleteFunc(all, func(is bool) bool { return !is }))
+}
+
+// columnOf returns the name, unless that is empty and the index has just one column of the kind.
+func (t *tree) columnOf(kind segment.Kind, name string) string {
+	if names := t.schema.Names(kind); name == "" && len(names) == 1 {
+		return names[0]
+	}
+	return name
+}
+
+func (t *tree) nearest(q *Query, column string, limits query.Limits) *query.Nearest {
+	return &query.Nearest{
+		Vector: q.Vector, Column: column, Filter: limits.Filter, Threshold: limits.Threshold,
+		Recall: q.Recall, Exact: q.Exact, Probes: q.Probes, Rerank: q.Rerank, Margin: q.Margin, Threads: q.Threads,
+		Explain: t.explain,
+	}
+}
+
+// words translates the query's text, and narrows a filter by its syntax.
+func (t *tree) words(q *Query, narrowed *filter.Filter) (*query.Terms, error) {
+	text, mode, weights := q.Text, postings.Mode(q.Match), q.TextColumns
+	if len(weights) == 0 && q.Vector == nil && t.kindOf(q.Column) == segment.TextKind {
+		weights = map[string]float32{q.Column: 1}
+	}
+	var clauses []query.Clause
+	if q.Match == Syntax {
+		mode = postings.Any
+		if len(text) <= query.MaxText {
+			text, clauses = query.ParseSyntax(text)
+		}
+	}
+	words, err := query.Words(*t.schema, text, mode, weights)
+	if err != nil {
+		return nil, err
+	}
+	words.Explain, t.texts = t.explain, append(t.texts, words)
+	*narrowed = query.Both(*narrowed, words.FilterOf(clauses))
+	return words, nil
+}
