@@ -104,32 +104,29 @@ const balancedDepth = 10
 // gather searches the parts, and returns their ballots and all the candidates, in the order of their rows.
 func (f *Fusion) gather(
 	ctx context.Context, r reader.Reader, k int, within filter.Filter,
-) (ballots []ballot, candidates []reader.Hit, err error) {
+) (ballots []ballot, all []reader.Hit, err error) {
 	depth := max(k, partDepth)
 	if f.Method == Balanced {
 		depth = max(k, balancedDepth)
 	}
-	ballots, lists := make([]ballot, len(f.Parts)), make([][]reader.Hit, len(f.Parts))
-	for i := range f.Parts {
-		lists[i], err = f.Parts[i].top(ctx, r, depth, within)
-		if err != nil {
-			return nil, nil, err
-		}
-		ballots[i].ranked = lists[i]
+	lists, err := candidates(ctx, r, f.Parts, depth, within)
+	if err != nil {
+		return nil, nil, err
 	}
-	candidates = union(lists)
+	ballots, all = make([]ballot, len(lists)), union(lists)
 	for i, p := range f.Parts {
+		ballots[i].ranked = lists[i]
 		scorer, scores := p.Of.(Scorer)
 		// A part that has found all that it can has no score for any other row.
-		if f.Method != Balanced || !scores || len(lists[i]) < depth && p.K == 0 || len(lists[i]) == len(candidates) {
+		if f.Method != Balanced || !scores || len(lists[i]) < depth && p.K == 0 || len(lists[i]) == len(all) {
 			continue
 		}
-		ballots[i].others, err = scorer.Score(ctx, r, without(candidates, lists[i]))
+		ballots[i].others, err = scorer.Score(ctx, r, without(all, lists[i]))
 		if err != nil {
 			return nil, nil, err
 		}
 	}
-	return ballots, candidates, nil
+	return ballots, all, nil
 }
 
 // without returns the rows, which are in order, but for some of them.

@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/segivf/segivf/fields/filter"
@@ -21,9 +22,18 @@ type Part struct {
 // and rescoring lose hits that only one part ranks well.
 const partDepth = 50
 
-// top returns the part's best rows, of which there are up to depth unless it has a K of its own.
-func (p *Part) top(ctx context.Context, r reader.Reader, depth int, within filter.Filter) ([]reader.Hit, error) {
-	return p.Of.Top(ctx, r, cmp.Or(p.K, depth), within)
+// candidates returns each part's best rows, of which there are up to depth unless it has a K of its own.
+func candidates(
+	ctx context.Context, r reader.Reader, parts []Part, depth int, within filter.Filter,
+) (lists [][]reader.Hit, err error) {
+	lists = make([][]reader.Hit, len(parts))
+	for i, p := range parts {
+		lists[i], err = p.Of.Top(ctx, r, cmp.Or(p.K, depth), within)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return lists, nil
 }
 
 func byRow(a, b reader.Hit) int {
@@ -63,21 +73,32 @@ func (s *Rescore) Top(ctx context.Context, r reader.Reader, k int, within filter
 	if err := checkK(k); err != nil {
 		return nil, err
 	}
-	lists := make([][]reader.Hit, len(s.Parts))
-	for i := range s.Parts {
-		var err error
-		lists[i], err = s.Parts[i].top(ctx, r, max(k, partDepth), Both(s.Filter, within))
+	// By may drop candidates, so the parts that are free to bring more do so until there are enough.
+	for depth := min(max(k, partDepth), math.MaxInt32); ; depth *= 4 {
+		lists, err := candidates(ctx, r, s.Parts, depth, Both(s.Filter, within))
 		if err != nil {
 			return nil, err
 		}
+		hits, err := s.By.Score(ctx, r, union(lists))
+		if err != nil {
+			return nil, err
+		}
+		more := false
+		for i, p := range s.Parts {
+			more = more || p.K == 0 && len(lists[i]) == depth
+		}
+		if len(hits) >= k || !more {
+			hits, err = best(r, hits, k)
+			s.note(hits, lists)
+			return hits, err
+		}
 	}
-	hits, err := s.By.Score(ctx, r, union(lists))
-	if err != nil {
-		return nil, err
-	}
-	hits, err = best(r, hits, k)
+}
+
+// note enters some hits in the ledger, if there is one.
+func (s *Rescore) note(hits []reader.Hit, lists [][]reader.Hit) {
 	if s.Ledger == nil {
-		return hits, err
+		return
 	}
 	for _, h := range hits {
 		entries := []entry{{Share{Name: s.Name, Score: h.Score, Own: h.Score}, s.By, h}}
@@ -89,5 +110,4 @@ func (s *Rescore) Top(ctx context.Context, r reader.Reader, k int, within filter
 		}
 		s.Ledger.note(s, h, entries)
 	}
-	return hits, err
 }
