@@ -85,7 +85,9 @@ func (c *Codec) Raw() bool { return c.centre == nil }
 func (c *Codec) Floats() bool { return c.floats }
 
 // ScaleOf returns the value of one step in a point.
-func (c *Codec) ScaleOf(point *byte) float32 { return floatAt(unsafe.Slice(point, c.PointSize())[c.Width:]) }
+func (c *Codec) ScaleOf(point *byte) float32 {
+	return floatAt(unsafe.Slice(point, c.PointSize())[c.Width:])
+}
 
 // Centre returns the centre, or nil. The caller must not change it.
 func (c *Codec) Centre() []float32 {

@@ -74,7 +74,7 @@ func TestSectionsOfANewerRelease(t *testing.T) {
 	}
 	for what, edit := range map[string]func(tree){
 		`"sums"`:    func(m tree) { m.at("sections")["sums"] = tree{"at": span{64, 8}, "version": 1} },
-		`"ends"`:    func(m tree) { m.at("columns", "sections")["ends"] = tree{"at": span{64, 8}, "version": 1} },
+		`"tips"`:    func(m tree) { m.at("columns", "sections")["tips"] = tree{"at": span{64, 8}, "version": 1} },
 		"version 9": func(m tree) { m.at("columns", "sections", "records")["version"] = 9 },
 		`"siphash"`: func(m tree) { m.at("sections", "bloom")["method"] = "siphash" },
 	} {

@@ -40,23 +40,36 @@ func TestAnUnknownReaderFeatureIsRefusedWithNoFallback(t *testing.T) {
 func TestAnUnknownWriterFeatureLeavesTheIndexReadable(t *testing.T) {
 	f, state := oneSegment(t)
 	f.commit(state, func(meta tree) {
-		meta.at("features")["write"] = []string{"text"}
-		meta["columns"] = append(meta["columns"].([]any), tree{"id": "05", "name": "title", "kind": "text"})
+		meta.at("features")["write"] = []string{"polygon"}
+		meta["columns"] = append(meta["columns"].([]any), tree{"id": "05", "name": "title", "kind": "polygon"})
 	})
 	set := f.load(nil)
 	if len(set.Columns) != 1 || set.Members[0].Dense(set.Columns[0].ID).Vectors != 2 {
 		t.Errorf("the columns are %v", set.Columns)
 	}
 	for _, err := range []error{set.Writable(), NewManifest(set.State).Write(io.Discard)} {
-		if !isNewer(err, `"text"`) || !strings.Contains(err.Error(), "read-only") {
+		if !isNewer(err, `"polygon"`) || !strings.Contains(err.Error(), "read-only") {
 			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestANewerAnalyserIsRefused(t *testing.T) {
+	for what, column := range map[string]tree{
+		"version 2": {"language": "english", "analyzerVersion": 2}, `"welsh"`: {"language": "welsh", "analyzerVersion": 1},
+	} {
+		f, state := oneSegment(t)
+		column["id"], column["name"], column["kind"], column["field"] = "05", "title", "text", "title"
+		f.commit(state, func(meta tree) { meta["columns"] = append(meta["columns"].([]any), column) })
+		if _, _, err := Load(f, "", nil, nil); !isNewer(err, what) {
+			t.Errorf("%s gave %v", what, err)
 		}
 	}
 }
 
 func TestImpossibleColumnsAreDamage(t *testing.T) {
 	for name, edit := range map[string]func(tree){
-		"a kind that is no feature": func(meta tree) { meta.at("columns")["kind"] = "text" },
+		"a kind that is no feature": func(meta tree) { meta.at("columns")["kind"] = "polygon" },
 		"one column twice":          func(meta tree) { meta["columns"] = slices.Repeat(meta["columns"].([]any), 2) },
 		"a short older centre":      func(meta tree) { meta.at("columns")["olderCentres"] = [][]byte{{1, 2, 3, 4}} },
 		"a centre of three bytes":   func(meta tree) { meta.at("columns")["olderCentres"] = [][]byte{{1, 2, 3}} },
