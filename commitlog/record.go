@@ -209,7 +209,7 @@ func (d *decoder) row(schema segment.Schema, id string) *segbuild.Row {
 			break
 		}
 		v := segbuild.Value{Column: column.ID, Codec: codecs(column)[by], Bytes: value}
-		if column.Kind == segment.DenseKind && (v.Codec == nil || len(value) != segbuild.EncodedSize(v.Codec)) {
+		if !v.Fits(column.Kind) {
 			d.failed = true
 		}
 		row.Values = append(row.Values, v)

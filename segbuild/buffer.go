@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/postings"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -29,6 +30,20 @@ type Value struct {
 	Column segment.ID
 	Codec  *codec.Codec // that encoded it, which need not be the column's any more; nil for a sparse vector
 	Bytes  []byte       // for each vector a fine record and then a coarse code, or else a sparse document
+}
+
+// Fits reports whether the value has the codec and the size that a kind of column needs.
+func (v *Value) Fits(kind segment.Kind) bool {
+	switch {
+	case kind == segment.SparseKind:
+		_, _, ok := postings.DecodeSparse(v.Bytes)
+		return ok
+	case v.Codec == nil:
+		return false
+	case kind == segment.MultivectorKind:
+		return len(v.Bytes) > 0 && len(v.Bytes)%EncodedSize(v.Codec) == 0
+	}
+	return len(v.Bytes) == EncodedSize(v.Codec)
 }
 
 // Value returns the row's value in a column, or nil.

@@ -71,7 +71,8 @@ func (r *rewrite) pass(ctx context.Context, build func(context.Context, segbuild
 			continue
 		}
 		whole := segment.Member{Segment: m.Segment}
-		built, err := build(ctx, segbuild.Job{Schema: nextsOf(schema, m).of(schema), Inputs: []segment.Member{whole}})
+		job := segbuild.Job{Schema: segbuild.NextsOf(schema, m).Of(schema), Inputs: []segment.Member{whole}}
+		built, err := build(ctx, job)
 		if err != nil {
 			return err
 		}
