@@ -97,6 +97,12 @@ func open(dir iopath.Dir, o Options) (*Index, error) {
 		ix.reads.Close()
 		return nil, err
 	}
+	ix.current.Clock = o.Clock
+	if err := ix.takeRoles(&o); err != nil {
+		err = errors.Join(err, ix.owner.Close())
+		ix.reads.Close()
+		return nil, err
+	}
 	if o.Audit > 0 {
 		ix.audit = audit.New(o.Audit, auditBudget, o.Logger)
 	}
@@ -111,7 +117,7 @@ func open(dir iopath.Dir, o Options) (*Index, error) {
 func (ix *Index) write(dir iopath.Dir, o *Options) (err error) {
 	config := writer.Config{
 		Dir: dir, Reads: ix.reads, Memory: o.MemoryBudget, Workers: o.Workers,
-		Logger: o.Logger, Events: o.Events.inner(),
+		Logger: o.Logger, Events: o.Events.inner(), Clock: o.Clock,
 	}
 	if o.Resources != nil {
 		config.Budget = o.Resources.writes
@@ -274,14 +280,13 @@ func (ix *Index) Close() error {
 type Snapshot struct{ view }
 
 // Snapshot returns what is visible now. The caller closes it.
-func (ix *Index) Snapshot() (*Snapshot, error) {
-	set, err := ix.current.Acquire()
-	if err != nil {
-		return nil, err
-	}
-	s := &Snapshot{view{new(segment.Current), ix.reads, ix.audit}}
-	s.current.Replace(set)
-	return s, nil
+func (ix *Index) Snapshot() (s *Snapshot, err error) {
+	err = ix.read(func(r reader.Reader) error {
+		s = &Snapshot{view{current: new(segment.Current), reads: ix.reads, audit: ix.audit}}
+		s.current.Replace(segment.NewSet(*r.State))
+		return nil
+	})
+	return s, err
 }
 
 // Close releases the snapshot. Later calls do nothing.

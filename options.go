@@ -110,6 +110,11 @@ type Options struct {
 	Create bool
 	// Layout is stored with the index. Fields that are not zero replace the stored ones.
 	Layout Layout
+	// Tenant and Expiry are paths of fields, as for SetTenant and SetExpiry. They are stored with the index.
+	// One that is not empty replaces the stored one, and Open commits that.
+	Tenant, Expiry string
+	// Clock gives the time by which documents expire. The default is time.Now.
+	Clock func() time.Time
 
 	// ReadOnly opens an index without locking or changing it. Refresh then moves to the latest commit.
 	ReadOnly bool
@@ -167,6 +172,10 @@ func (o *Options) fill() error {
 	o.MemoryBudget, o.Workers = cmp.Or(o.MemoryBudget, defaultMemory), cmp.Or(o.Workers, runtime.GOMAXPROCS(0))
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 
+	if o.Clock == nil {
+		o.Clock = time.Now
+	}
+
 	columns := map[string]Column{}
 	maps.Copy(columns, o.Columns)
 	if o.Dim != 0 || o.Metric != 0 || o.Precision != 0 || o.Coarse != 0 || o.Centre != nil || o.NoCentre {
@@ -178,7 +187,7 @@ func (o *Options) fill() error {
 		}
 	}
 	o.Columns = columns
-	return segment.Layout(o.Layout).Validate()
+	return cmp.Or(segment.Layout(o.Layout).Validate(), o.roles(segment.Roles{}).Validate())
 }
 
 // creates reports whether the options describe a new index.
@@ -186,7 +195,7 @@ func (o *Options) creates() bool { return !o.ReadOnly && (o.Create || len(o.Colu
 
 // create returns the schema of a new index.
 func (o *Options) create() (segment.Schema, error) {
-	schema := segment.Schema{Index: segment.NewID(), Layout: segment.Layout(o.Layout)}
+	schema := segment.Schema{Index: segment.NewID(), Layout: segment.Layout(o.Layout), Roles: o.roles(segment.Roles{})}
 	for _, name := range slices.Sorted(maps.Keys(o.Columns)) {
 		column, err := o.Columns[name].create(name)
 		if err == nil {

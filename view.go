@@ -30,7 +30,11 @@ func (v view) read(do func(reader.Reader) error) error {
 		return err
 	}
 	defer set.Release()
-	return do(reader.Reader{State: &set.State, Reads: v.reads})
+	state, err := set.At(v.current.Clock)
+	if err != nil {
+		return err
+	}
+	return do(reader.Reader{State: state, Reads: v.reads})
 }
 
 func fieldsOf(m segment.Member, row int) (map[string]any, error) {

@@ -100,7 +100,7 @@ func (t Tail) unread(dir iopath.Dir) ([]byte, error) {
 
 // apply returns a set that has had the change.
 func (c *change) apply(to *segment.Set, reads *iopath.Reads) (set *segment.Set, err error) {
-	state := to.Clone()
+	state := to.Latest().Clone()
 	state.Checkpoint, state.Generation = c.checkpoint, c.generation
 	err = to.Guard(func() error {
 		state.Delete(maps.Keys(c.rows))

@@ -45,6 +45,7 @@ type manifestMeta struct {
 	Columns    []object[manifestColumn] `json:"columns"`
 	Entries    []object[Entry]          `json:"segments"`
 	Log        string                   `json:"log"`
+	Roles
 }
 
 // Features are what a release must know to read an index, and what else to write it.
@@ -54,9 +55,12 @@ type Features struct {
 	Write []Kind `json:"write"`
 }
 
-const logFeature Kind = "log"
+const (
+	logFeature    Kind = "log"
+	expiryFeature Kind = "expiry"
+)
 
-var otherFeatures = []Kind{logFeature}
+var otherFeatures = []Kind{logFeature, expiryFeature}
 
 // Readable refuses the file at path if this release lacks a feature that its readers must know.
 func (f Features) Readable(path string) error { return lacking(path, f.Read) }
@@ -179,6 +183,10 @@ func (m *Manifest) Write(w io.Writer) error {
 	if m.Log != "" {
 		meta.Features.Read = append(meta.Features.Read, logFeature)
 	}
+	meta.Roles = m.Schema.Roles
+	if meta.Expiry != "" {
+		meta.Features.Read = append(meta.Features.Read, expiryFeature)
+	}
 	meta.Layout = object[Layout]{m.Schema.Layout, m.Schema.unknownLayout}
 	for _, c := range m.Schema.Columns {
 		if !slices.Contains(meta.Features.Read, c.Kind) {
@@ -225,8 +233,11 @@ func parseManifest(path string, data []byte) (*Manifest, error) {
 	if m.Log != "" && !dataName.MatchString(m.Log) {
 		return nil, errs.Corrupt(path, "it lists the log %.80q", m.Log)
 	}
-	m.Schema = Schema{e.index, meta.Layout.known, nil, meta.Features.Writable(path), whole.unknown, meta.Layout.unknown}
-	if err := m.Schema.Layout.Validate(); err != nil {
+	m.Schema = Schema{
+		Index: e.index, Layout: meta.Layout.known, Roles: meta.Roles,
+		unwritable: meta.Features.Writable(path), unknown: whole.unknown, unknownLayout: meta.Layout.unknown,
+	}
+	if err := cmp.Or(m.Schema.Layout.Validate(), meta.Roles.Validate()); err != nil {
 		return nil, errs.Corrupt(path, "%v", err)
 	}
 	for _, c := range meta.Columns {

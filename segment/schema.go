@@ -3,21 +3,42 @@ package segment
 import (
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/errs"
 )
 
 // Schema is what all the segments of an index have in common.
 type Schema struct {
-	Index   ID
-	Layout  Layout
+	Index  ID
+	Layout Layout
+	Roles
 	Columns []SchemaColumn // by name
 
 	unwritable             error
 	unknown, unknownLayout unknownKeys
+}
+
+// Roles are the paths of the fields that mean something to the index itself. "" is none.
+type Roles struct {
+	Tenant string `json:"tenant"`
+	Expiry string `json:"expiry"`
+}
+
+// Validate refuses a malformed path.
+func (r Roles) Validate() error {
+	for role, path := range map[string]string{"tenant": r.Tenant, "expiry": r.Expiry} {
+		if _, err := filter.ParsePath(path); path != "" && err != nil {
+			return errs.Invalid("the %s field: %w", role, err)
+		} else if !utf8.ValidString(path) {
+			return errs.Invalid("the %s field %.120q is not UTF-8", role, path)
+		}
+	}
+	return nil
 }
 
 // SchemaColumn is one column of an index. Segments know it by its ID, so a column that is dropped

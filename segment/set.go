@@ -5,7 +5,9 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -17,6 +19,8 @@ import (
 type Member struct {
 	*Segment
 	Deletes Deletes
+
+	expiries expiries
 }
 
 // Live counts the rows that are not deleted.
@@ -40,6 +44,9 @@ func (s State) Clone() State {
 type Set struct {
 	State
 	refs atomic.Int64
+
+	expired  atomic.Pointer[State] // a later version of State, with the same segments and files
+	expiring sync.Mutex
 }
 
 // NewSet takes references of its own on the members. The caller holds one reference on the set.
@@ -140,7 +147,11 @@ func (s *State) Check(ctx context.Context) error {
 }
 
 // Current holds the set that searches use. The zero value holds none.
-type Current struct{ set atomic.Pointer[Set] }
+type Current struct {
+	Clock func() time.Time // for Set.At; nil in a snapshot, whose rows stay
+
+	set atomic.Pointer[Set]
+}
 
 // Acquire returns the set with a reference for the caller, or ErrClosed if there is none.
 func (c *Current) Acquire() (*Set, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
@@ -77,6 +78,7 @@ func (b *buffer) supersede(state *segment.State) {
 type buffers struct {
 	current *segment.Current
 	account *account
+	now     func() time.Time
 	batches atomic.Uint64 // applied since the writer was opened
 	ids     atomic.Int64
 
@@ -86,7 +88,7 @@ type buffers struct {
 }
 
 func newBuffers(current *segment.Current, account *account) *buffers {
-	return &buffers{current: current, account: account, layers: []*buffer{newBuffer()}}
+	return &buffers{current: current, account: account, now: time.Now, layers: []*buffer{newBuffer()}}
 }
 
 // unlock brings up to date the figures that others read without the lock.
@@ -107,7 +109,7 @@ func (b *buffers) snapshot() (latest, error) {
 	layers := slices.Clone(b.layers)
 	layers[0] = &buffer{rows: maps.Clone(layers[0].rows)}
 	set, err := b.current.Acquire()
-	return latest{set, layers, b.discards}, err
+	return latest{set, layers, b.discards, b.now()}, err
 }
 
 // rawVectors counts the vectors of a column that wait for its centre.
@@ -155,7 +157,7 @@ func (b *buffers) write(ctx context.Context, schema segment.Schema, batch Batch,
 		before.set != nil && before.discards != b.discards {
 		return errAgain
 	}
-	apply := func() error { return t.apply(latest{set: set, layers: b.layers}) }
+	apply := func() error { return t.apply(latest{set: set, layers: b.layers, now: b.now()}) }
 	if err := set.Guard(apply); err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 
 // testWriter creates an index with no column.
 func testWriter(t *testing.T, dir iopath.Dir) *Writer {
-	config := Config{Dir: dir, Memory: 64 << 20, Workers: 1, Logger: slog.New(slog.DiscardHandler)}
+	config := Config{Dir: dir, Memory: 64 << 20, Workers: 1, Clock: time.Now, Logger: slog.New(slog.DiscardHandler)}
 	w, err := Open(config, func(*segment.Schema) (segment.Schema, error) {
 		return segment.Schema{Index: segment.NewID()}, nil
 	})

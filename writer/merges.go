@@ -71,6 +71,7 @@ func (w *Writer) ended(err error) {
 }
 
 func (w *Writer) chore(set *segment.Set, merging bool, damaged map[segment.ID]bool) func(context.Context) error {
+	w.watchExpiry(set)
 	for _, m := range set.Members {
 		if m.Deletes.Recent() >= foldRows && !damaged[m.Name] {
 			return func(ctx context.Context) error { return w.fold(ctx, m.Name) }
@@ -125,6 +126,7 @@ func (w *Writer) Compact(ctx context.Context, n int, recentre bool) error {
 		if err := holding(ctx, w.flush, w.flushing); err != nil {
 			return err
 		}
+		w.sets.expire()
 		review := func(ctx context.Context) error { return w.reviewCentres(ctx, recentre) }
 		if err := holding(ctx, review, w.flushing); err != nil {
 			return err

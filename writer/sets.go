@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
@@ -18,6 +19,7 @@ type sets struct {
 	files   *files
 	reads   *iopath.Reads
 	account *account
+	now     func() time.Time
 
 	mu       sync.Mutex
 	visible  progress
@@ -76,8 +78,10 @@ func heapBytes(members []segment.Member) (size int64) {
 	return size
 }
 
-// publish makes a state current, without the members that have no live row left. The caller holds mu.
+// publish makes a state current, without the rows that have expired and the members that have no live row left.
+// The caller holds mu.
 func (s *sets) publish(state segment.State) {
+	_ = state.Expire(s.now()) // the searches that meet a damaged member report it
 	state.Members = slices.DeleteFunc(state.Members, empty)
 	s.files.hold(state.Files()...)
 	s.replace(segment.NewSet(state))
@@ -95,6 +99,7 @@ func (s *sets) replace(set *segment.Set) {
 func (s *sets) apply(edit func(*segment.State) error) error {
 	now := s.current.Peek()
 	next := now.Clone()
+	_ = next.Expire(s.now()) // in case the edit names another field
 	if err := now.Guard(func() error { return edit(&next) }); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"testing"
+	"time"
 
 	"github.com/segivf/segivf/segment"
 	"github.com/segivf/segivf/test/faultdir"
@@ -13,7 +14,7 @@ import (
 // testSets returns the sets of a new index that has had its first commit, and an edit that adds a segment.
 func testSets(t *testing.T) (*sets, *faultdir.Dir, func(*segment.State) error) {
 	f, dir := testFiles(t)
-	s := &sets{current: new(segment.Current), files: f, account: testAccount()}
+	s := &sets{current: new(segment.Current), files: f, account: testAccount(), now: time.Now}
 	schema := segment.Schema{Index: segment.NewID()}
 	_, err := s.load(func(*segment.Schema) (segment.Schema, error) { return schema, nil })
 	ok(t, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/segivf/segivf/fields"
 	"github.com/segivf/segivf/fields/filter"
@@ -18,12 +19,16 @@ type latest struct {
 	set      *segment.Set
 	layers   []*buffer // the newest first
 	discards int       // that the buffers had seen
+	now      time.Time
 }
 
-// buffered returns the newest buffer's word on an id.
+// buffered returns the newest buffer's word on an id. A row that has expired is a delete.
 func (l latest) buffered(id string) (row *segbuild.Row, ok bool) {
 	for _, b := range l.layers {
-		if row, ok := b.rows[id]; ok {
+		row, ok := b.rows[id]
+		if row != nil && l.set.Expired(row.Fields, l.now) {
+			return nil, true
+		} else if ok {
 			return row, true
 		}
 	}

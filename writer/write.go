@@ -27,6 +27,7 @@ func (w *Writer) Write(ctx context.Context, b Batch) error {
 			return err
 		}
 		for {
+			w.sets.expire() // so that no edit brings a row back
 			if err := w.write(ctx, b); !errors.Is(err, errAgain) {
 				return err
 			}

@@ -22,6 +22,8 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -39,6 +41,7 @@ type Config struct {
 	Workers int
 	Logger  *slog.Logger
 	Events  Events
+	Clock   func() time.Time // by which rows expire
 }
 
 // Writer is the one writer of an index. It is safe for concurrent use.
@@ -61,6 +64,9 @@ type Writer struct {
 	compacting, committing, flushing gate
 
 	reviews reviews
+
+	watching    atomic.Bool // for expired rows
+	expiryTimer atomic.Pointer[time.Timer]
 }
 
 // gate is a mutex whose wait can be cancelled.
@@ -103,9 +109,10 @@ func Open(config Config, choose func(stored *segment.Schema) (segment.Schema, er
 		w.scheduler.poke()
 	}
 	w.files = newFiles(w.Dir, w.Logger, w.life)
-	w.sets = &sets{current: &w.Current, files: w.files, reads: w.Reads, account: w.account}
+	w.sets = &sets{current: &w.Current, files: w.files, reads: w.Reads, account: w.account, now: w.Clock}
 	w.scheduler = newScheduler(w.life, &w.Current, w.Budget.slots, w)
 	w.buffers = newBuffers(&w.Current, w.account)
+	w.buffers.now = w.Clock
 	if err := w.load(choose); err != nil {
 		w.life.end()
 		w.sets.close()
@@ -205,6 +212,7 @@ func (w *Writer) Rollback(ctx context.Context) error {
 func (w *Writer) AwaitIdle(ctx context.Context) error {
 	return w.call(ctx, func(ctx context.Context) error {
 		w.files.sweep()
+		w.sets.expire()
 		return w.scheduler.awaitIdle(ctx)
 	})
 }
@@ -213,6 +221,9 @@ func (w *Writer) AwaitIdle(ctx context.Context) error {
 func (w *Writer) Close() error {
 	if !w.life.end() {
 		return errs.ErrClosed
+	}
+	if timer := w.expiryTimer.Load(); timer != nil {
+		timer.Stop()
 	}
 	w.sets.wantManifest()
 	err := w.commit(context.Background())

@@ -62,6 +62,7 @@ A run is all or nothing, also on Ctrl-C, unless it has --follow.`,
 		"nitrox2", "hamming", "rabitq")
 	fileFlags(a.cmd, &a.file, 0)
 	columnFlag(a.cmd, &a.columnName)
+	roleFlags(a.cmd)
 	flags := a.cmd.Flags()
 	flags.IntVar(&a.file.Dim, "dim", 0, "the dimension, which a luceneutil .vec file doesn't record")
 	flags.BoolVar(&a.file.SkipFields, "no-fields", false, "store only ids and vectors")
@@ -96,10 +97,11 @@ func (a *adder) run(dir string, paths []string) error {
 	if len(a.ix.Columns()) > 1 {
 		earlier += ", whose vectors in other columns went with it"
 	}
+	expires := a.ix.Expiry() != "" // the count then says nothing about repeated ids
 	if err := errors.Join(err, a.ix.Close()); err != nil {
 		return err
 	}
-	if replaced := a.added - (total - a.previous); replaced > 0 {
+	if replaced := a.added - (total - a.previous); replaced > 0 && !expires {
 		note(a.cmd, "%s repeated an id, and replaced %s", report.Count(replaced, "row"), earlier)
 	}
 	note(a.cmd, "added %s in %.1f s; %s holds %s (%d dimensions, %v)", report.Count(a.added, "row"),
@@ -132,6 +134,9 @@ func (a *adder) open(o segivf.Options) (err error) {
 	}
 	if json.Unmarshal(a.ix.Checkpoint(), &settings) == nil && settings.Format != 0 {
 		return fmt.Errorf("%s is a collection of segivf serve; add its points through the server", a.dir)
+	}
+	if err := setRoles(a.cmd, a.ix); err != nil {
+		return err
 	}
 	a.previous, err = a.ix.Count(a.cmd.Context(), segivf.Filter{})
 	if err != nil {

@@ -61,6 +61,7 @@ func rootCommand() *cobra.Command {
 		searchCommand(),
 		getCommand(),
 		deleteCommand(),
+		setCommand(),
 		tuneCommand(),
 		statsCommand(),
 		inspectCommand(),

@@ -40,6 +40,7 @@ func statsCommand() *cobra.Command {
 			return report.JSON(cmd.OutOrStdout(), map[string]any{
 				"rows": s.Rows, "deleted": s.Deleted, "segments": len(s.Segments), "bytes": s.Bytes,
 				"generation": s.Generation, "kernels": s.Kernels, "columns": columns,
+				"tenant": ix.Tenant(), "expiry": ix.Expiry(),
 			})
 		}
 		t := report.NewTable(cmd.OutOrStdout())
@@ -49,6 +50,12 @@ func statsCommand() *cobra.Command {
 		t.Row("size", report.Bytes(s.Bytes))
 		t.Row("generation", s.Generation)
 		t.Row("kernels", s.Kernels)
+		if ix.Tenant() != "" {
+			t.Row("tenant", ix.Tenant())
+		}
+		if ix.Expiry() != "" {
+			t.Row("expiry", ix.Expiry())
+		}
 		if len(columns) == 0 {
 			t.Row("columns", "none")
 		}
