@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"time"
@@ -44,7 +43,7 @@ func Host(args []string, stdin io.Reader, stdout io.Writer) error {
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	debug.SetMemoryLimit(handler.HeapLimit())
+	defer handler.LimitHeap()()
 	web := &http.Server{Handler: handler}
 	listener = handler.Limit(web, listener)
 	go func() { _ = web.Serve(listener) }() // the client reports a server that has stopped

@@ -89,9 +89,3 @@ func divide(o Options, memory int64, descriptors int) (limits, error) {
 	l.cache = l.memory - needed + sixteenth
 	return l, nil
 }
-
-// HeapLimit is the part of Options.Memory that Go's runtime manages. A program that does nothing but serve should
-// pass it to debug.SetMemoryLimit, without which the collector may let garbage outgrow it.
-func (s *Server) HeapLimit() int64 {
-	return s.limits.memory - s.limits.cache/4*3 // pinned codes lie outside the heap
-}

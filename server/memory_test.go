@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -42,11 +43,23 @@ func TestAPartThatIsGivenIsKept(t *testing.T) {
 	}
 }
 
+func TestTheHeapLimitIsWithinTheBudget(t *testing.T) {
+	f := openAt(t, t.TempDir(), Options{Memory: 2048 * mib})
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	for before, want := range map[int64]int64{math.MaxInt64: 1664 * mib, 1024 * mib: 1024 * mib} {
+		debug.SetMemoryLimit(before)
+		f.limits.cache = 512 * mib
+		undo := f.LimitHeap()
+		during := debug.SetMemoryLimit(-1)
+		undo()
+		if after := debug.SetMemoryLimit(-1); during != want || after != before {
+			t.Errorf("a limit of %d became %d, and then %d", before, during, after)
+		}
+	}
+}
+
 func TestWritesAreRefusedBeforeReads(t *testing.T) {
 	f := filled(t, Options{Memory: leastMemory})
-	if limit := f.HeapLimit(); limit >= leastMemory || limit < leastMemory/2 {
-		t.Errorf("the heap may take %d bytes", limit)
-	}
 	// This stands for writes that wait for the disk.
 	waiting, err := f.budget.AdmitWrite(t.Context(), f.limits.requests-6*mib)
 	must(t, err)

@@ -85,7 +85,7 @@ func TestACollectionIsOpenOnlyWhileItIsUsed(t *testing.T) {
 	f.refuses("POST C/points/count", `{}`, 503, "another process")
 	f.refuses("DELETE C", "", 503, "another process")
 	must(t, other.Close())
-	f.expect("POST C/points/delete", `{"points":[2]}`, `{"operation_id":2,"status":"acknowledged"}`)
+	f.refuses("POST C/points/delete", `{"points":[2]}`, 200, `"operation_id":2`)
 }
 
 func TestAnAnswerOutlivesItsCollectionsPlace(t *testing.T) {

@@ -44,7 +44,7 @@ type Options struct {
 
 	// Memory bounds all the anonymous memory that the server uses: three quarters of the limit of the process's
 	// container, or of the machine's memory. The limits below that are left zero are lowered to fit in it. Those
-	// that are given must fit, unless it is left zero, when it grows for them. See also HeapLimit.
+	// that are given must fit, unless it is left zero, when it grows for them. See also LimitHeap.
 	Memory int64
 	// MaxConnections is how many connections Limit lets in: up to 4,096, as memory and descriptors allow.
 	MaxConnections int

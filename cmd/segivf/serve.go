@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -136,9 +135,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 		return errors.Join(err, listener.Close())
 	}
 	web.Handler, listener = handler, handler.Limit(web, listener)
-	before := debug.SetMemoryLimit(-1) // which GOMEMLIMIT may have set
-	debug.SetMemoryLimit(min(before, handler.HeapLimit()))
-	defer debug.SetMemoryLimit(before)
+	defer handler.LimitHeap()()
 
 	scheme, failed := "http://", make(chan error, 1)
 	if web.TLSConfig != nil {
