@@ -187,8 +187,9 @@ func describe(stored segment.SchemaColumn) Column {
 func (c Column) codec(name string, base codec.Spec) (*codec.Codec, error) {
 	spec := codec.Spec{
 		Dim: cmp.Or(c.Dim, base.Dim), Metric: cmp.Or(c.Metric, base.Metric),
-		Precision: cmp.Or(c.Precision, base.Precision), Coarse: cmp.Or(c.Coarse, base.Coarse),
+		Precision: cmp.Or(c.Precision, base.Precision),
 	}
+	spec.Coarse = cmp.Or(c.Coarse, codec.CoarseFor(spec.Precision, base.Coarse))
 	if c.NoCentre && c.Centre != nil {
 		return nil, errs.Invalid("column %q has both Centre and NoCentre", name)
 	}

@@ -25,13 +25,18 @@ const (
 	L2     = codec.L2 // the unsquared distance, so less is better
 )
 
-// Precision is how vectors are stored for the final score. Its text forms are int8 and float32.
+// Precision is how vectors are stored for the final score. Its text forms are int8, float32, float16 and int6.
 type Precision = codec.Precision
 
 // The precisions. Up to 16 dimensions, vectors are always stored exactly.
 const (
 	Int8    = codec.Int8    // the default: a byte for each dimension
 	Float32 = codec.Float32 // the caller's exact vector
+	// Float16 is the caller's vector in half precision. Its largest magnitude must be 0, or from 2⁻¹⁴ to 65,504.
+	Float16 = codec.Float16
+	// Int6 makes the smallest index, at under half the size of Int8's. It stores five bits for each dimension, and
+	// takes a sixth from the coarse code, which must be RaBitQ and is so by default.
+	Int6 = codec.Int6
 )
 
 // Coarse is the code that searches scan. Its text forms are nitrox2, hamming and rabitq.
@@ -59,7 +64,7 @@ type Layout struct {
 	// CellFactor gives a segment of n rows about CellFactor·√n cells. The default is 8.
 	CellFactor float64
 	// Spill is the number of further cells, up to 3, that get a copy of a row's coarse code.
-	// The default is 1, and -1 means none.
+	// -1 means none. The default is 1, and none for an Int6 column.
 	Spill int
 	// SpillMargin, if not zero, spills only rows whose second cell is at most this many times
 	// as far away as their first.

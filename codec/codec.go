@@ -34,12 +34,15 @@ type Codec struct {
 	Spec
 	Width      int // the dimension rounded up to 16, the length that kernels work on
 	RecordSize int // of a fine record
+	StoredSize int // of that record in a segment, which may pack it
 	CodeSize   int // of a coarse code outside a block; 0 if the codec is raw
 
 	centre   []float32 // padded to Width; nil if the codec is raw
 	zeros    []float32
 	rotation *rotation
 	floats   bool // whether records hold the caller's float32 values
+	halves   bool // whether those are rounded to half precision
+	leveled  bool // whether the values of INT8 records are rounded to the levels of Int6
 }
 
 // New returns the codec of a column. With a nil centre the codec is raw: it has float32 records
@@ -50,14 +53,7 @@ func New(spec Spec, centre []float32) (*Codec, error) {
 	}
 	c := &Codec{Spec: spec, Width: roundUp(spec.Dim, 16)}
 	c.zeros = make([]float32, c.Width)
-	c.floats = centre == nil || spec.Precision == Float32 || spec.Dim <= maxFloatOnlyDim
-	c.RecordSize = 4 * c.Width
-	if !c.floats {
-		c.RecordSize = c.PointSize()
-		if aligned := roundUp(c.RecordSize, 64); aligned-c.RecordSize <= c.RecordSize/16 {
-			c.RecordSize = aligned
-		}
-	}
+	c.chooseRecords(centre == nil)
 	if centre == nil {
 		return c, nil
 	}
@@ -76,6 +72,27 @@ func New(spec Spec, centre []float32) (*Codec, error) {
 	c.rotation = rotationFor(spec.Dim)
 	c.CodeSize = codeHeader + c.planes()*c.planeSize()
 	return c, nil
+}
+
+func (c *Codec) chooseRecords(raw bool) {
+	short := c.Dim <= maxFloatOnlyDim
+	c.floats = raw || short || c.Precision == Float32 || c.Precision == Float16
+	c.halves, c.leveled = c.Precision == Float16 && !short, c.Precision == Int6 && !c.floats
+	c.RecordSize = 4 * c.Width
+	if !c.floats {
+		c.RecordSize = c.PointSize()
+		if aligned := roundUp(c.RecordSize, 64); aligned-c.RecordSize <= c.RecordSize/16 {
+			c.RecordSize = aligned
+		}
+	}
+	switch {
+	case c.halves:
+		c.StoredSize = 2 * c.Width
+	case c.leveled:
+		c.StoredSize = c.groups()*simd.LevelBytes + 4
+	default:
+		c.StoredSize = c.RecordSize
+	}
 }
 
 // Raw reports whether the column still waits for its centre.
@@ -106,6 +123,7 @@ type Scratch struct {
 	given   []float32 // the caller's vector, at unit length under cosine
 	spare   []float32
 	rotated []float32 // padded with zeros to a multiple of 64
+	rounded []float32 // the caller's vector in half precision
 }
 
 func (s *Scratch) fit(c *Codec) {
@@ -156,15 +174,27 @@ func (c *Codec) rotate(s *Scratch, centre []float32) []float32 {
 	return s.rotated[:c.Width]
 }
 
+// loadRow is load for a vector that is to be stored. It returns v as a float record would hold it.
+func (c *Codec) loadRow(s *Scratch, v []float32) (_ []float32, zero bool, err error) {
+	if c.halves && len(v) == c.Dim {
+		v, err = s.asHalves(v)
+		if err != nil {
+			return nil, false, err
+		}
+	}
+	zero, err = c.load(s, v)
+	return v, zero, err
+}
+
 // Validate returns the error that Encode would give for v.
 func (c *Codec) Validate(s *Scratch, v []float32) error {
-	_, err := c.load(s, v)
+	_, _, err := c.loadRow(s, v)
 	return err
 }
 
 // Encode fills a fine record and a coarse code, which hold zeros before the call.
 func (c *Codec) Encode(s *Scratch, v []float32, record, code []byte) error {
-	zero, err := c.load(s, v)
+	v, zero, err := c.loadRow(s, v)
 	if err != nil {
 		return err
 	}
@@ -175,7 +205,7 @@ func (c *Codec) Encode(s *Scratch, v []float32, record, code []byte) error {
 		return nil
 	}
 	if c.floats {
-		copy(record, unsafe.Slice((*byte)(unsafe.Pointer(&v[0])), 4*len(v)))
+		copy(record, bytesOf(v))
 	}
 	if c.Raw() {
 		return nil
@@ -183,6 +213,9 @@ func (c *Codec) Encode(s *Scratch, v []float32, record, code []byte) error {
 	rotated := c.rotate(s, c.centre)
 	if !c.floats {
 		putPoint(record, rotated)
+	}
+	if c.leveled {
+		roundToLevels(record, signed(record[:c.Width]))
 	}
 	c.putCode(code, rotated)
 	return nil

@@ -24,10 +24,22 @@ func (c *Codec) Fingerprint(record []byte) Fingerprint {
 
 // Fingerprint returns the one that the query's record would have, under cosine or L2. v is what Prepare was given.
 func (q *Query) Fingerprint(v []float32) Fingerprint {
-	if q.codec.floats {
-		return q.codec.Fingerprint(unsafe.Slice((*byte)(unsafe.Pointer(&v[0])), 4*len(v)))
+	c, spare := q.codec, q.scratch.spare
+	switch {
+	case c.halves:
+		roundToHalves(spare, v)
+		return c.Fingerprint(bytesOf(spare))
+	case c.floats:
+		return c.Fingerprint(bytesOf(v))
+	case c.leveled:
+		roundToLevels(bytesOf(spare), q.Bytes[:c.Width])
+		return c.Fingerprint(bytesOf(spare))
 	}
-	return q.codec.Fingerprint(unsafe.Slice((*byte)(unsafe.Pointer(&q.Bytes[0])), len(q.Bytes)))
+	return c.Fingerprint(bytesOf(q.Bytes))
+}
+
+func bytesOf[T int8 | float32](v []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(&v[0])), len(v)*int(unsafe.Sizeof(v[0])))
 }
 
 // SlotFingerprint returns a weaker one, for the coarse code in one lane of a block. It hashes the bias and the

@@ -11,8 +11,11 @@ import (
 
 // cloud returns a source of vectors that are hard on an error bound: near-duplicates, lengths of very different
 // sizes, one large coordinate, or zeros.
-func cloud(random *rand.Rand, dim int) (centre []float32, next func() []float32) {
-	scale := []float32{1, 1, 1e-16, 1e15}[random.IntN(4)]
+func cloud(random *rand.Rand, spec Spec) (centre []float32, next func() []float32) {
+	dim, scale := spec.Dim, []float32{1, 1, 1e-16, 1e15}[random.IntN(4)]
+	if spec.Precision == Float16 {
+		scale = min(max(scale, 0.01), 10)
+	}
 	noise := []float32{1, 1, 1e-3, 1e-6}[random.IntN(4)]
 	uneven, mean := random.IntN(3) == 0, normal(random, make([]float32, dim))
 	mean[0] *= float32(1 + 20*random.IntN(2))
@@ -39,9 +42,9 @@ func TestScorerFindsWhatSimilaritiesDoes(t *testing.T) {
 		sets := simd.Available()
 		restore := simd.Use(sets[random.IntN(len(sets))])
 		spec := Spec{
-			Dim: 1 + random.IntN(100), Metric: Metric(1 + seed%3), Precision: Precision(1 + seed/3%2), Coarse: RaBitQ,
+			Dim: 1 + random.IntN(100), Metric: Metric(1 + seed%3), Precision: Precision(1 + seed/3%4), Coarse: RaBitQ,
 		}
-		centre, next := cloud(random, spec.Dim)
+		centre, next := cloud(random, spec)
 		if random.IntN(5) == 0 {
 			centre = nil
 		}

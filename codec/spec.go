@@ -35,6 +35,8 @@ const (
 const (
 	Int8 Precision = iota + 1
 	Float32
+	Float16
+	Int6
 )
 
 // The coarse codes.
@@ -46,7 +48,7 @@ const (
 
 var (
 	metricNames    = []string{"cosine", "dot", "l2"}
-	precisionNames = []string{"int8", "float32"}
+	precisionNames = []string{"int8", "float32", "float16", "int6"}
 	coarseNames    = []string{"nitrox2", "hamming", "rabitq"}
 )
 
@@ -85,7 +87,7 @@ func (c Coarse) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 // UnmarshalText takes cosine, dot or l2, in any letter case.
 func (m *Metric) UnmarshalText(text []byte) error { return parseName(m, text, metricNames) }
 
-// UnmarshalText takes int8 or float32, in any letter case.
+// UnmarshalText takes int8, float32, float16 or int6, in any letter case.
 func (p *Precision) UnmarshalText(text []byte) error { return parseName(p, text, precisionNames) }
 
 // UnmarshalText takes nitrox2, hamming or rabitq, in any letter case.
@@ -105,10 +107,13 @@ func (s Spec) validate() error {
 		return errs.Invalid("dimension %d is outside 1 to %d", s.Dim, MaxDim)
 	case s.Metric < Cosine || s.Metric > L2:
 		return errs.Invalid("unknown metric %q", s.Metric)
-	case s.Precision < Int8 || s.Precision > Float32:
+	case s.Precision < Int8 || s.Precision > Int6:
 		return errs.Invalid("unknown precision %q", s.Precision)
 	case s.Coarse < Nitrox2 || s.Coarse > RaBitQ:
 		return errs.Invalid("unknown coarse code %q", s.Coarse)
+	case s.Coarse != CoarseFor(s.Precision, s.Coarse):
+		return errs.Invalid("the precision %s takes its signs from %s codes, and cannot go with %s",
+			s.Precision, RaBitQ, s.Coarse)
 	}
 	return nil
 }

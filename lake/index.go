@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/lake/internal/build"
 	"github.com/segivf/segivf/lake/internal/generation"
 	"github.com/segivf/segivf/lake/internal/table"
@@ -192,7 +193,8 @@ func (t *Table) blank(g *target, old *generation.Generation, o IndexOptions) *ge
 		spec, kind = old.Spec, kindOf(old)
 	}
 	spec.Dim, spec.Metric = g.column.Dim, g.metric
-	spec.Precision, spec.Coarse = cmp.Or(o.Precision, spec.Precision, Float32), cmp.Or(o.Coarse, spec.Coarse, Nitrox2)
+	spec.Precision = cmp.Or(o.Precision, spec.Precision, Float32)
+	spec.Coarse = cmp.Or(o.Coarse, codec.CoarseFor(spec.Precision, spec.Coarse), Nitrox2)
 	return &generation.Generation{Spec: spec, FilesOnly: cmp.Or(o.Kind, kind) == KindFiles}
 }
 

@@ -47,7 +47,9 @@ const (
 	Dot     = codec.Dot
 	L2      = codec.L2
 	Float32 = codec.Float32
+	Float16 = codec.Float16
 	Int8    = codec.Int8
+	Int6    = codec.Int6
 	Nitrox2 = codec.Nitrox2
 	RaBitQ  = codec.RaBitQ
 )

@@ -92,8 +92,7 @@ func scoreDirectParts(group ...*search) error {
 type rowScorer struct {
 	codec.Scorer
 	queries []*codec.Query
-	rows    []uint32 // that wait to be scored
-	records [codec.ScorerRecords]*byte
+	rows    []ref // that wait to be scored
 }
 
 var rowScorers = sync.Pool{New: func() any { return new(rowScorer) }}
@@ -112,11 +111,10 @@ func scoreRows(group []*search, at int, among bitset.Set) error {
 	for i, s := range group {
 		r.Floors[i] = s.floor
 	}
-	p := &group[0].parts[at]
 	for word, n := 0, firstRows; word < len(among) || len(r.rows) > 0; n = min(2*n, codec.ScorerRecords) {
-		r.rows, word = p.list(r.rows, among, word, n)
+		r.rows, word = group[0].list(r.rows, at, among, word, n)
 		rows := r.rows[:min(n, len(r.rows))]
-		if err := r.score(group, at, rows); err != nil {
+		if err := r.score(group, group[0].parts[at].Codec, rows); err != nil {
 			return err
 		}
 		r.rows = slices.Delete(r.rows, 0, len(rows))
@@ -127,14 +125,14 @@ func scoreRows(group []*search, at int, among bitset.Set) error {
 func (r *rowScorer) recycle() {
 	r.Reset(nil)
 	clear(r.queries)
-	clear(r.records[:])
 	r.queries, r.rows = r.queries[:0], r.rows[:0]
 	rowScorers.Put(r)
 }
 
-// list appends the rows that are in a set and may be hits, from one of its words on, until there are at least n.
-// It returns the next word too.
-func (p *part) list(rows []uint32, among bitset.Set, at, n int) ([]uint32, int) {
+// list appends the rows of a part that are in a set and may be hits, from one of its words on, until there are at
+// least n. It returns the next word too.
+func (s *search) list(rows []ref, part int, among bitset.Set, at, n int) ([]ref, int) {
+	p := &s.parts[part]
 	limit, deletes := p.member.Rows(), p.member.Deletes.Count() > 0
 	for ; at < len(among) && len(rows) < n; at++ {
 		word := among[at]
@@ -143,36 +141,27 @@ func (p *part) list(rows []uint32, among bitset.Set, at, n int) ([]uint32, int) 
 		}
 		for ; word != 0; word &= word - 1 {
 			if row := 64*at + bits.TrailingZeros64(word); row < limit && !(deletes && p.member.Deletes.Has(row)) {
-				rows = append(rows, uint32(row))
+				rows = append(rows, refTo(uint32(part), uint32(row)))
 			}
 		}
 	}
 	return rows, at
 }
 
-// score reads the records of some rows of a part once, for the whole group.
-func (r *rowScorer) score(group []*search, at int, rows []uint32) error {
-	first := group[0]
-	p, records := &first.parts[at], r.records[:len(rows)]
-	p.Records(records, rows)
-	use := func(from int, records []*byte) {
+// score reads the records of some rows once, for the whole group.
+func (r *rowScorer) score(group []*search, c *codec.Codec, rows []ref) error {
+	run := len(rows)
+	if len(group) == 1 {
+		run = unpackedRun(c)
+	}
+	err := group[0].readRecords(c, rows, run, func(from int, records []*byte) {
 		r.Score(records, func(query, i int, similarity float32) {
 			s := group[query]
-			s.similarities = append(s.similarities, similarity)
-			s.owners = append(s.owners, refTo(uint32(at), rows[from+i]))
+			s.similarities, s.owners = append(s.similarities, similarity), append(s.owners, rows[from+i])
 		})
-	}
-	if first.Reads == nil || first.Reads.Direct() {
-		use(0, records)
-	} else {
-		first.tiers = resize(first.tiers, len(rows))
-		for i := range first.tiers {
-			first.tiers[i] = p.Tier
-		}
-		err := first.Reads.Fetch(first.ctx, &first.fetch, first.tiers, records, p.Codec.RecordSize, use)
-		if err != nil {
-			return err
-		}
+	})
+	if err != nil {
+		return err
 	}
 	for i, s := range group {
 		s.work.records += len(rows)
@@ -181,5 +170,5 @@ func (r *rowScorer) score(group []*search, at int, rows []uint32) error {
 			r.Floors[i] = s.floor
 		}
 	}
-	return first.ctx.Err()
+	return group[0].ctx.Err()
 }

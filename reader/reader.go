@@ -94,8 +94,7 @@ const keptValues = 1 << 20
 func (s *search) recycle() {
 	s.Reader, s.ctx, s.query = Reader{}, nil, Query{}
 	clear(s.parts)
-	clear(s.records[:cap(s.records)])
-	clear(s.tiers[:cap(s.tiers)])
+	s.forget()
 	if len(s.passed.Scores)+cap(s.similarities)+cap(s.estimates) < keptValues {
 		searches.Put(s)
 	}

@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"github.com/segivf/segivf/internal/simd"
-	"github.com/segivf/segivf/iopath"
 )
 
 // best collects the rows whose exact similarity is, or was, among the best.
@@ -20,10 +19,8 @@ type best struct {
 	owners       []ref
 	judged, kept int // rows that the last tighten set out to keep, and kept with their ties
 
-	records []*byte
-	tiers   []*iopath.Tier
-	fetch   iopath.Batch
-	sorted  []Hit
+	recordReader
+	sorted []Hit
 }
 
 // crowdRows is the fewest of the best rows from which to judge how closely they crowd.
@@ -90,13 +87,11 @@ func (s *search) rerank(rows []ref) error {
 
 // rerankIn scores rows of one frame, as one batch.
 func (s *search) rerankIn(f *frame, rows []ref) error {
-	s.records, s.scores = resize(s.records, len(rows)), resize(s.scores, len(rows))
-	for i, r := range rows {
-		s.records[i] = &s.parts[r.part()].Record(int(r.row()))[0]
-	}
-	if s.Reads == nil || s.Reads.Direct() {
-		f.Similarities(s.scores, s.records)
-	} else if err := s.fetchSimilarities(f, rows); err != nil {
+	s.scores = resize(s.scores, len(rows))
+	err := s.readRecords(f.codec, rows, unpackedRun(f.codec), func(from int, records []*byte) {
+		f.Similarities(s.scores[from:], records)
+	})
+	if err != nil {
 		return err
 	}
 	s.picks = resize(s.picks, len(rows)+simd.BlockSlots)
@@ -109,16 +104,6 @@ func (s *search) rerankIn(f *frame, rows []ref) error {
 		s.tighten()
 	}
 	return s.ctx.Err()
-}
-
-func (s *search) fetchSimilarities(f *frame, rows []ref) error {
-	s.tiers = resize(s.tiers, len(rows))
-	for i, r := range rows {
-		s.tiers[i] = s.parts[r.part()].Tier
-	}
-	return s.Reads.Fetch(s.ctx, &s.fetch, s.tiers, s.records, f.codec.RecordSize, func(from int, records []*byte) {
-		f.Similarities(s.scores[from:], records)
-	})
 }
 
 // scoreUnrouted scores the rows of a scanned part that routing might not lead to: zero vectors, which have

@@ -116,7 +116,7 @@ func (c *denseBuilder) cluster(ctx context.Context) (err error) {
 	)
 	c.Clustering = segment.Clustering{Lineage: c.Name, Table: c.Name}
 	if config.Cells > 1 {
-		layout := c.Schema.Layout.OrDefault()
+		layout := c.Schema.Layout.For(c.Codec.Precision)
 		rule = spill.Rule{Copies: max(layout.Spill, 0), Margin: layout.SpillMargin}
 		seed = c.seed()
 	}

@@ -43,7 +43,7 @@ func (b *builder) gather(ctx context.Context, column segment.SchemaColumn) (v *v
 	v.rows = v.rows[:0]
 	same, others := map[*codec.Codec]bool{}, 0
 	for row, from := range b.order {
-		by, _ := v.stored(from)
+		by := v.codecOf(from)
 		if by == nil {
 			continue
 		}
@@ -88,8 +88,7 @@ func (v *vectors) recode(from, to int) error {
 		if dst == nil {
 			continue
 		}
-		by, record := v.stored(v.from(ordinal))
-		vector := by.Decode(record)
+		vector := v.codecOf(v.from(ordinal)).Decode(v.stored(v.from(ordinal)))
 		if v.Codec.Validate(&scratch, vector) != nil {
 			intoRange(vector)
 		}
@@ -120,16 +119,25 @@ func (v *vectors) from(ordinal int) origin {
 	return v.sorted[v.rows[ordinal]]
 }
 
-// stored returns a source's fine record for a row, with its codec, or nothing if the row has none.
-func (v *vectors) stored(from origin) (*codec.Codec, []byte) {
+// codecOf returns the codec of a source's value for a row, or nil if the row has none.
+func (v *vectors) codecOf(from origin) *codec.Codec {
 	if int(from.source) == len(v.inputs)-1 {
 		if value := v.buffer[from.row].Value(v.column); value != nil {
-			return value.Codec, value.Bytes[:value.Codec.RecordSize]
+			return value.Codec
 		}
 	} else if d := v.inputs[from.source]; d != nil && (v.parts || d.Present.Has(int(from.row))) {
-		return d.Codec, d.Record(int(from.row))
+		return d.Codec
 	}
-	return nil, nil
+	return nil
+}
+
+// stored returns a source's fine record for a row that has one.
+func (v *vectors) stored(from origin) []byte {
+	if d := v.inputs[from.source]; d != nil {
+		return d.Record(int(from.row))
+	}
+	value := v.buffer[from.row].Value(v.column)
+	return value.Bytes[:value.Codec.RecordSize]
 }
 
 // anew returns the place of a value that is encoded again, or nil.
@@ -145,8 +153,7 @@ func (v *vectors) record(ordinal int) []byte {
 	if value := v.anew(ordinal); value != nil {
 		return value[:v.Codec.RecordSize]
 	}
-	_, record := v.stored(v.from(ordinal))
-	return record
+	return v.stored(v.from(ordinal))
 }
 
 func (v *vectors) copyCode(ordinal int, dst []byte) {

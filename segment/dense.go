@@ -3,6 +3,7 @@ package segment
 import (
 	"sort"
 	"sync"
+	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -90,7 +91,7 @@ func (c *cutter) dense(column Column, vectors int, m denseMeta, of SchemaColumn)
 		c.refuse("its column %q has a centre that the index lacks", of.Name)
 		return d
 	}
-	d.records, d.recordsAt = cut[byte](c, "records", d.ordinals*d.Codec.RecordSize), c.list["records"].At[0]
+	d.records, d.recordsAt = cut[byte](c, "records", d.ordinals*d.Codec.StoredSize), c.list["records"].At[0]
 	if _, ok := c.list["zeros"]; ok {
 		d.Zeros = cut[uint64](c, "zeros", len(d.Present))
 	}
@@ -141,12 +142,17 @@ func (c *cutter) coarse(d *Dense) {
 	}
 }
 
-// Coarse returns the coarse sections, from their pinned copy once there is one.
-func (c *Dense) Coarse() Coarse {
-	all := c.coarse
+// coarseBytes returns the coarse sections, from their pinned copy once there is one.
+func (c *Dense) coarseBytes() []byte {
 	if c.Tier != nil {
-		all = c.Tier.Coarse()
+		return c.Tier.Coarse()
 	}
+	return c.coarse
+}
+
+// Coarse returns the coarse sections, for a search.
+func (c *Dense) Coarse() Coarse {
+	all := c.coarseBytes()
 	return Coarse{c.centroids.of(all), c.routes.of(all), c.blocks.of(all), c.tails.of(all)}
 }
 
@@ -156,20 +162,29 @@ func (c *Dense) CoarseBytes() int64 { return int64(len(c.coarse)) }
 // FineBytes is the size of the fine records.
 func (c *Dense) FineBytes() int64 { return int64(len(c.records)) }
 
-// Record returns the fine record of a row that has a vector.
+// Record returns the fine record of a row that has a vector. A packed one is unpacked into new memory.
 func (c *Dense) Record(row int) []byte {
-	return c.records[c.Ordinal(row)*c.Codec.RecordSize:][:c.Codec.RecordSize]
+	record := c.Stored(row)
+	if c.Codec.Packs() {
+		record = new(codec.Unpacker).Unpack(c.Codec, []*byte{record}, []*byte{c.Signs(row)})[0]
+	}
+	return unsafe.Slice(record, c.Codec.RecordSize)
 }
 
 // Decode returns the vector of a row that has one.
 func (c *Dense) Decode(row int) []float32 { return c.Codec.Decode(c.Record(row)) }
 
-// Records points dst at the fine records of rows that have a vector.
-func (c *Dense) Records(dst []*byte, rows []uint32) {
-	records, size := c.records, c.Codec.RecordSize
-	for i, row := range rows {
-		dst[i] = &records[c.Ordinal(int(row))*size]
+// Stored points at the fine record of a row that has a vector, in the form that the segment stores.
+func (c *Dense) Stored(row int) *byte { return &c.records[c.Ordinal(row)*c.Codec.StoredSize] }
+
+// Signs points at what unpacking needs of the coarse code of a row that has a vector.
+func (c *Dense) Signs(row int) *byte {
+	slots := c.RowSlots(row)
+	if slots == nil || !c.Holds(slots[0]) {
+		return codec.NoSigns
 	}
+	block, lane := int(slots[0]/simd.BlockSlots), int(slots[0]%simd.BlockSlots)
+	return &c.blocks.of(c.coarseBytes())[block*c.Codec.BlockSize()+lane]
 }
 
 // RowSlots returns the slots of a row that has a vector, the primary one first.
@@ -254,8 +269,14 @@ func (w *Writer) vectors(of SchemaColumn, c DenseContents) (columnMeta, error) {
 	m.denseMeta = denseMeta{centreID(of.Codec), c.Clustering}
 	w.meta.Columns = append(w.meta.Columns, m)
 	w.section(m.Sections, "records", func() {
+		packed := make([]byte, of.Codec.StoredSize)
 		for ordinal := 0; ordinal < len(c.Rows) && w.err == nil; ordinal++ {
-			w.put(c.Record(ordinal))
+			record := c.Record(ordinal)
+			if of.Codec.Packs() {
+				of.Codec.Pack(packed, record)
+				record = packed
+			}
+			w.put(record)
 		}
 	})
 	return m, w.err

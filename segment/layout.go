@@ -3,6 +3,7 @@ package segment
 import (
 	"cmp"
 
+	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/errs"
 )
 
@@ -24,6 +25,14 @@ func (l Layout) Or(other Layout) Layout {
 
 // OrDefault fills the zero fields with their defaults.
 func (l Layout) OrDefault() Layout { return l.Or(Layout{CellFactor: 8, Spill: 1}) }
+
+// For is OrDefault for a column of one precision. Int6 is chosen for its size, so by default it has no spill.
+func (l Layout) For(p codec.Precision) Layout {
+	if p == codec.Int6 {
+		l = l.Or(Layout{Spill: -1})
+	}
+	return l.OrDefault()
+}
 
 // Validate refuses values out of range.
 func (l Layout) Validate() error {

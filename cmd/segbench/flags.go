@@ -38,8 +38,9 @@ func newCommand(cmd *cobra.Command, queries int) *workload {
 	w := &workload{Command: cmd}
 	f, o := cmd.Flags(), &w.runner.Options
 	f.IntVar(&w.source.MaxQueries, "max-queries", queries, "use at most this many queries")
-	f.TextVar(&o.Coarse, "coarse", segivf.Nitrox2, "coarse `code`: nitrox2, hamming or rabitq")
-	f.TextVar(&o.Precision, "precision", segivf.Int8, "`type` of the fine records: int8 or float32")
+	f.TextVar(&o.Coarse, "coarse", segivf.Coarse(0),
+		"coarse `code`: nitrox2, hamming or rabitq (default: the index's)")
+	f.TextVar(&o.Precision, "precision", segivf.Int8, "`type` of the fine records: int8, float32, float16 or int6")
 	f.BoolVar(&o.NoCentre, "no-centre", false, "don't subtract a centre from the vectors")
 	f.Float64Var(&o.Layout.CellFactor, "cell-factor", 0,
 		"cells in a segment, over the square root of its rows (default: the index's)")

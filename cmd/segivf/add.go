@@ -57,8 +57,8 @@ A run is all or nothing, also on Ctrl-C, unless it has --follow.`,
 	}
 	choiceFlag(a.cmd, &a.wanted.Metric, "metric", "how a new index scores (default cosine)", "cosine", "dot", "l2")
 	choiceFlag(a.cmd, &a.wanted.Precision, "precision", "how a new index stores vectors (default int8)",
-		"int8", "float32")
-	choiceFlag(a.cmd, &a.wanted.Coarse, "coarse", "the code that a new index scans (default nitrox2)",
+		"int8", "float32", "float16", "int6")
+	choiceFlag(a.cmd, &a.wanted.Coarse, "coarse", "the code that a new index scans (default nitrox2; rabitq for int6)",
 		"nitrox2", "hamming", "rabitq")
 	fileFlags(a.cmd, &a.file, 0)
 	columnFlag(a.cmd, &a.columnName)

@@ -20,8 +20,9 @@ func indexCommand() *cobra.Command {
 	columnFlags(cmd, &o.Column, &o.Metric, &o.Snapshot)
 	flags := cmd.Flags()
 	flags.Var(choice{&o.Precision}, "precision",
-		"float32, or int8 for smaller shards that rerank from the table (default: float32; int8 for Hudi)")
-	flags.Var(choice{&o.Coarse}, "coarse", "nitrox2 or rabitq (default: nitrox2; rabitq for Hudi)")
+		"float32; or float16, int8 or int6, for smaller shards that rerank from the table "+
+			"(default: float32; int8 for Hudi)")
+	flags.Var(choice{&o.Coarse}, "coarse", "nitrox2 or rabitq (default: nitrox2; rabitq for Hudi and int6)")
 	flags.StringVar((*string)(&o.Kind), "kind", "",
 		"shards, or files for only a centroid per data file (default: shards)")
 	flags.BoolVar(&o.Rebuild, "rebuild", false, "read the whole table, and reuse no shard")

@@ -94,7 +94,7 @@ func (j Job) NewPlan(ctx context.Context, base *generation.Generation, live []ta
 	if err != nil {
 		return nil, fmt.Errorf("column %q: %w", j.Column.Name, err)
 	}
-	full := min(cmp.Or(o.ShardRows, shardBytes/int64(c.RecordSize)), segment.MaxRows)
+	full := min(cmp.Or(o.ShardRows, shardBytes/int64(c.StoredSize)), segment.MaxRows)
 	for _, shards := range chooseMerges(next.Shards, full) {
 		p.Tasks = append(p.Tasks, Task{Files: next.Part(shards...).Files, Shards: shards})
 	}

@@ -12,7 +12,7 @@ type Candidate struct {
 	Position uint32 `json:"p"`
 	// Similarity is the score, negated under L2.
 	Similarity float32 `json:"m"`
-	// Rough marks a similarity that comes from an INT8 record.
+	// Rough marks a similarity that comes from a rounded record.
 	Rough bool `json:"r,omitempty"`
 }
 

@@ -135,7 +135,7 @@ func (s *Searcher) newBatch(queries [][]float32, o Options) (*batch, error) {
 		return nil, err
 	}
 	spec := s.plan.Index.Spec
-	spec.Dim = cmp.Or(spec.Dim, len(queries[0]))
+	spec.Dim, spec.Precision = cmp.Or(spec.Dim, len(queries[0])), codec.Float32
 	raw, err := codec.New(spec, nil)
 	if err != nil {
 		return nil, fmt.Errorf("query 0: %w", err)
@@ -154,7 +154,7 @@ func (s *Searcher) newBatch(queries [][]float32, o Options) (*batch, error) {
 }
 
 // rough reports whether the shards' scores must be replaced by the table's.
-func (b *batch) rough() bool { return b.plan.Index.Spec.Precision == codec.Int8 }
+func (b *batch) rough() bool { return b.plan.Index.Spec.Precision != codec.Float32 }
 
 // shortlist is how many candidates of a query go on to the rerank.
 func (b *batch) shortlist() int {
