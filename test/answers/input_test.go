@@ -70,7 +70,7 @@ func TestBadQueriesAreRefused(t *testing.T) {
 func TestZeroVectors(t *testing.T) {
 	skipIfShort(t)
 	perMetric(t, func(t *testing.T, metric segivf.Metric) {
-		for _, precision := range []segivf.Precision{segivf.Int8, segivf.Float32} {
+		for _, precision := range everyPrecision {
 			data, centre := newCloud(t, 30, 20, 0, 0.1), slices.Repeat([]float32{0.2}, 20)
 			c := newCorpus(t, segivf.Options{Dim: 20, Metric: metric, Precision: precision, Centre: centre})
 			zero, away := make([]float32, 20), slices.Repeat([]float32{-1}, 20)
