@@ -11,7 +11,8 @@ type work struct {
 // Costs, in the time of one byte of a scan. They were read from the stages of explained searches, on data of
 // 16 to 784 dimensions.
 const (
-	rowCost    = 100  // for a fine record in its turn, and as much again as its size
+	rowCost    = 20   // for a fine record in its turn, and as much again as its size
+	skipCost   = 130  // more, if the records before it were skipped
 	recordCost = 400  // for one at a random place, and twice its size
 	tailCost   = 400  // for refining a slot
 	visitCost  = 4500 // for choosing a cell and starting its scan
@@ -33,7 +34,11 @@ func (s *search) cost(w work) float64 {
 // directCost is that of scoring each of a part's matches.
 func directCost(p *part) float64 {
 	scattered := 1 - float64(p.matches)/float64(p.Vectors)
-	return float64(p.matches) * (rowCost + scattered*rowCost + float64(p.Codec.RecordSize))
+	size := p.Codec.StoredSize
+	if p.Codec.NeedsSigns() {
+		size += p.Codec.BlockSize() // they lie across the whole of one
+	}
+	return float64(p.matches) * (rowCost + scattered*skipCost + float64(size))
 }
 
 // easyCost is that of a part's share of a search whose hits lie in the first cells.

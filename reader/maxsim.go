@@ -100,7 +100,7 @@ func (r Reader) withMaxSim(
 		return nil, err // and s, which may be left in any state, is dropped
 	}
 	s.Reader, s.ctx, s.query, s.column = Reader{}, nil, Query{}, nil
-	clear(s.records[:cap(s.records)])
+	s.forget()
 	if cap(s.hits)+len(s.tallies)+cap(s.cellScores) < keptValues {
 		maxSims.Put(s)
 	}
@@ -209,7 +209,7 @@ type multiScorer struct {
 	rows         []uint32
 	similarities []float32 // of the rows that were last scored
 
-	records  []*byte
+	recordReader
 	owners   []int32   // for each record, its row's position
 	maxima   []float32 // for each position, one for each of the query's vectors
 	scales   []float32
@@ -223,15 +223,18 @@ const recordGroup = 8 * simd.PanelRecords
 // score adds some rows of a part to the hits, if they are good enough.
 func (s *maxSim) score(p multiPart, rows []uint32) error {
 	defer s.times.end(reranking)
-	n := len(s.vectors)
-	s.records, s.owners, s.similarities = s.records[:0], s.owners[:0], s.similarities[:0]
+	n, c := len(s.vectors), s.column.Codec
+	s.records, s.signs, s.owners, s.similarities = s.records[:0], s.signs[:0], s.owners[:0], s.similarities[:0]
 	s.maxima = resize(s.maxima, n*len(rows))
 	for i := range s.maxima {
 		s.maxima[i] = -highest / codec.MaxMultivector
 	}
 	for i, row := range rows {
 		for ordinal, to := p.Span(int(row)); ordinal < to; ordinal++ {
-			s.records, s.owners = append(s.records, &p.Vectors.Record(ordinal)[0]), append(s.owners, int32(i))
+			s.records, s.owners = append(s.records, p.Vectors.Stored(ordinal)), append(s.owners, int32(i))
+			if c.NeedsSigns() {
+				s.signs = append(s.signs, p.Vectors.Signs(ordinal))
+			}
 		}
 	}
 	s.work.Records += len(s.records)
@@ -240,7 +243,11 @@ func (s *maxSim) score(p multiPart, rows []uint32) error {
 			return err
 		}
 		to := min(from+recordGroup, len(s.records))
-		s.raiseMaxima(s.records[from:to], s.owners[from:to])
+		records := s.records[from:to]
+		if c.Packs() {
+			records = s.unpacker.Unpack(c, records, s.signs[min(from, len(s.signs)):])
+		}
+		s.raiseMaxima(records, s.owners[from:to])
 	}
 	for i, row := range rows {
 		var sum float32

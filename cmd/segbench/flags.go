@@ -13,6 +13,7 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bench"
+	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/vecfile"
 )
@@ -38,8 +39,7 @@ func newCommand(cmd *cobra.Command, queries int) *workload {
 	w := &workload{Command: cmd}
 	f, o := cmd.Flags(), &w.runner.Options
 	f.IntVar(&w.source.MaxQueries, "max-queries", queries, "use at most this many queries")
-	f.TextVar(&o.Coarse, "coarse", segivf.Coarse(0),
-		"coarse `code`: nitrox2, hamming or rabitq (default: the index's)")
+	f.TextVar(&o.Coarse, "coarse", segivf.Nitrox2, "coarse `code`: nitrox2, hamming or rabitq, which int6 implies")
 	f.TextVar(&o.Precision, "precision", segivf.Int8, "`type` of the fine records: int8, float32, float16 or int6")
 	f.BoolVar(&o.NoCentre, "no-centre", false, "don't subtract a centre from the vectors")
 	f.Float64Var(&o.Layout.CellFactor, "cell-factor", 0,
@@ -118,6 +118,9 @@ func (w *workload) run(measure func(context.Context, bench.Runner, *bench.Data) 
 
 func (w *workload) runWith(measure func(ctx context.Context, args []string) (result, error)) *cobra.Command {
 	w.RunE = func(cmd *cobra.Command, args []string) error {
+		if o := &w.runner.Options; !cmd.Flags().Changed("coarse") {
+			o.Coarse = codec.CoarseFor(o.Precision, o.Coarse)
+		}
 		o, s := w.output, w.source
 		named := []string{w.runner.Keep, s.Queries, s.Truth, o.save, o.html, o.markdown, o.plot}
 		for _, path := range slices.Concat(args, s.Base, named) {

@@ -36,7 +36,10 @@ func (c *cloud) tokens(most int) [][]float32 {
 func TestMaxSimScores(t *testing.T) {
 	perMetric(t, func(t *testing.T, metric segivf.Metric) {
 		scale := map[segivf.Metric]float64{segivf.Cosine: 1, segivf.L2: 5, segivf.Dot: 25}[metric] // of one score
-		for precision, tolerance := range map[segivf.Precision]float64{segivf.Float32: 1e-6, segivf.Int8: 0.01} {
+		tolerances := map[segivf.Precision]float64{
+			segivf.Float32: 1e-6, segivf.Float16: 1e-3, segivf.Int8: 0.01, segivf.Int6: 0.04,
+		}
+		for precision, tolerance := range tolerances {
 			data := newCloud(t, 19, 20, 30, 0.3)
 			c := newCorpus(t, withColumns(map[string]segivf.Column{
 				"": {Kind: segivf.MultivectorColumn, Dim: 20, Metric: metric, Precision: precision},
