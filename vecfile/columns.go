@@ -52,13 +52,13 @@ func needColumn(names []string, name string) (int, error) {
 	return i, nil
 }
 
-// choose selects the ids, also by one of more names, and the vectors, which there must be.
+// choose selects the ids, also by one of more names, and the vectors, which there must be unless rows have text.
 func (s *source) choose(names []string, candidates []candidate, more ...string) (c choice, err error) {
 	c.id, err = s.chooseID(names, more...)
 	if err == nil {
 		c.vector, err = s.chooseVector(names, candidates)
 	}
-	if err == nil && c.vector.column < 0 {
+	if err == nil && c.vector.column < 0 && !s.hasText() {
 		err = errNoVectors(names)
 	}
 	return c, err
@@ -171,6 +171,12 @@ func (c candidate) last(columns []string) string {
 // highest rank. It asks if several share that rank, and gives a notice if it
 // passes over other lists of numbers.
 func (s *source) chooseVector(columns []string, candidates []candidate) (selector, error) {
+	if s.hasText() && s.VectorColumn == NoVectors {
+		return noColumn, nil
+	}
+	if s.hasText() && s.VectorColumn == "" {
+		candidates = s.vectorsBesideText(columns, candidates)
+	}
 	dense, sparse := partSparse(columns, candidates)
 	if s.VectorColumn != "" {
 		chosen, err := parseSelector(columns, s.VectorColumn)
@@ -213,11 +219,16 @@ func coordinateRun(columns []string, list selector) string {
 	}
 	delete(runs, stemOf(columns[list.column])) // a table without a header
 	for _, stem := range slices.Sorted(maps.Keys(runs)) {
-		if run := runs[stem]; len(run) >= surelyCounting || len(run) > 2 && coordinateStem.MatchString(stem) {
+		if run := runs[stem]; looksLikeCoordinates(stem, len(run)) {
 			return run[0] + ":" + run[len(run)-1]
 		}
 	}
 	return ""
+}
+
+// looksLikeCoordinates reports whether so many columns, whose names differ only in a number, hold a vector.
+func looksLikeCoordinates(stem string, columns int) bool {
+	return columns >= surelyCounting || columns > 2 && coordinateStem.MatchString(stem)
 }
 
 // stemOf returns a column's name without its number.

@@ -89,6 +89,7 @@ func copyCells(line string) []string {
 // copyRows reads COPY's output, or the block of a dump that holds vectors.
 type copyRows struct {
 	lines
+	src    *source
 	option string // --vector-column
 	table  string // of the block; empty outside a dump
 }
@@ -98,7 +99,7 @@ func openCopy(s *source, text *textReader, sample []byte) (decoder, error) {
 	if bytes.HasPrefix(sample, []byte("PGDMP")) || bytes.HasPrefix(sample, []byte("PGCOPY\n")) {
 		return nil, errors.New("expected Postgres' text format, found a binary one; use pg_restore -f, or COPY as text")
 	}
-	c := &copyRows{lines: newLines(text), option: s.VectorColumn}
+	c := &copyRows{lines: newLines(text), src: s, option: s.VectorColumn}
 	t := newTable(s, '\t')
 	t.next, t.verbatim = c.next, true
 	if !isDump(sample) {
@@ -106,7 +107,9 @@ func openCopy(s *source, text *textReader, sample []byte) (decoder, error) {
 		return t.read, t.learn(s, t.pending)
 	}
 	b, err := c.findBlock()
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) && s.hasText() {
+		err = fmt.Errorf("no COPY block has a column %q; dump without --inserts", s.Text[0])
+	} else if errors.Is(err, io.EOF) {
 		err = errors.New("no COPY block has a column of vectors; " +
 			"give it as --vector-column, and dump without --inserts")
 	}
@@ -116,7 +119,9 @@ func openCopy(s *source, text *textReader, sample []byte) (decoder, error) {
 	c.table, t.header, t.pending, s.VectorColumn = b.table, b.names, []record{b.first}, c.optionFor(b.table)
 	t.readAhead(sampleRows)
 	err = t.assign(s, t.pending)
-	s.info.VectorColumn += " of " + b.table
+	if s.info.VectorColumn != "" {
+		s.info.VectorColumn += " of " + b.table
+	}
 	return t.read, err
 }
 
@@ -167,8 +172,11 @@ func (c *copyRows) findBlock() (block, error) {
 	}
 }
 
-// holdsVectors judges a block by its first row. An array of integers is more likely to hold tags.
+// holdsVectors judges a block by its first row, or else by its text. An array of integers is more likely to hold tags.
 func (c *copyRows) holdsVectors(table string, names, cells []string) bool {
+	if c.src.hasText() {
+		return c.src.namesText(record{cells: names})
+	}
 	if option := c.optionFor(table); option != "" {
 		first, _, _ := strings.Cut(option, ":")
 		_, err := parseSelector(names, first)

@@ -14,7 +14,11 @@ func openCSV(s *source, text *textReader, sample []byte) (decoder, error) {
 	if isDump(sample) || s.looksLikeCopy(sample) {
 		return openCopy(s, text, sample)
 	}
-	separator, records := split(sample)
+	cut := split
+	if s.hasText() {
+		cut = s.splitText
+	}
+	separator, records := cut(sample)
 	in := newCSVReader(text, separator)
 	in.LazyQuotes = separator == '\t' // quotes mean nothing in many TSV files
 	in.ReuseRecord = true
@@ -52,23 +56,29 @@ func readRecord(in *csv.Reader) (record, error) {
 	return record{line, cells}, nil
 }
 
+// recordsOf returns the first records of a sample that aren't blank.
+func recordsOf(sample []byte, separator rune) (records []record) {
+	in := newCSVReader(bytes.NewReader(sample), separator)
+	in.LazyQuotes = true
+	for len(records) < sampleRows {
+		r, err := readRecord(in)
+		if err != nil {
+			break
+		}
+		if width(r.cells) > 0 {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
 // split cuts the sample into records at the separator that frees most numbers.
 func split(sample []byte) (separator rune, best []record) {
 	most := -1
 	for _, candidate := range ";\t|, " {
-		in := newCSVReader(bytes.NewReader(sample), candidate)
-		in.LazyQuotes = true
-		var records []record
-		score := 0
-		for len(records) < sampleRows {
-			r, err := readRecord(in)
-			if err != nil {
-				break
-			}
-			if width(r.cells) == 0 {
-				continue
-			}
-			records, score = append(records, r), score+r.numbers()
+		records, score := recordsOf(sample, candidate), 0
+		for _, r := range records {
+			score += r.numbers()
 			// A header decides, but a title may hold the word "vector" between spaces.
 			if candidate != ' ' && len(r.cells) > 1 && slices.ContainsFunc(r.cells, isUsualName) {
 				score += sampleBytes

@@ -183,24 +183,48 @@ func (j *jsonRows) readCells() error {
 var errLateID = errors.New("this row has an id, but the first has none; " +
 	"give every row one, or give --id-column none")
 
-// choose learns from the first row that has named columns where ids and vectors are.
-func (j *jsonRows) choose() (err error) {
-	s := j.src
-	j.columns = slices.Clone(j.names)
-	var candidates []candidate
-	decoded := make([]any, len(j.values))
+// candidates returns the current row's values, and those of their parts that may be the vector.
+func (j *jsonRows) candidates() (decoded []any, candidates []candidate) {
+	decoded = make([]any, len(j.values))
 	for i, text := range j.values {
 		decoded[i], _ = jsonField([]byte(text)) // a fault shows when the value is used
 		candidates = append(candidates, candidatesIn(i, decoded[i])...)
 	}
+	return decoded, candidates
+}
+
+// chooseLateVector looks for a vector in a row of text, where the rows before it had none.
+func (j *jsonRows) chooseLateVector() error {
+	if !slices.ContainsFunc(j.values, func(text string) bool { return text[0] == '[' || text[0] == '{' }) {
+		return nil
+	}
+	_, candidates := j.candidates()
+	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return !c.isList() || c.rank(j.names) < rankNamed })
+	chosen, err := j.src.chooseVector(j.names, candidates)
+	if err == nil && chosen.column >= 0 {
+		j.columns = append(j.columns, j.names[chosen.column])
+		j.vector, j.vector.column = chosen, len(j.columns)-1
+		j.src.info.VectorColumn = j.describe(chosen.name)
+	}
+	return err
+}
+
+// choose learns from the first row that has named columns where ids and vectors are.
+func (j *jsonRows) choose() (err error) {
+	s := j.src
+	j.columns = slices.Clone(j.names)
+	decoded, candidates := j.candidates()
 	j.choice, err = s.choose(j.names, candidates, j.idNames...)
 	if err != nil {
 		return err
 	}
-	if j.id.column < 0 && s.IDColumn == "" {
+	if j.id.column < 0 && s.IDColumn == "" && j.vector.column >= 0 {
 		j.id = j.vector.idBeside(decoded[j.vector.column])
 	}
-	s.info.VectorColumn, s.info.IDColumn = j.describe(j.vector.name), j.id.name
+	s.info.IDColumn = j.id.name
+	if j.vector.column >= 0 {
+		s.info.VectorColumn = j.describe(j.vector.name)
+	}
 	if j.id.column < 0 && j.isKeyed() && s.IDColumn == "" {
 		s.info.IDColumn = "the keys"
 	}
@@ -228,7 +252,11 @@ func (j *jsonRows) fillRow(key string) (err error) {
 			return err
 		}
 	}
-	if name := j.columns[j.vector.column]; !slices.Contains(j.names, name) {
+	if j.vector.column < 0 {
+		if err := j.chooseLateVector(); err != nil {
+			return err
+		}
+	} else if name := j.columns[j.vector.column]; !slices.Contains(j.names, name) && !j.src.hasText() {
 		return fmt.Errorf("expected a vector under %q, found only %s", name, list(j.names))
 	}
 	if j.id.column < 0 && j.src.IDColumn == "" {
@@ -247,10 +275,12 @@ func (j *jsonRows) useCell(name, text string) (err error) {
 	column := otherColumn
 	if j.id.column >= 0 && name == j.columns[j.id.column] {
 		column = j.id.column
-	} else if name == j.columns[j.vector.column] {
+	} else if j.vector.column >= 0 && name == j.columns[j.vector.column] {
 		column = j.vector.column
 	}
 	switch s := j.src; {
+	case column == j.vector.column && text == "null" && s.hasText():
+		return nil
 	case j.vector.isWhole(column):
 		j.row.Vector, err = jsonVector(j.row.Vector[:0], text)
 		return err
@@ -260,7 +290,7 @@ func (j *jsonRows) useCell(name, text string) (err error) {
 	case j.id.column < 0 && s.IDColumn == "" && isNamed(name, idNames):
 		return errLateID
 	case s.VectorColumn == "" && text[0] == '[' && isNamed(name, vectorNames) && !slices.Contains(j.columns, name) &&
-		!vectorWord.MatchString(j.vector.name):
+		j.vector.column >= 0 && !vectorWord.MatchString(j.vector.name):
 		return errSeveralVectors([]string{j.vector.name, name})
 	case column == otherColumn && s.SkipFields:
 		return nil

@@ -169,7 +169,7 @@ func (p planner) layout() (l jsonLayout, err error) {
 	case header != nil && header.labels != nil && data != nil && len(data.parts) == 1 && data.parts[0].kind == '[':
 		return splitLayout(route{{from: p.root, to: data}, {data, data.parts[0], true}}, header.labels), nil
 	}
-	l.rows, err = p.findRows()
+	l.rows, err = p.rowsOrTextRows()
 	row := l.rows.end(p.root)
 	beside, others := l.rows.columnsBeside()
 	l.tuples = row.tuple

@@ -105,6 +105,9 @@ func candidatesUnder(column int, c *parquetfile.Column, first any, names ...stri
 // part returns what a selector reaches through structs and lists of one
 // element, or nil if only a row's value can tell.
 func (t *parquetTable) part(s selector) *parquetfile.Column {
+	if s.column < 0 {
+		return nil
+	}
 	c := t.columns[s.column]
 	for _, step := range s.rest {
 		c = c.Element().Child(step.Name)
@@ -118,7 +121,7 @@ func (t *parquetTable) part(s selector) *parquetfile.Column {
 type parquetRows struct {
 	*parquetTable
 	choice
-	skipFields bool
+	skipFields, hasText bool
 	// lists reads the vectors if they are plain numbers. Else they are found in values.
 	lists   *parquetfile.Lists
 	numbers element
@@ -131,6 +134,7 @@ func openParquet(s *source) (decoder, error) {
 		return nil, err
 	}
 	p := &parquetRows{parquetTable: t, skipFields: s.SkipFields, values: make([]*parquetfile.Values, len(t.columns))}
+	p.hasText = s.hasText()
 	if err := p.choose(s); err != nil {
 		return nil, err
 	}
@@ -194,7 +198,8 @@ func (p *parquetRows) read(row *Row) error {
 		if err == nil {
 			row.Vector, err = p.numbers.appendFloats(row.Vector, values)
 		}
-		if err != nil {
+		lacks := errors.Is(err, parquetfile.ErrNull) || errors.Is(err, parquetfile.ErrEmpty)
+		if err != nil && (!lacks || !p.hasText) {
 			return inColumn(p.vector.name, err)
 		}
 	}

@@ -14,8 +14,9 @@ import (
 // A source is an open file or a stream, and what has been learnt about it.
 type source struct {
 	Options
-	info     Info
-	warnings []string
+	info      Info
+	warnings  []string
+	keptLists bool // whether a notice says that some lists of numbers are fields
 
 	file     io.ReaderAt // nil for a stream
 	size     int64

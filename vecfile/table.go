@@ -70,6 +70,10 @@ func (t *table) read(row *Row) error {
 		}
 		*row = Row{Place: Place{row.Number, int64(r.line)}, Vector: row.Vector[:0]}
 		err := t.parse(r.cells, row)
+		if len(row.Vector) == 0 && t.src.hasText() {
+			t.spare = r.cells
+			return err
+		}
 		if skip, err := t.isTotal(r, row.Vector, err); !skip {
 			t.spare = r.cells
 			return err
@@ -122,6 +126,8 @@ func (t *table) parse(cells []string, row *Row) error {
 func (t *table) parseChosen(c int, cell string, row *Row) (err error) {
 	var value any
 	switch {
+	case c == t.vector.column && t.src.hasText() && (cell == "" || cell == copyNull):
+		return nil
 	case t.vector.isWhole(c):
 		row.Vector, err = appendList(row.Vector, cell)
 		return err
@@ -160,6 +166,9 @@ func (t *table) parseField(c int, cell string, row *Row) error {
 		return errors.New("an opening quote takes in the rows after it; close it" + quotesHint)
 	case cell != "" && (cell != copyNull || t.verbatim) && cell != "NaN" && !t.src.SkipFields:
 		value := t.fieldValue(cell)
+		if t.texts[c] {
+			value = strings.Clone(cell)
+		}
 		row.setField(t.names[c], value)
 		t.noteKind(c, value, row.Line)
 	}

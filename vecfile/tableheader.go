@@ -172,6 +172,13 @@ func (l *layout) learn(s *source, records []record) error {
 		records = records[1:]
 	}
 	header, data := findHeader(records)
+	if s.hasText() {
+		var err error
+		header, data, err = s.textHeader(records)
+		if err != nil {
+			return err
+		}
+	}
 	if header < 0 && s.namesIDsIn(records[data]) {
 		header, data = data, data+1
 	}
@@ -181,7 +188,7 @@ func (l *layout) learn(s *source, records []record) error {
 	} else {
 		l.header = records[header].cells
 		l.firstLine = records[header].line + 1 + strings.Count(strings.Join(l.header, ""), "\n")
-		if continuesHeader(l.header, rows) {
+		if !s.hasText() && continuesHeader(l.header, rows) {
 			return s.mismatch("lines %d and %d look like a header of two rows; keep one, with a name for each column",
 				records[header].line, rows[0].line)
 		}

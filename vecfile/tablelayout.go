@@ -20,6 +20,7 @@ type layout struct {
 	floatIDs    bool  // the ids are integers that were printed as floats
 	coordinates []int // when no one column holds the list
 	fields      []int
+	texts       []bool // by column: whether it is text, though a cell may look like a number
 }
 
 // A column is the sampled cells of one column.
@@ -111,15 +112,17 @@ func (l *layout) assign(s *source, rows []record) error {
 	}
 	columns := make([]column, len(l.names))
 	for c := range columns {
-		columns[c] = columnOf(rows, c)
+		l.names[c] = cmp.Or(s.textName(l.names[c]), l.names[c])
+		columns[c], l.texts = columnOf(rows, c), append(l.texts, s.isText(l.names[c]))
 	}
 	if err := l.choose(s, columns); err != nil {
 		return err
 	}
 	// A first column without a name holds ids, unless it is pandas' row counter or a coordinate.
 	unnamed := func(c int) bool { return strings.HasPrefix(l.names[c], "Unnamed: ") }
-	if l.id.column < 0 && s.IDColumn == "" && l.vector.column != 0 && !slices.Contains(l.coordinates, 0) {
-		if l.header == nil && (l.vector.column > 0 || l.coordinates != nil || !columns[0].numeric()) ||
+	if l.id.column < 0 && s.IDColumn == "" && l.vector.column != 0 && !slices.Contains(l.coordinates, 0) &&
+		!l.texts[0] {
+		if l.header == nil && (l.vector.column > 0 || l.coordinates != nil || s.hasText() || !columns[0].numeric()) ||
 			unnamed(0) && len(columns[0]) > 0 && !columns[0].integers() {
 			l.id.column = 0
 		}
@@ -131,7 +134,7 @@ func (l *layout) assign(s *source, rows []record) error {
 			free = append(free, c)
 		}
 	}
-	if l.vector.column < 0 && l.coordinates == nil {
+	if l.vector.column < 0 && l.coordinates == nil && (!s.hasText() || s.VectorColumn != NoVectors) {
 		if err := l.findCoordinates(s, columns, free); err != nil {
 			return err
 		}
@@ -176,7 +179,8 @@ func (l *layout) findCoordinates(s *source, columns []column, free []int) error 
 	mayHoldNumbers := func(c int) bool { return columns[c].numeric() || len(columns[c]) == 0 }
 	for _, c := range free {
 		family := families[stemOf(l.names[c])]
-		if len(family) < 2 || family[0] != c || !slices.ContainsFunc(family, mayHoldNumbers) {
+		if len(family) < 2 || family[0] != c || !slices.ContainsFunc(family, mayHoldNumbers) ||
+			s.hasText() && !looksLikeCoordinates(stemOf(l.names[c]), len(family)) {
 			continue
 		}
 		if l.coordinates != nil {
@@ -195,6 +199,9 @@ func (l *layout) findCoordinates(s *source, columns []column, free []int) error 
 		slices.SortFunc(l.coordinates, func(a, b int) int {
 			return cmp.Or(len(l.names[a])-len(l.names[b]), strings.Compare(l.names[a], l.names[b]))
 		})
+		return nil
+	}
+	if s.hasText() {
 		return nil
 	}
 	return l.takeNumericColumns(s, columns, free)
@@ -242,7 +249,7 @@ func (l *layout) describe(info *Info) {
 	}
 	if l.vector.column >= 0 {
 		info.VectorColumn = "column " + l.vector.name
-	} else {
+	} else if l.coordinates != nil {
 		info.VectorColumn, info.Dim = "columns "+l.span(l.coordinates), len(l.coordinates)
 	}
 	for _, c := range l.fields {

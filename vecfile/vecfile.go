@@ -28,6 +28,9 @@ type Options struct {
 	VectorColumn string // the column, key or HDF5 dataset of the vectors
 	Queries      bool   // of an HDF5 file, read "test" rather than "train"
 	SkipFields   bool   // leave Row.Fields nil, which is faster
+
+	// Text names the columns, or paths, that hold text. With any, a file or a row may have no vector.
+	Text []string
 }
 
 // NoID, as Options.IDColumn, says that no column holds ids.
@@ -39,7 +42,7 @@ type Info struct {
 	Format       string
 	Type         string // how values are stored: "float32", "uint8", "text"...
 	Rows         int64  // -1 if only reading the file will tell
-	Dim          int    // 0 if a file without rows doesn't say
+	Dim          int    // 0 if the file doesn't say, and no row so far has a vector
 	IDColumn     string // empty if rows have no ids
 	VectorColumn string
 	Fields       []string // for JSON, those of the first row
@@ -52,7 +55,11 @@ func (i Info) String() string {
 	if i.Rows >= 0 {
 		parts = append(parts, fmt.Sprintf("%d rows", i.Rows))
 	}
-	parts = append(parts, fmt.Sprintf("%d dimensions", i.Dim), i.Type)
+	if i.Dim == 0 && i.VectorColumn == "" && len(i.Fields) > 0 {
+		parts = append(parts, "no vectors")
+	} else {
+		parts = append(parts, fmt.Sprintf("%d dimensions", i.Dim), i.Type)
+	}
 	if i.VectorColumn != "" {
 		parts = append(parts, "vectors from "+i.VectorColumn)
 	}
@@ -73,8 +80,8 @@ func (i Info) String() string {
 // A Row is one vector and what the file says about it.
 type Row struct {
 	Place
-	ID     string // empty if the file has no ids
-	Vector []float32
+	ID     string    // empty if the file has no ids
+	Vector []float32 // empty if it has none, which needs Options.Text
 	Fields map[string]any
 }
 
@@ -192,6 +199,7 @@ var errEmptyVector = errors.New("the vector is empty")
 func (r *Reader) check(row *Row) error {
 	info := &r.src.info
 	switch n := len(row.Vector); {
+	case n == 0 && r.src.hasText():
 	case n == 0:
 		return errEmptyVector
 	case n > MaxDim:

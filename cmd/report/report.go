@@ -113,11 +113,12 @@ func (t *Table) Flush() error {
 	return t.out.Flush()
 }
 
-// A Hit is one result of a search. A segivf.Hit converts to it.
+// A Hit is one result of a search.
 type Hit struct {
 	ID     string         `json:"id"`
 	Score  float32        `json:"score"`
 	Fields map[string]any `json:"fields,omitzero"`
+	Shares any            `json:"shares,omitzero"` // of the score; a table leaves them to the account
 }
 
 // A HitPrinter prints the results of one query after another. Set its fields

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,6 +27,7 @@ type adder struct {
 	columnName string
 	budgetMiB  int64
 	follow     bool
+	texts      texts
 
 	dir      string
 	ix       *segivf.Index // nil until there is an index
@@ -33,6 +36,7 @@ type adder struct {
 	numbers  numbering
 	bar      *progress
 	added    int
+	bare     int // rows among those that have no vector
 	previous int // rows in the index before the run
 }
 
@@ -47,11 +51,17 @@ Columns other than the id and the vector become fields. Rows without ids are
 numbered from 0, and later files continue the count. A row replaces any other
 with its id. The file - is JSON Lines from a pipe.
 
+--text makes a field searchable by its words, also in the rows that are already
+there. Rows then need no vectors, and the command needs no file.
+
 A run is all or nothing, also on Ctrl-C, unless it has --follow.`,
 		Example: `  segivf add my-index embeddings.parquet
   segivf add by-distance vectors.npy --metric l2
+  segivf add articles docs.jsonl --text body
   segivf add my-index - --follow < new.jsonl`,
-		Args:              arguments(2, unlimited),
+		Args: func(cmd *cobra.Command, args []string) error {
+			return arguments(2-min(len(a.texts.names), 1), unlimited)(cmd, args)
+		},
 		ValidArgsFunction: completeIndex,
 		RunE:              func(_ *cobra.Command, args []string) error { return a.run(args[0], args[1:]) },
 	}
@@ -63,6 +73,7 @@ A run is all or nothing, also on Ctrl-C, unless it has --follow.`,
 	fileFlags(a.cmd, &a.file, 0)
 	columnFlag(a.cmd, &a.columnName)
 	roleFlags(a.cmd)
+	a.texts.addFlags(a.cmd)
 	flags := a.cmd.Flags()
 	flags.IntVar(&a.file.Dim, "dim", 0, "the dimension, which a luceneutil .vec file doesn't record")
 	flags.BoolVar(&a.file.SkipFields, "no-fields", false, "store only ids and vectors")
@@ -75,6 +86,10 @@ func (a *adder) run(dir string, paths []string) error {
 	switch {
 	case a.follow && (!slices.Equal(paths, []string{pipe}) || cmp.Or(a.file.Format, "jsonl") != "jsonl"):
 		return errors.New("--follow reads JSON Lines from a pipe, so give - as the only file")
+	case len(a.texts.names) > 0 && a.file.SkipFields:
+		return errors.New("--text searches a stored field, so it can't go with --no-fields")
+	case len(a.texts.names) == 0 && a.texts.language != "":
+		return errors.New("--language goes with --text")
 	case a.budgetMiB < 0 || a.budgetMiB > 1<<30:
 		return fmt.Errorf("--memory must be a number of MiB, not %d", a.budgetMiB)
 	}
@@ -85,28 +100,49 @@ func (a *adder) run(dir string, paths []string) error {
 		return err
 	}
 	a.dir = dir
-	if err := a.open(segivf.Options{}); err != nil && !errors.Is(err, segivf.ErrNoIndex) {
+	if err := a.open(segivf.Options{}); err != nil && (len(paths) == 0 || !errors.Is(err, segivf.ErrNoIndex)) {
 		return a.fail(err)
 	}
+	if err := a.texts.prepare(a.ix, dir); err != nil {
+		return a.fail(err)
+	}
+	a.file.Text = a.texts.paths()
 	start := time.Now()
 	if err := a.addFiles(paths); err != nil {
 		return a.fail(err)
 	}
 	total, err := a.ix.Count(context.WithoutCancel(a.cmd.Context()), segivf.Filter{})
 	earlier := "the earlier row"
-	if len(a.ix.Columns()) > 1 {
+	if len(a.ix.Columns())-len(columnsOf(a.ix, segivf.TextColumn)) > 1 {
 		earlier += ", whose vectors in other columns went with it"
 	}
 	expires := a.ix.Expiry() != "" // the count then says nothing about repeated ids
+	holds := a.describeColumns()
 	if err := errors.Join(err, a.ix.Close()); err != nil {
 		return err
+	}
+	if a.bare > 0 && a.column.Dim > 0 {
+		note(a.cmd, "%s had no vector", report.Count(a.bare, "row"))
 	}
 	if replaced := a.added - (total - a.previous); replaced > 0 && !expires {
 		note(a.cmd, "%s repeated an id, and replaced %s", report.Count(replaced, "row"), earlier)
 	}
-	note(a.cmd, "added %s in %.1f s; %s holds %s (%d dimensions, %v)", report.Count(a.added, "row"),
-		time.Since(start).Seconds(), dir, report.Count(total, "row"), a.column.Dim, a.column.Metric)
+	note(a.cmd, "added %s in %.1f s; %s holds %s (%s)", report.Count(a.added, "row"),
+		time.Since(start).Seconds(), dir, report.Count(total, "row"), holds)
 	return nil
+}
+
+// describeColumns says what the rows can be found by.
+func (a *adder) describeColumns() string {
+	var all []string
+	if a.column.Dim > 0 {
+		all = append(all, fmt.Sprintf("%d dimensions, %v", a.column.Dim, a.column.Metric))
+	}
+	texts := columnsOf(a.ix, segivf.TextColumn)
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		all = append(all, fmt.Sprintf("%s text in %s", texts[name].Language, name))
+	}
+	return strings.Join(all, "; ")
 }
 
 // fail leaves things as they were at the last commit, or before the run.
@@ -143,7 +179,7 @@ func (a *adder) open(o segivf.Options) (err error) {
 		return err
 	}
 	a.numbers = newNumbering(a.ix, a.previous)
-	if len(a.ix.Columns()) == 0 {
+	if len(columnsOf(a.ix, segivf.DenseColumn)) == 0 {
 		return nil // The first file gives it one.
 	}
 	return a.useColumn()
@@ -181,23 +217,23 @@ func (a *adder) admit(info vecfile.Info) error {
 			return err
 		}
 	}
-	err := a.create(c)
+	err := a.create(a.columnName, c)
+	if err == nil {
+		err = a.useColumn()
+	}
 	if errors.Is(err, segivf.ErrInvalid) {
 		return fmt.Errorf("%s: %w", info.Name, err)
 	}
 	return err
 }
 
-// create makes an index of one column, or gives the column to an index that has none.
-func (a *adder) create(c segivf.Column) error {
+// create makes an index of one column, or gives the column to the index that there is.
+func (a *adder) create(name string, c segivf.Column) error {
 	if a.ix == nil {
 		a.unmake = unmaker(a.dir)
-		return a.open(segivf.Options{Columns: map[string]segivf.Column{a.columnName: c}})
+		return a.open(segivf.Options{Columns: map[string]segivf.Column{name: c}})
 	}
-	if err := a.ix.AddColumn(a.cmd.Context(), a.columnName, c); err != nil {
-		return err
-	}
-	return a.useColumn()
+	return a.ix.AddColumn(a.cmd.Context(), name, c)
 }
 
 func (a *adder) addFiles(paths []string) error {
@@ -217,6 +253,11 @@ func (a *adder) addFiles(paths []string) error {
 			return err
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(a.texts.missing)) {
+		if err := a.create(name, a.texts.missing[name]); err != nil {
+			return err
+		}
+	}
 	a.bar = newProgress(a.cmd, sizes)
 	defer a.bar.clear()
 	for i, path := range paths {
@@ -231,10 +272,13 @@ func (a *adder) addFiles(paths []string) error {
 			return err
 		}
 	}
-	if a.column.Dim == 0 {
+	if err := a.texts.check(a.cmd, a.ix, a.added); err != nil {
+		return err
+	}
+	if a.column.Dim == 0 && a.file.Text == nil {
 		return fmt.Errorf("%s: there are no rows, so there is no dimension to create an index with", paths[0])
 	}
-	if a.follow {
+	if a.follow && a.added > 0 {
 		return nil
 	}
 	a.bar.describe("building")
@@ -304,6 +348,10 @@ func (a *adder) write(ctx context.Context, b batch) error {
 	}
 	for _, row := range b.rows {
 		change.Upsert(a.column.doc(row.ID, row.Vector, row.Fields))
+		a.texts.observe(b.Info, row)
+		if len(row.Vector) == 0 {
+			a.bare++
+		}
 	}
 	err := a.ix.Write(ctx, &change)
 	if bad, ok := errors.AsType[*segivf.RowError](err); ok && bad.Row < len(b.rows) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -78,8 +79,8 @@ func (e *exporter) run(path string, force bool) error {
 			return fmt.Errorf("%s exists; --force replaces it", p)
 		}
 	}
-	// An index with no vector column still has ids and fields to write.
-	if len(e.ix.Columns()) > 0 || e.column.name != "" || e.format == "npy" {
+	// An index with no dense column still has ids and fields to write.
+	if len(columnsOf(e.ix, segivf.DenseColumn)) > 0 || e.column.name != "" || e.format == "npy" {
 		if err := e.keepToColumn(); err != nil {
 			return err
 		}
@@ -97,10 +98,11 @@ func (e *exporter) run(path string, force bool) error {
 	return nil
 }
 
-// keepToColumn finds the column to write, and leaves out the rows that have no vector in it.
+// keepToColumn finds the column to write, and leaves out the rows that have no vector in it. In JSON Lines they
+// stay if a column of another kind may find them.
 func (e *exporter) keepToColumn() (err error) {
 	e.column, err = chooseColumn(e.ix, e.column.name)
-	if err != nil {
+	if err != nil || e.format == "jsonl" && len(columnsOf(e.ix, segivf.DenseColumn)) < len(e.ix.Columns()) {
 		return err
 	}
 	hasVector := segivf.HasVector(e.column.name)
@@ -115,13 +117,15 @@ func (e *exporter) keepToColumn() (err error) {
 // survey learns what must be known before the first row is written.
 func (e *exporter) survey() error {
 	e.numbers = roaring64.New()
+	others := len(columnsOf(e.ix, segivf.SparseColumn)) + len(columnsOf(e.ix, segivf.MultivectorColumn))
 	scroll := segivf.Scroll{Filter: e.filter, WithFields: e.format == "parquet"}
+	scroll.WithVectors = scroll.WithFields && others > 0
 	for doc, err := range e.ix.Scroll(e.cmd.Context(), scroll) {
 		if err != nil {
 			return err
 		}
 		e.rows++
-		e.schema.Observe(&vecfile.Row{Fields: doc.Fields})
+		e.schema.Observe(&vecfile.Row{Fields: exportedFields(doc)})
 		if id, ok := numericID(doc.ID); !ok {
 			e.numbers = nil
 		} else if e.numbers != nil {
@@ -129,6 +133,26 @@ func (e *exporter) survey() error {
 		}
 	}
 	return nil
+}
+
+// exportedFields returns a row's fields, with its sparse vectors and multivectors as further ones.
+func exportedFields(doc segivf.Doc) map[string]any {
+	fields := map[string]any{}
+	maps.Copy(fields, doc.Fields)
+	if len(doc.Sparse) > 0 {
+		fields[freeName("sparse", fields)] = doc.Sparse
+	}
+	if len(doc.Multivectors) > 0 {
+		fields[freeName("multivectors", fields)] = doc.Multivectors
+	}
+	return fields
+}
+
+func freeName(name string, fields map[string]any) string {
+	if _, taken := fields[name]; taken {
+		return freeName("_"+name, fields)
+	}
+	return name
 }
 
 // docs gives the rows by number if their ids are numbers, so that rows which
@@ -158,7 +182,7 @@ func (e *exporter) writeRows(out io.Writer) error {
 	}
 	for doc, err := range e.docs(true) {
 		if err == nil {
-			err = w.Write(&vecfile.Row{ID: doc.ID, Vector: e.column.vectorOf(doc), Fields: doc.Fields})
+			err = w.Write(&vecfile.Row{ID: doc.ID, Vector: e.column.vectorOf(doc), Fields: exportedFields(doc)})
 		}
 		if err != nil {
 			return err

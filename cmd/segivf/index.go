@@ -63,15 +63,22 @@ func abandon(cmd *cobra.Command, ix *segivf.Index, cause error) error {
 	return errors.Join(cause, ix.Close())
 }
 
-// A column is one of an index's vector columns.
+// A column is one of an index's dense columns.
 type column struct {
 	name string
 	segivf.Column
 }
 
-// chooseColumn returns the named column, or the only one if none is named.
-func chooseColumn(ix *segivf.Index, name string) (column, error) {
+// columnsOf returns the index's columns of one kind.
+func columnsOf(ix *segivf.Index, kind segivf.Kind) map[string]segivf.Column {
 	columns := ix.Columns()
+	maps.DeleteFunc(columns, func(_ string, c segivf.Column) bool { return c.Kind != kind })
+	return columns
+}
+
+// chooseColumn returns the named dense column, or the only one if none is named.
+func chooseColumn(ix *segivf.Index, name string) (column, error) {
+	columns := columnsOf(ix, segivf.DenseColumn)
 	names := slices.Sorted(maps.Keys(columns))
 	if name == "" && len(names) == 1 {
 		name = names[0]
@@ -79,6 +86,8 @@ func chooseColumn(ix *segivf.Index, name string) (column, error) {
 	switch c, ok := columns[name]; {
 	case ok:
 		return column{name, c}, nil
+	case name != "" && ix.Columns()[name].Kind != segivf.DenseColumn:
+		return column{}, fmt.Errorf("%q is a %v column, and --column names a dense one", name, ix.Columns()[name].Kind)
 	case len(names) == 0:
 		return column{}, errors.New("the index has no vector column")
 	case name != "":
@@ -95,6 +104,9 @@ func (c column) vectorOf(doc segivf.Doc) []float32 {
 }
 
 func (c column) doc(id string, vector []float32, fields map[string]any) segivf.Doc {
+	if len(vector) == 0 {
+		return segivf.Doc{ID: id, Vectors: map[string][]float32{}, Fields: fields}
+	}
 	if c.name == "" {
 		return segivf.Doc{ID: id, Vector: vector, Fields: fields}
 	}

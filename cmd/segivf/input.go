@@ -90,7 +90,7 @@ func openFile(cmd *cobra.Command, path string, o vecfile.Options) (*vecfile.Read
 
 // readBatch reuses the vectors of spare rows, if there are any.
 func readBatch(r *vecfile.Reader, size int, spare chan []vecfile.Row) batch {
-	b := batch{Info: r.Info()}
+	var b batch
 	if len(spare) > 0 {
 		b.rows = <-spare
 	}
@@ -102,7 +102,7 @@ func readBatch(r *vecfile.Reader, size int, spare chan []vecfile.Row) batch {
 			break
 		}
 	}
-	b.progress = r.Progress()
+	b.Info, b.progress = r.Info(), r.Progress()
 	if errors.Is(b.err, io.EOF) {
 		b.notices = r.Warnings()
 	}

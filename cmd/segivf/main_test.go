@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// writeRandom writes rows with the ids 0 to n-1 and the fields lang and year.
+// writeRandom writes rows with the ids 0 to n-1 and the fields lang and year, and in docs.jsonl a body.
 // The same dimension gives the same vectors in every file.
 func writeRandom(path string, n, dim int) error {
 	random := rand.New(rand.NewPCG(1, 2))
@@ -40,6 +40,9 @@ func writeRandom(path string, n, dim int) error {
 	var schema vecfile.Schema
 	for i := range rows {
 		fields := map[string]any{"lang": []string{"en", "de"}[i%2], "year": int64(2010 + i%15)}
+		if filepath.Base(path) == "docs.jsonl" {
+			fields["body"] = fmt.Sprint("connection ", i)
+		}
 		rows[i] = vecfile.Row{ID: strconv.Itoa(i), Fields: fields}
 		for range dim {
 			rows[i].Vector = append(rows[i].Vector, float32(random.NormFloat64()))
@@ -107,6 +110,18 @@ func TestScripts(t *testing.T) {
 				columns := map[string]segivf.Column{"a": {Dim: 2}, "b": {Dim: 3}}
 				ix, err := segivf.Open(ts.MkAbs(args[0]), segivf.Options{Columns: columns})
 				ts.Check(err)
+				ts.Check(ix.Close())
+			},
+			// kinds INDEX creates an index whose one row has a sparse vector and a multivector.
+			"kinds": func(ts *testscript.TestScript, _ bool, args []string) {
+				ix, err := segivf.Open(ts.MkAbs(args[0]), segivf.Options{Columns: map[string]segivf.Column{
+					"s": {Kind: segivf.SparseColumn, IDF: true}, "m": {Kind: segivf.MultivectorColumn, Dim: 2},
+				}})
+				ts.Check(err)
+				ts.Check(ix.Upsert(t.Context(), segivf.Doc{
+					ID: "a", Fields: map[string]any{"sparse": true}, Multivectors: map[string][][]float32{"m": {{1, 2}, {3, 4}}},
+					Sparse: map[string]segivf.SparseVector{"s": {Indices: []uint32{7}, Values: []float32{0.5}}},
+				}))
 				ts.Check(ix.Close())
 			},
 			// alter INDEX NAME [DIM] adds a column as a program would, or without DIM drops it.

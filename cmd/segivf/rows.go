@@ -23,11 +23,13 @@ func getCommand() *cobra.Command {
 				return err
 			}
 			if err := report.JSON(cmd.OutOrStdout(), struct {
-				ID      string               `json:"id"`
-				Vector  []float32            `json:"vector,omitempty"`
-				Vectors map[string][]float32 `json:"vectors,omitempty"`
-				Fields  map[string]any       `json:"fields,omitempty"`
-			}{doc.ID, doc.Vector, doc.Vectors, doc.Fields}); err != nil {
+				ID           string                         `json:"id"`
+				Vector       []float32                      `json:"vector,omitempty"`
+				Vectors      map[string][]float32           `json:"vectors,omitempty"`
+				Sparse       map[string]segivf.SparseVector `json:"sparse,omitempty"`
+				Multivectors map[string][][]float32         `json:"multivectors,omitempty"`
+				Fields       map[string]any                 `json:"fields,omitempty"`
+			}{doc.ID, doc.Vector, doc.Vectors, doc.Sparse, doc.Multivectors, doc.Fields}); err != nil {
 				return err
 			}
 		}

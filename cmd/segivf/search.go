@@ -21,6 +21,8 @@ type querier struct {
 	ix       *segivf.Index
 	column   column
 
+	text textQuery
+
 	explain      bool
 	explanations []segivf.Explanation // of the last search's rows, if explain is set
 }
@@ -36,7 +38,14 @@ func newQuerier(cmd *cobra.Command, limit int64) *querier {
 
 func (q *querier) prepare(ix *segivf.Index) (err error) {
 	q.ix = ix
-	q.column, err = chooseColumn(ix, q.template.Column)
+	if q.file.Text != nil && q.template.Column == "" && len(columnsOf(ix, segivf.DenseColumn)) == 0 {
+		q.file.VectorColumn = vecfile.NoVectors
+	} else if q.text.queries == nil {
+		q.column, err = chooseColumn(ix, q.template.Column)
+	}
+	if err != nil && len(ix.Columns()) > 0 && len(ix.Columns()) == len(columnsOf(ix, segivf.TextColumn)) {
+		err = fmt.Errorf("%w; segivf search finds its texts with --query or --text", err)
+	}
 	q.template.Column, q.file.Dim = q.column.name, q.column.Dim
 	return cmp.Or(atLeast("-k", q.template.K, 1), err)
 }
@@ -48,6 +57,7 @@ func (q *querier) each(path string, use func(name string, rows []vecfile.Row) er
 		for _, notice := range b.notices {
 			note(q.cmd, "%s", notice)
 		}
+		q.text.isColumn = slices.Contains(b.Fields, q.text.field)
 		for rows := range slices.Chunk(b.rows, max(mostHits/q.template.K, 1)) {
 			if err := use(b.Name, rows); err != nil {
 				return err
@@ -65,7 +75,12 @@ func (q *querier) search(template segivf.Query, name string, rows []vecfile.Row)
 	}
 	for i, row := range rows {
 		queries[i] = template
-		queries[i].Vector = row.Vector
+		if len(row.Vector) > 0 {
+			queries[i].Vector = row.Vector
+		}
+		if err := q.text.fill(&queries[i], row); err != nil {
+			return nil, fmt.Errorf("%s: %v: %w", name, row.Place, err)
+		}
 		if q.explain {
 			queries[i].Explain = &q.explanations[i]
 		}
@@ -82,17 +97,23 @@ func (q *querier) search(template segivf.Query, name string, rows []vecfile.Row)
 func searchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "search INDEX QUERYFILE",
-		Short: "Find the nearest rows to each vector in a file, or to a stored row",
+		Short: "Find the best rows for each vector or text in a file, for some words, or near a stored row",
 		Long: `Find the nearest rows to each vector in a file, or with --id to a stored row.
 
 The file may have any format that add reads; - is JSON Lines from a pipe. The
-score is the cosine similarity, the dot product or the L2 distance, best first.`,
+score is the cosine similarity, the dot product or the L2 distance, best first.
+
+--query ranks by words instead, with BM25. --text takes the words from a field
+of each row in the file, and a row that has a vector too is a hybrid query.`,
 		Example: `  segivf search my-index queries.npy -k 5
   segivf search my-index queries.npy --where "lang = 'en' and year >= 2020" --json
-  segivf search my-index --id 7 --fields`,
+  segivf search my-index --id 7 --fields
+  segivf search articles --query "connection reset by peer"
+  segivf search articles docs.jsonl --text body --json`,
 		Args: arguments(1, 2),
 	}
 	q, flags := newQuerier(cmd, 0), cmd.Flags()
+	q.text.addFlags(cmd)
 	var ids []string
 	var printer report.HitPrinter
 	flags.StringArrayVar(&ids, "id", nil, "search by the vector of this stored row, instead of a file; may be repeated")
@@ -106,12 +127,17 @@ score is the cosine similarity, the dot product or the L2 distance, best first.`
 
 	return onIndex(cmd, reading, func(ix *segivf.Index, args []string) error {
 		switch t := q.template; {
-		case (len(ids) > 0) == (len(args) > 0):
-			return errors.New("give either a file of queries or --id; see segivf search --help")
+		case min(len(ids), 1)+len(args)+min(len(q.text.queries), 1) != 1:
+			return errors.New("give either a file of queries or --id, or else --query; see segivf search --help")
+		case len(ids) > 0 && q.text.field != "":
+			return errors.New("--text goes with a file of queries or with --query, and not with --id")
 		case flags.Changed("recall") && checkRecall(t.Recall) != nil:
 			return checkRecall(t.Recall)
 		case t.Probes < 0 || t.Rerank < 0:
 			return errors.New("--probes and --rerank can't be negative")
+		}
+		if err := q.text.prepare(q, ix); err != nil {
+			return err
 		}
 		if err := q.prepare(ix); err != nil {
 			return err
@@ -126,6 +152,9 @@ score is the cosine similarity, the dot product or the L2 distance, best first.`
 		}
 		if len(args) > 0 {
 			return q.each(args[0], answer)
+		}
+		if q.text.queries != nil {
+			return answer("--query", q.text.rows())
 		}
 		rows, err := q.storedRows(ids)
 		if err != nil {
@@ -155,10 +184,13 @@ func (q *querier) printHits(printer *report.HitPrinter, rows []vecfile.Row, resu
 		hits := make([]report.Hit, len(found))
 		for j, hit := range found {
 			hits[j] = report.Hit{ID: hit.ID, Score: hit.Score, Fields: hit.Fields}
+			if hit.Shares != nil {
+				hits[j].Shares = hit.Shares
+			}
 		}
 		var account fmt.Stringer
 		if q.explain {
-			account = q.explanations[i]
+			account = explained{q.explanations[i], found}
 		}
 		if err := printer.PrintExplained(int(rows[i].Number), rows[i].ID, hits, account); err != nil {
 			return err

@@ -20,6 +20,33 @@ type columnSummary struct {
 	Coarse    segivf.Coarse    `json:"coarse"`
 	Vectors   int              `json:"vectors"`
 	Drift     float64          `json:"drift"`
+
+	Kind     string `json:"kind"`
+	Field    string `json:"field,omitzero"`
+	Language string `json:"language,omitzero"`
+	IDF      bool   `json:"idf,omitzero"`
+}
+
+// addRows shows the settings that the column's kind has.
+func (c columnSummary) addRows(t *report.Table, kind segivf.Kind) {
+	if kind != segivf.DenseColumn {
+		t.Row("kind", kind)
+	}
+	if c.Dim > 0 {
+		t.Row("dimensions", c.Dim)
+		t.Row("metric", c.Metric)
+		t.Row("precision", c.Precision)
+	}
+	switch kind {
+	case segivf.DenseColumn:
+		t.Row("coarse", c.Coarse)
+		t.Row("drift", fmt.Sprintf("%.3f", c.Drift))
+	case segivf.TextColumn:
+		t.Row("field", c.Field)
+		t.Row("language", c.Language)
+	case segivf.SparseColumn:
+		t.Row("idf", c.IDF)
+	}
 }
 
 func statsCommand() *cobra.Command {
@@ -34,7 +61,10 @@ func statsCommand() *cobra.Command {
 		s, columns := ix.Stats(), map[string]columnSummary{}
 		for name, c := range ix.Columns() {
 			state := s.Columns[name]
-			columns[name] = columnSummary{c.Dim, c.Metric, c.Precision, c.Coarse, state.Vectors, state.Drift}
+			columns[name] = columnSummary{
+				c.Dim, c.Metric, c.Precision, c.Coarse, state.Vectors, state.Drift,
+				c.Kind.String(), c.Field, c.Language, c.IDF,
+			}
 		}
 		if *asJSON {
 			return report.JSON(cmd.OutOrStdout(), map[string]any{
@@ -60,17 +90,16 @@ func statsCommand() *cobra.Command {
 			t.Row("columns", "none")
 		}
 		for _, name := range slices.Sorted(maps.Keys(columns)) {
-			c := columns[name]
+			c, kind, values := columns[name], ix.Columns()[name].Kind, "vectors"
+			if kind == segivf.TextColumn {
+				values = "texts"
+			}
 			if len(columns) > 1 || name != "" || c.Vectors < s.Rows {
 				t.Row()
 				t.Row("column", fmt.Sprintf("%q", name))
-				t.Row("vectors", c.Vectors)
+				t.Row(values, c.Vectors)
 			}
-			t.Row("dimensions", c.Dim)
-			t.Row("metric", c.Metric)
-			t.Row("precision", c.Precision)
-			t.Row("coarse", c.Coarse)
-			t.Row("drift", fmt.Sprintf("%.3f", c.Drift))
+			c.addRows(t, kind)
 		}
 		return t.Flush()
 	})
