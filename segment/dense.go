@@ -180,11 +180,14 @@ func (c *Dense) Stored(row int) *byte { return &c.records[c.Ordinal(row)*c.Codec
 // Signs points at what unpacking needs of the coarse code of a row that has a vector.
 func (c *Dense) Signs(row int) *byte {
 	slots := c.RowSlots(row)
-	if slots == nil || !c.Holds(slots[0]) {
+	if slots == nil {
 		return codec.NoSigns
 	}
-	block, lane := int(slots[0]/simd.BlockSlots), int(slots[0]%simd.BlockSlots)
-	return &c.blocks.of(c.coarseBytes())[block*c.Codec.BlockSize()+lane]
+	blocks, at := c.blocks.of(c.coarseBytes()), int(slots[0]/simd.BlockSlots)*c.Codec.BlockSize()
+	if at >= len(blocks) {
+		return codec.NoSigns
+	}
+	return &blocks[at+int(slots[0]%simd.BlockSlots)]
 }
 
 // RowSlots returns the slots of a row that has a vector, the primary one first.
