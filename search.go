@@ -52,6 +52,9 @@ type Query struct {
 	Match Match
 	// TextColumns names the text columns to search, each with a weight above 0. The default is all, with the weight 1.
 	TextColumns map[string]float32
+	// TenantStatistics scores texts, and sparse vectors with IDF, as if the index held only the documents of the
+	// tenant that Filter needs. Other tenants then have no effect on the scores. It holds for the queries in From too.
+	TenantStatistics bool
 	// WithHighlights returns where the words of Text, and of the texts in From, lie in each hit.
 	WithHighlights bool
 

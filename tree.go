@@ -28,6 +28,7 @@ type tree struct {
 	schema  *segment.Schema
 	explain *reader.Explanation
 	queries int
+	among   filter.Filter // the tenant whose statistics count in the query that is being translated
 }
 
 // tree translates the query for an index's columns, and empties its explanation.
@@ -57,6 +58,15 @@ func (t *tree) paged(q *Query) (query.Node, error) {
 }
 
 func (t *tree) node(q *Query) (query.Node, error) {
+	if q.TenantStatistics && t.among.IsZero() {
+		tenant, ok := t.schema.TenantOf(q.Filter.f)
+		if !ok {
+			return nil, errs.Invalid("TenantStatistics needs a filter for one value of the tenant field, which is %q",
+				t.schema.Tenant)
+		}
+		t.among = tenant.Equal
+		defer func() { t.among = filter.Filter{} }()
+	}
 	if q.onlyVector() && (q.Vector != nil || !t.mayBeEmpty(q)) {
 		return t.nearest(q, q.Column, query.Limits{Filter: q.Filter.f, Threshold: q.Threshold}), nil
 	}
@@ -166,7 +176,7 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 		if err != nil {
 			return nil, err
 		}
-		sparse.Limits, sparse.Explain = each, t.explain
+		sparse.Limits, sparse.Explain, sparse.Among = each, t.explain, t.among
 		add("Sparse", sparse)
 	}
 	if words != nil {
@@ -213,7 +223,7 @@ func (t *tree) words(q *Query, narrowed *filter.Filter) (*query.Terms, error) {
 	if err != nil {
 		return nil, err
 	}
-	words.Explain, t.texts = t.explain, append(t.texts, words)
+	words.Explain, words.Among, t.texts = t.explain, t.among, append(t.texts, words)
 	*narrowed = query.Both(*narrowed, words.FilterOf(clauses))
 	return words, nil
 }

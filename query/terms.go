@@ -22,6 +22,8 @@ const MaxText = 1 << 20
 type Terms struct {
 	Limits
 	Explain *reader.Explanation // each search adds itself to it
+	// Among, unless it is zero, is the only rows that exist for the search, in its statistics too.
+	Among filter.Filter
 
 	query   *postings.Query
 	columns []*segment.SchemaColumn // by field of the query
@@ -81,7 +83,14 @@ func (t *Terms) search(ctx context.Context, r reader.Reader, f filter.Filter, us
 					parts[i].Indexes[field] = p.Index
 				}
 			}
-			if !f.IsZero() {
+			if !t.Among.IsZero() {
+				among, err := m.Match(ctx, r.Schema, t.Among)
+				if err != nil {
+					return err
+				}
+				parts[i].Live = m.LiveAmong(among)
+			}
+			if !f.IsZero() && f.Key() != t.Among.Key() {
 				match, err := m.Match(ctx, r.Schema, f)
 				if err != nil {
 					return err

@@ -33,7 +33,8 @@ func (s *search) hasRowsOf(other *search) bool {
 		return false
 	}
 	for i := range s.parts {
-		if a, b := &s.parts[i], &other.parts[i]; a.Dense != b.Dense || a.match != b.match {
+		if a, b := &s.parts[i], &other.parts[i]; a.Dense != b.Dense || a.match != b.match ||
+			!slices.Equal(a.rows, b.rows) {
 			return false
 		}
 	}
@@ -111,7 +112,11 @@ func scoreRows(group []*search, at int, among bitset.Set) error {
 	for i, s := range group {
 		r.Floors[i] = s.floor
 	}
-	for word, n := 0, firstRows; word < len(among) || len(r.rows) > 0; n = min(2*n, codec.ScorerRecords) {
+	end := len(among)
+	if own := group[0].parts[at].rows; own != nil {
+		end = len(own)
+	}
+	for word, n := 0, firstRows; word < end || len(r.rows) > 0; n = min(2*n, codec.ScorerRecords) {
 		r.rows, word = group[0].list(r.rows, at, among, word, n)
 		rows := r.rows[:min(n, len(r.rows))]
 		if err := r.score(group, group[0].parts[at].Codec, rows); err != nil {
@@ -133,6 +138,9 @@ func (r *rowScorer) recycle() {
 // least n. It returns the next word too.
 func (s *search) list(rows []ref, part int, among bitset.Set, at, n int) ([]ref, int) {
 	p := &s.parts[part]
+	if p.rows != nil {
+		return p.listOwn(rows, part, among, at, n)
+	}
 	limit, deletes := p.member.Rows(), p.member.Deletes.Count() > 0
 	for ; at < len(among) && len(rows) < n; at++ {
 		word := among[at]

@@ -48,6 +48,7 @@ type part struct {
 	member  *segment.Member
 	index   uint32            // of the member
 	match   *segment.Match    // nil without a filter
+	rows    []uint32          // of the filter's tenant, whose cells these are; match is then the rest of the filter
 	mask    *segment.SlotMask // of the match
 	matches int               // about how many rows could be hits
 	direct  bool              // its rows are scored one by one, with no scan
@@ -126,6 +127,7 @@ func (s *search) findParts() (err error) {
 			return err
 		}
 	}
+	tenant, ofTenant := s.TenantOf(s.query.Filter)
 	s.parts = s.parts[:0]
 	for i := range s.Members {
 		m := &s.Members[i]
@@ -134,13 +136,20 @@ func (s *search) findParts() (err error) {
 			continue
 		}
 		p.matches = min(p.Vectors, m.Live())
-		if filtered {
+		narrowed := false
+		if ofTenant {
+			narrowed, err = s.narrow(&p, &tenant)
+			if err != nil {
+				return err
+			}
+		}
+		if filtered && !narrowed {
 			p.match, err = m.Match(s.ctx, s.Schema, s.query.Filter)
 			if err != nil {
 				return err
 			}
 			p.matches = min(p.matches, p.match.Count)
-		} else if m.Live() == m.Rows() {
+		} else if p.match == nil && m.Live() == m.Rows() {
 			p.unchecked = uint32(m.Rows())
 		}
 		if p.matches == 0 {

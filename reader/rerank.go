@@ -121,7 +121,8 @@ func (s *search) scoreUnrouted(at int) error {
 	s.batch, s.picks = s.batch[:0], p.Twins(s.picks[:0], &p.frame.Query, s.query.Vector)
 	for _, row := range s.picks {
 		r := refTo(uint32(at), row)
-		if int(row) < p.member.Rows() && p.admits(int(row)) && !s.reranked(r) && !slices.Contains(s.batch, r) {
+		if int(row) < p.member.Rows() && p.admits(int(row)) && p.owns(row) &&
+			!s.reranked(r) && !slices.Contains(s.batch, r) {
 			s.batch = append(s.batch, r)
 		}
 	}

@@ -90,6 +90,7 @@ func (b *builder) build(ctx context.Context, out io.Writer) error {
 	}
 	w, err := segment.NewWriter(ctx, out, segment.Contents{
 		Index: b.Schema.Index, Segment: b.Name, Rows: b.Rows, Memory: b.Memory / 2, Alloc: b.alloc,
+		Tenant: b.Schema.Tenant,
 		ID:     func(row int) []byte { s, at := b.origin(row); return s.ID(at) },
 		Fields: func(row int) []byte { s, at := b.origin(row); return s.Fields(at) },
 	})

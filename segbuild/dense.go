@@ -59,7 +59,10 @@ func (b *builder) dense(ctx context.Context, w *segment.Writer, column segment.S
 	if err != nil {
 		return err
 	}
-	return w.Dense(column, contents)
+	if err := w.Dense(column, contents); err != nil || len(contents.Cells) <= 1 {
+		return err
+	}
+	return b.tenantCells(ctx, w, column, v)
 }
 
 // place clusters some vectors, and gives them their slots.
@@ -162,6 +165,9 @@ func (c *denseBuilder) code(ordinal int) []byte {
 // seed takes the table of the largest input, or else of the largest peer, and joins its lineage.
 // Only those with the same centre count, since centroids are relative to it.
 func (c *denseBuilder) seed() *hotstart.Seed {
+	if c.cold {
+		return nil
+	}
 	family := c.views
 	donor := c.largest(family)
 	if donor == nil {

@@ -20,6 +20,7 @@ type vectors struct {
 	sorted []origin         // by row
 	inputs []*segment.Dense // by source; nil for the buffer, and for an input without the column
 	buffer Buffer
+	cold   bool // they are too unlike the whole column to start from its centroids
 	parts  bool // of multivectors: sorted then goes by ordinal, and names the sources' ordinals
 
 	recoded   []byte   // values, end to end

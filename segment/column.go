@@ -74,6 +74,9 @@ func (s *Segment) openColumn(c *cutter, m columnMeta, of SchemaColumn) {
 		if c.err == nil {
 			c.fingerprints(d, s.rows)
 		}
+		if s.tenants.field != "" {
+			c.tenantCells(d, m.denseMeta, of)
+		}
 		s.dense = append(s.dense, d)
 	case TextKind, SparseKind:
 		s.postings = append(s.postings, c.postings(column, m.Kind, s.rows))

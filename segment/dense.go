@@ -69,9 +69,14 @@ type Dense struct {
 
 	fingerprints func() fingerprints // nil if the column needs none
 
+	tenants *tenantCells // nil if the segment has no tenant field
+	own     *Coarse      // of the tenant whose cells these are; nil in the whole column
+
 	records   []byte // by ordinal
 	recordsAt int64
 	rowSlots  []Slot // by ordinal
+	rowStride int    // in rowSlots
+	allSlots  int    // of the whole column, which rowSlots name
 	coarse    []byte // from the centroids to the tails
 
 	centroids, routes, blocks, tails span // within coarse
@@ -104,14 +109,15 @@ func (c *cutter) dense(column Column, vectors int, m denseMeta, of SchemaColumn)
 	if !sound {
 		c.refuse("the cells of column %q do not add up", of.Name)
 	} else if d.Cells != nil {
-		d.Slots = blocks * simd.BlockSlots
+		d.Slots, d.allSlots = blocks*simd.BlockSlots, blocks*simd.BlockSlots
 		c.coarse(d)
 	}
 	return d
 }
 
 func (c *cutter) coarse(d *Dense) {
-	d.rowSlots = cut[Slot](c, "rowSlots", d.ordinals*(d.Copies+1))
+	d.rowStride = d.Copies + 1
+	d.rowSlots = cut[Slot](c, "rowSlots", d.ordinals*d.rowStride)
 	start := c.list["centroids"].At[0]
 	end := start
 	next := func(kind string, size int) span {
@@ -152,6 +158,9 @@ func (c *Dense) coarseBytes() []byte {
 
 // Coarse returns the coarse sections, for a search.
 func (c *Dense) Coarse() Coarse {
+	if c.own != nil {
+		return *c.own
+	}
 	all := c.coarseBytes()
 	return Coarse{c.centroids.of(all), c.routes.of(all), c.blocks.of(all), c.tails.of(all)}
 }
@@ -196,11 +205,11 @@ func (c *Dense) RowSlots(row int) []Slot {
 	if c.rowSlots == nil {
 		return nil
 	}
-	return c.rowSlots[c.Ordinal(row)*(c.Copies+1):][:c.Copies+1]
+	return c.rowSlots[c.Ordinal(row)*c.rowStride:][:c.rowStride]
 }
 
 // Holds reports whether the column has a slot.
-func (c *Dense) Holds(slot Slot) bool { return int(slot) < c.Slots }
+func (c *Dense) Holds(slot Slot) bool { return int(slot) < c.allSlots }
 
 // CellOf returns the cell of a slot that the column holds.
 func (c *Dense) CellOf(slot Slot) int {

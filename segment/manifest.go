@@ -58,9 +58,10 @@ type Features struct {
 const (
 	logFeature    Kind = "log"
 	expiryFeature Kind = "expiry"
+	tenantFeature Kind = "tenant"
 )
 
-var otherFeatures = []Kind{logFeature, expiryFeature}
+var otherFeatures = []Kind{logFeature, expiryFeature, tenantFeature}
 
 // Readable refuses the file at path if this release lacks a feature that its readers must know.
 func (f Features) Readable(path string) error { return lacking(path, f.Read) }
@@ -184,6 +185,9 @@ func (m *Manifest) Write(w io.Writer) error {
 		meta.Features.Read = append(meta.Features.Read, logFeature)
 	}
 	meta.Roles = m.Schema.Roles
+	if meta.Tenant != "" {
+		meta.Features.Read = append(meta.Features.Read, tenantFeature)
+	}
 	if meta.Expiry != "" {
 		meta.Features.Read = append(meta.Features.Read, expiryFeature)
 	}

@@ -27,17 +27,20 @@ type SlotMask struct {
 
 // SlotMask returns the mask of a match of s, for one of its columns.
 func (s *Segment) SlotMask(m *Match, c *Dense) *SlotMask {
-	column := slices.Index(s.dense, c)
-	if mask := m.masks[column].Load(); mask != nil {
+	kept := new(atomic.Pointer[SlotMask]) // that of a tenant's cells serves only one search
+	if c.own == nil {
+		kept = &m.masks[slices.Index(s.dense, c)]
+	}
+	if mask := kept.Load(); mask != nil {
 		return mask
 	}
 	mask := &SlotMask{blocks: make([]uint16, c.Slots/simd.BlockSlots), column: c, rows: m.Rows}
-	if fewMatches*m.Count > s.rows {
+	if fewMatches*m.Count > s.rows || c.own != nil {
 		mask.marked = make([]atomic.Uint32, len(mask.blocks)/32+1)
 	} else {
 		mask.markRows()
 	}
-	m.masks[column].Store(mask)
+	kept.Store(mask)
 	return mask
 }
 

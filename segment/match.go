@@ -103,8 +103,8 @@ func (n named) Presence(column string) []uint64 {
 // Source returns the segment as filters on some of a schema's columns see it.
 func (s *Segment) Source(schema Schema) fieldindex.Source { return named{s, schema} }
 
-// Match evaluates a filter that is not zero, or recalls the answer.
-func (s *Segment) Match(ctx context.Context, schema Schema, f filter.Filter) (*Match, error) {
+// cachedMatch evaluates a filter that is not zero, or recalls the answer.
+func (s *Segment) cachedMatch(ctx context.Context, schema Schema, f filter.Filter) (*Match, error) {
 	key := f.Key()
 	for _, name := range f.Columns() {
 		at, err := schema.Need(name)

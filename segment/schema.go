@@ -157,8 +157,12 @@ func (s Schema) Writable() error {
 	return nil
 }
 
-// Stale reports whether a segment holds a column that has been dropped, or codes about an older centre.
+// Stale reports whether a segment holds a column that has been dropped, or codes about an older centre,
+// or was built for another tenant field.
 func (s Schema) Stale(old *Segment) bool {
+	if old.tenants.field != s.Tenant {
+		return true
+	}
 	for id := range old.present {
 		of := s.Column(id)
 		if d := old.Dense(id); of == nil || d != nil && !SameCentre(d.Codec, of.Codec) && !of.InNext(old) {

@@ -31,6 +31,10 @@ var formats = map[string][]format{
 	"fieldEnds":  {{1, ""}},
 	"fieldIndex": {{1, "sorted-keys"}},
 
+	"tenants":     {{1, "sha256-of-keys"}},
+	"tenantRows":  {{1, ""}},
+	"tenantCells": {{1, rotated}},
+
 	"present": {{1, ""}},
 	"ends":    {{1, ""}},
 

@@ -19,6 +19,7 @@ type segmentMeta struct {
 	Rows     int          `json:"rows"`
 	Sections sections     `json:"sections"`
 	Columns  []columnMeta `json:"columns"`
+	Tenant   string       `json:"tenant,omitempty"`
 }
 
 // Place says which segment this is, and where it lies. A file may hold several small segments.
@@ -42,6 +43,7 @@ type Segment struct {
 	ids        blobs
 	fields     blobs
 	fieldIndex []byte
+	tenants    tenants
 	matches    matchCache
 
 	present      map[ID]bitset.Set // of each column, whatever its kind
@@ -138,6 +140,7 @@ func (s *Segment) parse(schema Schema, path string, data []byte) error {
 		s.bloom = cut[uint64](c, "bloom", bloomWords(s.rows))
 		s.ids, s.fields = c.blobs("ids", "idEnds", s.rows), c.blobs("fields", "fieldEnds", s.rows)
 		s.fieldIndex = cut[byte](c, "fieldIndex", anySize)
+		s.tenants = c.tenants(meta.Tenant)
 		for _, m := range meta.Columns {
 			if of := schema.Column(m.ID); of != nil {
 				s.openColumn(c, m, *of)
@@ -298,6 +301,9 @@ func (s *Segment) Check(ctx context.Context) error {
 	}
 	defer view.Release()
 	return view.Guard(func() error {
+		if err := view.checkTenants(); err != nil {
+			return err
+		}
 		for _, p := range view.postings {
 			if err := p.Index.Verify(ctx); err != nil {
 				return err

@@ -18,6 +18,7 @@ type Contents struct {
 	Rows           int
 	ID             func(row int) []byte // in ascending byte order
 	Fields         func(row int) []byte
+	Tenant         string // the path of that field, or empty
 
 	Memory int64                            // a bound on the heap that writing takes
 	Alloc  func(size int64) ([]byte, error) // zeroed working memory, which the caller frees
@@ -28,6 +29,7 @@ type Writer struct {
 	*sealer
 	contents Contents
 	meta     segmentMeta
+	byTenant tenants
 }
 
 // NewWriter writes the rows' ids and fields. Write each column that has a value, and then call Finish.
@@ -50,6 +52,9 @@ func NewWriter(ctx context.Context, out io.Writer, c Contents) (*Writer, error) 
 		w.section(w.meta.Sections, "fieldIndex", func() {
 			err = fieldindex.Write(ctx, w.sealer, c.Rows, c.Fields, c.Memory, c.Alloc)
 		})
+	}
+	if err == nil && c.Tenant != "" {
+		err = w.tenants(ctx, c.Tenant)
 	}
 	if err != nil {
 		return nil, err
