@@ -3,6 +3,7 @@ package engine_test
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,7 +41,18 @@ func exercise(ix *Index) (all error) {
 	for name, c := range ix.Columns() {
 		vector := slices.Repeat([]float32{1}, c.Dim)
 		for _, q := range []Query{{}, {Exact: true}, {Probes: 1000}, {Filter: Gte("n", 5)}, {Filter: Not(Eq("n", 5))}} {
-			q.Column, q.Vector, q.K, q.WithFields = name, vector, 10, true
+			q.Column, q.K, q.WithFields = name, 10, true
+			switch c.Kind {
+			case DenseColumn:
+				q.Vector = vector
+			case TextColumn:
+				q.Text, q.Match, q.WithHighlights = "x1 x1 y", Match(q.Probes/500), true // any word, or a phrase
+				q.Filter = And(q.Filter, Not(HasPhrase("t", "x2 x2")))
+			case SparseColumn:
+				q.Sparse, q.WithVectors = factOf(2).sparse(), true
+			case MultivectorColumn:
+				q.Multivector, q.Probes = [][]float32{vector, vector}, q.Probes/500
+			}
 			_, err := ix.Search(bg, q)
 			all = errors.Join(all, err)
 		}
@@ -139,6 +151,48 @@ func TestDamageEachFile(t *testing.T) {
 	both := maps.Clone(files)
 	maps.Copy(both, twins[1])
 	mustNotice(t, "copying another index over", both, "another index")
+}
+
+// Damage that no checksum has yet seen may give wrong answers, but never a crash.
+func TestDamageToEveryKindOfColumn(t *testing.T) {
+	unraced(t)
+	r := newRig(t)
+	r.addKinds()
+	r.apply(func(e *edit) {
+		for i := range 600 { // enough vectors for cells
+			e.put(idOf(i), fact{a: 1 + i, n: 1 + i})
+		}
+	})
+	r.refresh()
+	r.drop(0, 5)
+	ok(t, r.Close())
+	files := r.fault.Contents()
+	for name, data := range files {
+		if filepath.Ext(name) != segment.SegmentFile {
+			continue
+		}
+		_, text := unsealed(data)
+		var meta struct {
+			Columns []struct {
+				Kind     string
+				Sections map[string]struct{ At [2]int }
+			}
+		}
+		ok(t, json.Unmarshal(text, &meta))
+		for _, c := range meta.Columns[1:] { // the first is dense
+			for kind, s := range c.Sections {
+				for _, at := range []int{3, s.At[1] / 3, s.At[1] / 2, s.At[1] - 1} {
+					changed := maps.Clone(files)
+					changed[name] = bytes.Clone(data)
+					changed[name][s.At[0]+at] ^= 0xc1
+					mustNotice(t, fmt.Sprintf("changing byte %d of the %s column's %s in", at, c.Kind, kind), changed, name)
+				}
+			}
+		}
+		if len(meta.Columns) != 4 {
+			t.Errorf("the segment has %d columns", len(meta.Columns))
+		}
+	}
 }
 
 func TestNewerFormatIsRefused(t *testing.T) {

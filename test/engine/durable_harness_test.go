@@ -129,15 +129,17 @@ func idOf(i int) string { return "id" + strconv.Itoa(i) }
 
 // A model is what an index should hold.
 type model struct {
-	facts      map[string]fact
-	checkpoint string
-	dropped    bool // the column "b"
+	facts       map[string]fact
+	checkpoint  string
+	dropped     bool // the column "b"
+	kinds, text bool // see kinds_test.go
 }
 
 func (m model) clone() model {
 	facts := make(map[string]fact, len(m.facts))
 	maps.Copy(facts, m.facts)
-	return model{facts, m.checkpoint, m.dropped}
+	m.facts = facts
+	return m
 }
 
 // toggled returns the model after toggle.
@@ -175,7 +177,7 @@ func (m model) differs(v view) error {
 		if err != nil {
 			return err
 		}
-		if f, known := m.facts[d.ID]; !known || !f.is(d) || d.ID <= last {
+		if f, known := m.facts[d.ID]; !known || !f.is(d) || m.kinds && !f.hasKinds(d) || d.ID <= last {
 			return fmt.Errorf("after %q came %+v; the model has %+v (%v)", last, d, f, known)
 		}
 		seen, last = seen+1, d.ID
@@ -185,7 +187,7 @@ func (m model) differs(v view) error {
 		err = fmt.Errorf("scrolled %d and counted %d rows at checkpoint %q, want %d at %q",
 			seen, count, got, len(m.facts), m.checkpoint)
 	}
-	return err
+	return cmp.Or(err, m.kindsDiffer(v))
 }
 
 // searchDiffers compares a search, for rows whose n is at least least, with a scan of the model.
@@ -239,7 +241,11 @@ type edit struct {
 }
 
 func (e *edit) put(id string, f fact) {
-	e.Upsert(f.doc(id))
+	d := f.doc(id)
+	if e.kinds {
+		d = f.withKinds(d)
+	}
+	e.Upsert(d)
 	e.facts[id] = f
 }
 

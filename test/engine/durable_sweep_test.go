@@ -106,6 +106,24 @@ var workloads = []workload{
 		p.write(func(e *edit) { e.fill(8, 12, 100) })
 		p.commit()
 	}},
+	{name: "every kind", needs: "append", prepare: func(r *rig) {
+		r.addKinds()
+		smallCommits(1)(r)
+	}, run: func(p *pipeline) {
+		p.write(func(e *edit) { e.drop(0, 1); e.fill(3, 8, 100) })
+		p.commit()
+		p.write(func(e *edit) { e.fill(7, 9, 200) })
+		p.commit()
+	}},
+	{name: "add a text column", needs: "remove", memory: 1, prepare: func(r *rig) {
+		r.addKinds()
+		ok(r.t, toggleText(r.Index, &r.model, nil))
+		smallCommits(2)(r)
+	}, run: func(p *pipeline) {
+		p.write(func(e *edit) { e.drop(0, 1); e.fill(8, 12, 100) })
+		p.did(toggleText(p.ix, &p.written, p.history))
+		p.commit()
+	}},
 	{name: "fold deletes", needs: ".del", heavy: true, prepare: func(r *rig) {
 		r.apply(func(e *edit) { e.pad(0, 16500) })
 		r.commit()

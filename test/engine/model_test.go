@@ -67,6 +67,15 @@ func addToN(fields map[string]any) error {
 	return nil
 }
 
+// edit is addToN, with the text that goes with the new n if the model has kinds.
+func (w *walk) edit(fields map[string]any) error {
+	err := addToN(fields)
+	if w.kinds {
+		fields["t"] = textOf(int(fields["n"].(int64)))
+	}
+	return err
+}
+
 // change adds one operation to a batch, and reports whether the batch can still succeed.
 func (w *walk) change(e *edit) bool {
 	at, low := w.IntN(w.ids), 1+w.IntN(1000)
@@ -87,14 +96,14 @@ func (w *walk) change(e *edit) bool {
 		e.DeleteWhere(band)
 		maps.DeleteFunc(e.facts, func(_ string, f fact) bool { return f.n >= low && f.n < low+10 })
 	case kind < 82:
-		e.EditWhere(band, addToN)
+		e.EditWhere(band, w.edit)
 		for id, f := range e.facts {
 			if f.n >= low && f.n < low+10 {
 				e.facts[id] = fact{f.a, f.b, f.n + 1}
 			}
 		}
 	case kind < 91:
-		e.Edit(id, addToN)
+		e.Edit(id, w.edit)
 		e.facts[id] = fact{old.a, old.b, old.n + 1}
 		return found
 	case kind < 99:
@@ -193,6 +202,8 @@ func (w *walk) step() {
 		ok(w.t, w.visible().differs(w))
 	case kind < 174:
 		w.far = poolSize - w.far
+	case kind < 177 && w.kinds:
+		ok(w.t, toggleText(w.Index, &w.model, w.history))
 	case kind < 185:
 		id := idOf(w.IntN(w.ids))
 		f, found := w.visible().facts[id]
@@ -219,11 +230,14 @@ func TestModel(t *testing.T) {
 		name       string
 		ids, steps int
 		memory     int64
+		kinds      bool
 	}{
-		{"raw", 60, sized(3000, 1000), 1},
-		{"in memory", 3500, sized(450, 100), 0},
-		{"in files", 3500, sized(450, 200), 64 << 10},
-		{"with files of deletes", 24000, sized(200, 40), 0},
+		{"raw", 60, sized(3000, 1000), 1, false},
+		{"in memory", 3500, sized(450, 100), 0, false},
+		{"in files", 3500, sized(450, 200), 64 << 10, false},
+		{"with files of deletes", 24000, sized(200, 40), 0, false},
+		{"of every kind", 60, sized(1000, 300), 0, true},
+		{"of every kind in files", 1200, sized(200, 60), 64 << 10, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := &walk{
@@ -232,6 +246,9 @@ func TestModel(t *testing.T) {
 			}
 			w.snapshots, w.backup = map[*Snapshot]model{}, faultdir.New()
 			w.fault.SetWindows(i%2 == 1)
+			if c.kinds {
+				w.addKinds()
+			}
 			if c.ids > 20000 {
 				w.apply(func(e *edit) { e.pad(0, c.ids) })
 				w.commit()
