@@ -33,6 +33,9 @@ func freeze(root string) error {
 			return fmt.Errorf("%s: %w", k.name, err)
 		}
 	}
+	if err := freezeKinds(filepath.Join(dir, "kinds")); err != nil {
+		return err
+	}
 	return freezeServer(filepath.Join(dir, "server"))
 }
 
