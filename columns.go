@@ -190,6 +190,11 @@ func (c Column) codec(name string, base codec.Spec) (*codec.Codec, error) {
 		Precision: cmp.Or(c.Precision, base.Precision),
 	}
 	spec.Coarse = cmp.Or(c.Coarse, codec.CoarseFor(spec.Precision, base.Coarse))
+	if spec.Dim == base.Dim && spec.Coarse == base.Coarse {
+		spec.Prefix = base.Prefix // as it is stored
+	} else {
+		spec = spec.WithPrefix()
+	}
 	if c.NoCentre && c.Centre != nil {
 		return nil, errs.Invalid("column %q has both Centre and NoCentre", name)
 	}

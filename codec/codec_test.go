@@ -97,16 +97,20 @@ func TestGeneratorIsSplitMix64(t *testing.T) {
 	}
 }
 
+func specOf(dim int, metric Metric, precision Precision, coarse Coarse) Spec {
+	return Spec{Dim: dim, Metric: metric, Precision: precision, Coarse: coarse}.WithPrefix()
+}
+
 func goldenText(t *testing.T) string {
 	var out strings.Builder
 	for _, dim := range []int{1, 2, 3, 7, 100, 768, MaxDim} {
 		v := rotated(pattern(dim, 1))
 		fmt.Fprintf(&out, "rotation %d: %v... %.8x\n", dim, v[:min(dim, 3)], sha256.Sum256(fmt.Append(nil, v)))
 	}
-	for _, dim := range []int{3, 25, 100, 768} {
+	for _, dim := range []int{3, 25, 100, 768, 1536} {
 		for _, spec := range []Spec{
-			{dim, Cosine, Int8, Nitrox2}, {dim, Dot, Int8, Nitrox2}, {dim, L2, Float32, Nitrox2},
-			{dim, L2, Int8, RaBitQ}, {dim, Cosine, Float32, Hamming},
+			specOf(dim, Cosine, Int8, Nitrox2), specOf(dim, Dot, Int8, Nitrox2), specOf(dim, L2, Float32, Nitrox2),
+			specOf(dim, L2, Int8, RaBitQ), specOf(dim, Cosine, Float32, Hamming),
 		} {
 			centre := pattern(dim, 2)
 			for i := range centre {
@@ -172,8 +176,8 @@ func TestRotationIsOrthogonalAndMixes(t *testing.T) {
 
 func TestSlotsGiveBackTheirCodes(t *testing.T) {
 	for _, coarse := range []Coarse{Nitrox2, Hamming, RaBitQ} {
-		for _, dim := range []int{1, 8, 31, 32, 33, 64, 65, 100, 769} {
-			c := must(New(Spec{dim, L2, Int8, coarse}, pattern(dim, 20)))
+		for _, dim := range []int{1, 8, 31, 32, 33, 64, 65, 100, 769, 1153, 3072} {
+			c := must(New(specOf(dim, L2, Int8, coarse), pattern(dim, 20)))
 			m, block := centroidAt(t, c, pattern(dim, 21)), emptyBlock(c.BlockSize())
 			var slots []slot
 			for lane := range simd.BlockSlots {
@@ -196,7 +200,8 @@ func TestStandardErrorsAreAsStated(t *testing.T) {
 	const seed = 1
 	t.Logf("seed %d", seed)
 	for _, spec := range []Spec{
-		{64, L2, Int8, Nitrox2}, {100, Dot, Int8, Nitrox2}, {384, L2, Float32, Nitrox2}, {100, L2, Int8, RaBitQ},
+		specOf(64, L2, Int8, Nitrox2), specOf(100, Dot, Int8, Nitrox2), specOf(384, L2, Float32, Nitrox2),
+		specOf(100, L2, Int8, RaBitQ), specOf(1200, Dot, Int8, Nitrox2), specOf(1536, L2, Int8, Nitrox2),
 	} {
 		random, origin := rand.New(rand.NewPCG(seed, 0)), make([]float32, spec.Dim)
 		c := must(New(spec, origin))
@@ -250,7 +255,7 @@ func TestCentreLeavesOutZerosAndOutliers(t *testing.T) {
 	sample := [][]float32{
 		{1e6, 1e6}, {0, 0}, {0, 0}, {float32(math.NaN()), 1}, {1}, {9, 20}, {11, 20}, {10, 19}, {10, 21},
 	}
-	raw := must(New(Spec{2, L2, Int8, Nitrox2}, nil))
+	raw := must(New(specOf(2, L2, Int8, Nitrox2), nil))
 	if got := must(raw.WithCentre(sample)).Centre(); !slices.Equal(got, []float32{10, 20}) {
 		t.Errorf("the centre is %v", got)
 	}

@@ -35,7 +35,7 @@ func (q *Query) prepareTables(v []float32) {
 		mul, q.step = simd.TableMax/span, span/simd.TableMax
 	}
 	simd.Tables(q.tables, v, mul)
-	used := (q.codec.Dim + 3) / 4
+	used := (q.codec.scanDim() + 3) / 4
 	q.base = -q.step * (float32(31.5*float32(used)) + float32(32*(len(v)/4-used)))
 	q.noise = q.step * q.step * float32(used) / 12
 }
@@ -67,7 +67,7 @@ func (q *Query) prepareLevels(rotated []float32) {
 
 // Route sets the tables and terms of a run over blocks of centroids.
 func (q *Query) Route(run *simd.Run) {
-	run.Tables, run.Step, run.Offset, run.Alpha = q.tables, q.step, q.base, 0
+	run.Tables, run.Step, run.Offset, run.Alpha = q.tables, q.stretch*q.step, q.stretch*q.base, 0
 	if q.codec.Metric == Dot {
 		run.Alpha = radiusWeight * q.Length
 	}
@@ -82,13 +82,17 @@ type Approach struct {
 // signError is the standard error of a cosine that is estimated from signs, times the root of the dimension.
 const signError = 0.75
 
+// leftOut is the variance that an estimate gains from reading only a prefix, given the mean square of its terms.
+func (q *Query) leftOut(square float32) float32 { return float32((q.stretch - 1) * square) }
+
 // Guess returns what a scan by Route should have given for a cell, and that scan's standard error.
 func (q *Query) Guess(a Approach, radius float32) (right, err float32) {
 	right = a.Dot + q.codec.bias(a.Square)
 	if q.codec.Metric == Dot {
 		right += radiusWeight * q.Length * radius
 	}
-	return right, signError * sqrt(q.square*a.Square/float32(q.codec.Dim))
+	const own = signError * signError
+	return right, sqrt(own+q.leftOut(own+1)) * sqrt(q.square*a.Square/float32(q.codec.Dim))
 }
 
 // Distance returns the distance between the query and the centroid.
@@ -122,8 +126,8 @@ func (q *Query) Aim(a Approach, firstErrors, secondErrors float32) Aim {
 	alpha, first, second := q.split(a)
 	return Aim{
 		alpha:  alpha,
-		first:  q.base + (0.5-q.codec.meanBit())*q.sum + firstErrors*first,
-		second: q.base - 0.5*q.sum + secondErrors*second,
+		first:  q.stretch*(q.base+(0.5-q.codec.meanBit())*q.prefixSum) + firstErrors*first,
+		second: q.base + (0.5*q.prefixSum - q.sum) + secondErrors*second,
 	}
 }
 
@@ -135,7 +139,8 @@ func (q *Query) split(a Approach) (alpha, first, second float32) {
 		alpha = a.Dot / a.Square
 		across = max(0, across-alpha*a.Dot) + 1e-4*q.square
 	}
-	first = sqrt(onePlaneError*onePlaneError*across + q.noise)
+	const own = onePlaneError * onePlaneError
+	first = sqrt((own+q.leftOut(own+1/(onePlaneScale*onePlaneScale)))*across + q.stretch*q.stretch*q.noise)
 	second = sqrt(twoPlanesError*twoPlanesError*across + q.noise)
 	return alpha, first, second
 }
@@ -155,7 +160,7 @@ func (q *Query) Errors(a Approach, radius float32) (first, last float32) {
 func (q *Query) Scan(run *simd.Run, aim Aim) {
 	c := q.codec
 	if c.Coarse != Hamming {
-		run.Tables, run.Step, run.Offset, run.Alpha = q.tables, q.step, aim.first, aim.alpha
+		run.Tables, run.Step, run.Offset, run.Alpha = q.tables, q.stretch*q.step, aim.first, aim.alpha
 		return
 	}
 	// The cosine is about 1 at distance 0, and 0 at the distance of unrelated codes.
@@ -167,7 +172,7 @@ func (q *Query) Scan(run *simd.Run, aim Aim) {
 // Refines reports whether tails hold a second plane, for TailDots and Refine.
 func (c *Codec) Refines() bool { return c.Coarse == Nitrox2 }
 
-// TailDots scores the second plane of each tail.
+// TailDots scores the bits of each tail.
 func (q *Query) TailDots(dst []int32, tails []*byte) {
 	var planes [128]*byte
 	for len(tails) > 0 {
@@ -175,7 +180,7 @@ func (q *Query) TailDots(dst []int32, tails []*byte) {
 		for i, tail := range tails[:n] {
 			planes[i] = (*byte)(unsafe.Add(unsafe.Pointer(tail), tailPlane))
 		}
-		simd.BitDots(dst[:n], q.Bytes, planes[:n])
+		simd.BitDots(dst[:n], q.forTails, planes[:n])
 		dst, tails = dst[n:], tails[n:]
 	}
 }

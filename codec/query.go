@@ -28,6 +28,9 @@ type Query struct {
 	tables      []byte
 	step, base  float32 // Σ q[i]*(bit[i] - 1/2) is step * the sum of table entries + base
 	noise       float32 // the variance of that, from rounding the entries
+	stretch     float32 // the codec's
+	prefixSum   float32 // of the rotated coordinates that the tables cover
+	forTails    []int8  // Bytes, and then again those that the tables don't cover
 	levelTables []byte  // under Hamming
 }
 
@@ -59,6 +62,12 @@ func (q *Query) Prepare(c *Codec, v []float32) error {
 	scale, _, steps := quantise(q.Bytes, q.scratch.rotated)
 	q.Scale, q.square = scale, scale*float32(steps)*scale
 	q.prepareTables(q.scratch.rotated[:c.groups()*simd.GroupBits])
+	q.stretch, q.prefixSum, q.forTails = c.stretch(), q.sum, q.Bytes
+	if c.Prefix > 0 {
+		q.prefixSum = simd.Dot(rotated[:c.Prefix], c.rotation.ones)
+		q.forTails = append(q.Bytes, q.Bytes[c.Prefix:]...)
+		q.Bytes = q.forTails[:len(q.Bytes)]
+	}
 	if c.Coarse == Hamming {
 		q.prepareLevels(rotated)
 	}

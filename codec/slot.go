@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"unsafe"
@@ -10,7 +11,8 @@ import (
 
 // A slot is a row's coarse code within one cell, in two pieces. What every scan reads lies
 // transposed in a block. The tail has the row's number and, for Nitrox2, the second plane with its
-// terms, which only the slots that pass the scan need.
+// terms, which only the slots that pass the scan need. If blocks hold only a prefix of the first plane,
+// the rest of that follows.
 const (
 	tailRow   = 0
 	tailTerms = 4
@@ -25,8 +27,22 @@ type tailHeader struct {
 	bias              float32
 }
 
+// scanDim is the number of coordinates in a block.
+func (c *Codec) scanDim() int { return cmp.Or(c.Prefix, c.Dim) }
+
+// stretch turns a dot product over those coordinates into an estimate of the whole.
+func (c *Codec) stretch() float32 { return float32(c.Dim) / float32(c.scanDim()) }
+
+// unscanned returns the bytes of a code's first plane that lie in the tail.
+func (c *Codec) unscanned(code []byte) []byte {
+	if c.Prefix == 0 {
+		return nil
+	}
+	return c.plane(code, 0)[c.Prefix/8:]
+}
+
 // groups is the number of 64-byte groups that one plane takes in a block.
-func (c *Codec) groups() int { return roundUp(c.Dim, simd.GroupBits) / simd.GroupBits }
+func (c *Codec) groups() int { return roundUp(c.scanDim(), simd.GroupBits) / simd.GroupBits }
 
 // scanned is the number of planes in a block.
 func (c *Codec) scanned() int {
@@ -44,7 +60,10 @@ func (c *Codec) RouteBlockSize() int { return c.groups()*64 + simd.TermBytes }
 
 // TailSize is the size of a slot's tail.
 func (c *Codec) TailSize() int {
-	if c.Coarse == Nitrox2 {
+	switch {
+	case c.Prefix > 0:
+		return tailPlane + 2*c.planeSize() - c.Prefix/8
+	case c.Coarse == Nitrox2:
 		return tailPlane + c.planeSize()
 	}
 	return tailTerms
@@ -85,6 +104,7 @@ func (c *Codec) PutTail(tail []byte, row uint32, code []byte, corrections Correc
 		binary.LittleEndian.PutUint16(tail[tailTerms:], corrections[1])
 		copy(tail[tailTerms+2:], code[2:8])
 		copy(tail[tailPlane:], c.plane(code, 1))
+		copy(tail[tailPlane+c.planeSize():], c.unscanned(code))
 	}
 }
 
@@ -106,6 +126,7 @@ func (c *Codec) GetCode(code, block []byte, lane int, tail []byte) {
 	if c.Coarse == Nitrox2 {
 		copy(code[2:4], tail[tailTerms+2:])
 		copy(c.plane(code, 1), tail[tailPlane:])
+		copy(c.unscanned(code), tail[tailPlane+c.planeSize():])
 	}
 }
 
@@ -120,6 +141,7 @@ type Centroid struct {
 	Square float32 // of its length
 	values []int8  // padded to 64
 	sum    int32
+	prefix int32 // the sum of the values that scans read
 	steps  int32 // Square, in units of Scale
 }
 
@@ -127,8 +149,11 @@ type Centroid struct {
 func (c *Codec) Centroid(point []byte) Centroid {
 	m := Centroid{Scale: floatAt(point[c.Width:]), values: make([]int8, roundUp(c.Width, 64))}
 	copy(m.values, signed(point[:c.Width]))
-	for _, x := range m.values {
+	for i, x := range m.values {
 		m.sum += int32(x)
+		if i < c.scanDim() {
+			m.prefix = m.sum
+		}
 		m.steps += int32(x) * int32(x)
 	}
 	m.Square = float32(float64(m.Scale) * float64(m.Scale) * float64(m.steps))
@@ -150,13 +175,15 @@ func (c *Codec) Place(m *Centroid, point, code []byte) (Corrections, float32) {
 	var bits [2]int32
 	planes := [2]*byte{&c.plane(code, 0)[0], &c.plane(code, c.planes()-1)[0]}
 	simd.BitDots(bits[:], m.values, planes[:])
+	both := bits[0] + bits[1] - m.sum
+	if c.Prefix > 0 {
+		simd.BitDots(bits[:], m.values[:c.Prefix], planes[:1])
+	}
+	first := float64(bits[0]) - float64(float64(c.meanBit())*float64(m.prefix))
 	correction := func(scale []byte, along float64) uint16 {
 		return toHalf(float32(exact - float64(a*along*float64(fromHalf(binary.LittleEndian.Uint16(scale))))))
 	}
-	return Corrections{
-		correction(code, float64(bits[0])-float64(c.meanBit())*float64(m.sum)),
-		correction(code[2:], float64(bits[0]+bits[1]-m.sum)),
-	}, distance
+	return Corrections{correction(code, first*float64(c.stretch())), correction(code[2:], float64(both))}, distance
 }
 
 // PutRoute writes a centroid's signs into one lane of a block of centroids, with the cell's
@@ -165,7 +192,7 @@ func (c *Codec) PutRoute(block []byte, lane int, m *Centroid, radius float32) {
 	var along int32
 	plane := make([]byte, 4*c.groups())
 	for i, x := range m.values[:c.Dim] {
-		if x > 0 {
+		if x > 0 && i < c.scanDim() {
 			plane[i/8] |= 1 << (i % 8)
 		}
 		along += int32(max(x, -x))

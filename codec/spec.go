@@ -99,6 +99,22 @@ type Spec struct {
 	Metric    Metric    `json:"metric"`
 	Precision Precision `json:"precision"`
 	Coarse    Coarse    `json:"coarse"`
+	// Prefix, if it is not 0, is the number of rotated coordinates that scans read. The others wait in the tails.
+	Prefix int `json:"prefix,omitempty"`
+}
+
+// leastPrefix is the fewest coordinates that rule out most slots. With fewer, reading the tails of those that pass
+// costs more than the scan saves.
+const leastPrefix = 768
+
+// WithPrefix returns the spec of a new column. A wide one is scanned by about half of its coordinates, since an
+// embedding's neighbours stand out as far in 1,536 dimensions as in 768.
+func (s Spec) WithPrefix() Spec {
+	s.Prefix = 0
+	if s.Coarse == Nitrox2 && 2*s.Dim >= 3*leastPrefix {
+		s.Prefix = max(leastPrefix, roundUp(s.Dim/2, 64))
+	}
+	return s
 }
 
 func (s Spec) validate() error {
@@ -114,6 +130,8 @@ func (s Spec) validate() error {
 	case s.Coarse != CoarseFor(s.Precision, s.Coarse):
 		return errs.Invalid("the precision %s takes its signs from %s codes, and cannot go with %s",
 			s.Precision, RaBitQ, s.Coarse)
+	case s.Prefix != 0 && (s.Prefix < 0 || s.Prefix >= s.Dim || s.Prefix%64 != 0 || s.Coarse != Nitrox2):
+		return errs.Invalid("a prefix of %d does not suit %d dimensions and code %s", s.Prefix, s.Dim, s.Coarse)
 	}
 	return nil
 }
