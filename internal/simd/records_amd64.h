@@ -44,6 +44,37 @@ fetchTest: \
 	FETCH(1); \
 	MOVQ (R8)(R10*8), BX
 
+// NEXT_PAIR also points R13 at a large record that lies ahead, which the kernel then prefetches line by line
+// as it scores. Asking for all its lines at once would leave the processor idle until most had come.
+#define NEXT_PAIR \
+	FETCH(0); \
+	MOVQ       (R8)(R10*8), BX; \
+	MOVQ       BX, R13; \
+	CMPQ       f_burst+88(FP), $0; \
+	JNE        paired; \
+	CMPQ       R11, R9; \
+	JGE        paired; \
+	MOVQ       (R8)(R11*8), R13; \
+	INCQ       R11; \
+	MOVQ       f_size+72(FP), AX; \
+	PREFETCHT1 -1(R13)(AX*1); \
+paired:
+
+// These prefetch, from that record, the 32 values from number AX.
+#define AHEAD_INT8 PREFETCHT1 (R13)(AX*1)
+#define AHEAD_FLOAT PREFETCHT1 (R13)(AX*4); PREFETCHT1 64(R13)(AX*4)
+
+// SUM_AHEAD_Z and SUM_AHEAD_Y are SUM_Z and SUM_Y with one of those.
+#define SUM_AHEAD_Z(AHEAD, ADD) \
+	CLEAR2(X0, X1); \
+	EACH_32(AHEAD; ADD(0, Z0), ADD(16, Z1)); \
+	FOLD_Z(Z0, Z1, Y0, X0)
+
+#define SUM_AHEAD_Y(AHEAD, ADD) \
+	CLEAR4(X0, X1, X2, X3); \
+	EACH_32(AHEAD; ADD(0, Y0); ADD(8, Y1), ADD(16, Y2); ADD(24, Y3)); \
+	FOLD_Y(Y0, Y1, Y2, Y3, X0)
+
 // STORE_RECORD stores X0 and loops to the label record. It also ends the kernel.
 #define STORE_RECORD \
 	VMOVSS X0, (DI)(R10*4); \
