@@ -179,13 +179,8 @@ const (
 	hammingPerHit = 7
 )
 
-const (
-	// exhaustiveFrom is the recall target from which every cell is scanned.
-	exhaustiveFrom = 0.9995
-	// Most true neighbours lie well above the cut-off, so the codes lose far fewer than the normal
-	// tail beyond their allowance. This many standard errors less gave the best time for a recall.
-	tailDiscount = 0.1
-)
+// exhaustiveFrom is the recall target from which every cell is scanned.
+const exhaustiveFrom = 0.9995
 
 func effortFor(q *Query, c *codec.Codec, cells int) effort {
 	recall := cmp.Or(q.Recall, DefaultRecall)
@@ -201,7 +196,8 @@ func effortFor(q *Query, c *codec.Codec, cells int) effort {
 		usual := math.Sqrt(float64(cells) * float64(q.K) / 40)
 		codesMiss = min(max(e.miss*usual/float64(q.Probes), 0.002), 0.1)
 	}
-	e.first = float32(math.Sqrt2*math.Erfinv(1-2*codesMiss) - tailDiscount)
+	// Most true neighbours lie well above the cut-off, so the codes lose far less than that.
+	e.first = float32(math.Sqrt2 * math.Erfinv(1-2*codesMiss))
 	e.second = e.first
 
 	e.shortlist = q.Rerank

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	firstRound = 2   // it holds about so many rows for each hit wanted
+	firstRound = 3   // it holds about so many rows for each hit wanted
+	firstCells = 4   // and no fewer cells; a small round costs as much in choosing as it saves in scanning
 	maxRound   = 512 // cells; it keeps cancellation prompt and the cut-off fresh
 )
 
@@ -52,6 +53,7 @@ func (s *search) startRouting() {
 		if p.direct {
 			continue
 		}
+		p.ExpectTwins(&p.frame.Query, s.query.Vector)
 		at := slices.IndexFunc(s.tables, func(t table) bool {
 			first := &s.parts[t.first]
 			return first.Table == p.Table && t.cells == len(p.Cells) && first.frame == p.frame
@@ -102,7 +104,7 @@ func (s *search) route() (bool, error) {
 
 // firstRoundSize is just enough cells to find a fair k-th hit.
 func (s *search) firstRoundSize() int {
-	return max(3, len(s.tables), int(firstRound*float64(s.depth())*float64(s.cells)/float64(s.allMatches)))
+	return max(firstCells, len(s.tables), int(firstRound*float64(s.depth())*float64(s.cells)/float64(s.allMatches)))
 }
 
 // choose finds the n best leads that are left, in order, and measures more cells where a table has too few.

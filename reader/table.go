@@ -8,9 +8,10 @@ import (
 const (
 	// fewCells is the size of table up to which the scan of the centroids' signs saves nothing.
 	fewCells = 48
-	// Guesses are rough, so a table measures lookahead times the cells that it scans, and spareLeads more.
-	lookahead  = 2
+	// Guesses are rough, so a table measures twice the cells that it scans, and spareLeads more. Above
+	// roughDim dimensions guesses are better and measuring is dearer, so it looks less far ahead.
 	spareLeads = 12
+	roughDim   = 256
 	// It goes on, up to mostAhead times, while other guesses lie within rivalErrors standard errors of the
 	// cells that it has chosen. That matters where tight cells lie far from the query.
 	mostAhead   = 10
@@ -76,7 +77,8 @@ func (s *search) lack(t *table, more int) int {
 		return 0
 	}
 	taken := t.scanned + t.chosen
-	if lack := lookahead*(taken+more) + t.spare - t.leads; lack > 0 {
+	ahead := (taken + more) * roughDim / max(s.codec.Dim, roughDim)
+	if lack := taken + more + ahead + t.spare - t.leads; lack > 0 {
 		return max(lack, t.measured/2)
 	}
 	if t.chosen == 0 || s.parts[t.first].walks() {

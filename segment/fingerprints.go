@@ -3,6 +3,7 @@ package segment
 import (
 	"math/bits"
 	"sync"
+	"unsafe"
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/simd"
@@ -56,17 +57,33 @@ func (t fingerprints) add(f codec.Fingerprint, row uint32) {
 	t.entries[at] = tag | (row + 1)
 }
 
+// lookUp returns the table, and where the entries for a query start in it.
+func (c *Dense) lookUp(q *codec.Query, v []float32) (t fingerprints, at int, tag uint32) {
+	t, f := c.fingerprints(), q.Fingerprint(v)
+	if t.ofSlots {
+		f = q.SlotFingerprint()
+	}
+	at, tag = t.home(f)
+	return t, at, tag
+}
+
+// ExpectTwins starts to fetch what Twins will read.
+func (c *Dense) ExpectTwins(q *codec.Query, v []float32) {
+	if c.fingerprints == nil {
+		return
+	}
+	if t, at, _ := c.lookUp(q, v); at < len(t.entries) {
+		simd.Prefetch([]*byte{(*byte)(unsafe.Pointer(&t.entries[at]))})
+	}
+}
+
 // Twins appends the rows that may have been encoded from v, for which q is prepared, deleted or not.
 // If any was, it is among them, or else others of the same vector are.
 func (c *Dense) Twins(rows []uint32, q *codec.Query, v []float32) []uint32 {
 	if c.fingerprints == nil {
 		return rows
 	}
-	t, f := c.fingerprints(), q.Fingerprint(v)
-	if t.ofSlots {
-		f = q.SlotFingerprint()
-	}
-	at, tag := t.home(f)
+	t, at, tag := c.lookUp(q, v)
 	for left := len(t.entries); left > 0 && t.entries[at] != 0; left-- { // only damage fills it
 		row := t.entries[at]&t.rowMask - 1
 		if t.entries[at]&^t.rowMask == tag && c.Present.Has(int(row)) {
