@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/segivf/segivf/server/internal/budget"
 	"github.com/segivf/segivf/server/internal/service"
 )
 
@@ -22,6 +23,9 @@ const (
 	expectedCost = 5
 	// discardRate limits the bytes of refused bodies that are read each second. It takes about a fifth of a core.
 	discardRate = 512 << 20
+	// unadmittedTimeout is how long a body that nobody will use may keep its connection, for each exchange. It
+	// outlasts the wait for admission, since HTTP/2 can't put off a deadline that has passed.
+	unadmittedTimeout = 4 * time.Second
 )
 
 // admit makes the call's claim, by the length that the body is said to have.
@@ -47,6 +51,9 @@ func (c *call) tooLarge() error {
 
 func (c *call) readBody() error {
 	limit, control := c.server.options.MaxBodyBytes, http.NewResponseController(c.writer)
+	if c.unread {
+		_ = control.SetReadDeadline(c.start.Add(c.server.options.ClientTimeout))
+	}
 	for c.unread {
 		if len(c.body) == cap(c.body) {
 			// A body of unknown length doubles. The last byte of room is for finding the end.
@@ -60,6 +67,7 @@ func (c *call) readBody() error {
 			c.body = slices.Grow(c.body, int(more))
 		}
 		err := c.claim.Exchange(c.readSome, func() { _ = control.SetReadDeadline(time.Now()) })
+		c.stalled = errors.Is(err, budget.ErrFull)
 		switch {
 		case int64(len(c.body)) > limit:
 			return c.tooLarge()
@@ -93,14 +101,27 @@ func (c *call) readSome() error {
 // see only a reset connection. That is what they get under a flood, which would else take the admitted work's CPU.
 func (c *call) discardBody() {
 	s, length := c.server, c.request.ContentLength
-	if http.NewResponseController(c.writer).Flush() != nil || c.request.Header.Get("Expect") != "" {
+	if http.NewResponseController(c.writer).Flush() != nil || c.stalled || c.request.Header.Get("Expect") != "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(c.request.Context(), time.Second)
 	defer cancel()
 	share := min(cmp.Or(max(length, 0), s.options.MaxBodyBytes), discardRate)
-	if s.discards.Acquire(ctx, share) == nil {
-		time.AfterFunc(time.Second, func() { s.discards.Release(share) })
-		_, _ = io.CopyN(io.Discard, c.request.Body, 8*s.options.MaxBodyBytes)
+	if s.discards.Acquire(ctx, share) != nil {
+		return
 	}
+	time.AfterFunc(time.Second, func() { s.discards.Release(share) })
+	for left := 8 * s.options.MaxBodyBytes; left > 0; left -= exchangeBytes {
+		s.limitUnadmitted(c.writer, c.start)
+		if _, err := io.CopyN(io.Discard, c.request.Body, exchangeBytes); err != nil {
+			return
+		}
+	}
+}
+
+// limitUnadmitted sets the deadline for the next part of a body that no claim is reading.
+// A ResponseWriter without deadlines leaves timeouts to its owner.
+func (s *Server) limitUnadmitted(w http.ResponseWriter, start time.Time) {
+	left := min(unadmittedTimeout, s.options.ClientTimeout-time.Since(start))
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(left))
 }

@@ -17,10 +17,11 @@ type call struct {
 	writer  http.ResponseWriter
 	start   time.Time
 
-	writes bool
-	claim  *budget.Claim
-	body   []byte
-	unread bool // some of the body has not been read
+	writes  bool
+	claim   *budget.Claim
+	body    []byte
+	unread  bool // some of the body has not been read
+	stalled bool // and its sender has been dropped
 
 	explanation any // is sent beside the result, unless it is nil
 }

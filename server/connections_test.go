@@ -65,9 +65,14 @@ func TestBusyClientsTakeTurnsAtTheConnections(t *testing.T) {
 }
 
 func TestIdleAndStalledConnectionsGiveUpTheirPlaces(t *testing.T) {
+	t.Parallel() // it mostly waits
 	const head = "POST /collections/c/points/count HTTP/1.1\r\nHost: localhost\r\n"
 	var cases sync.WaitGroup
-	for _, sent := range []string{"", head, head + "Content-Length: 2\r\n\r\n{", head + "Content-Length: 2\r\n\r\n{}"} {
+	const begun = head + "Content-Length: 2\r\n\r\n{"
+	for _, sent := range []string{
+		"", head, begun, begun + "}", strings.Replace(begun, "count", "nothing", 1),
+		strings.Replace(begun, "localhost", "elsewhere", 1),
+	} {
 		f := filled(t, Options{MaxConnections: 1, ClientTimeout: time.Hour})
 		web, _ := limited(t, f, (*httptest.Server).Start)
 		conn, err := net.Dial("tcp", web.Listener.Addr().String())

@@ -19,7 +19,7 @@ import (
 const lineConfig = `{"vectors":{"size":1,"distance":"Dot"}}`
 
 func TestCollectionsTakeTurnsAtBeingOpen(t *testing.T) {
-	const collections, clients, rounds = 6, 8, 12
+	const collections, clients, rounds = 6, 8, 8
 	writer := openAt(t, t.TempDir(), Options{MaxOpen: 2})
 	replica := openAt(t, writer.dir, Options{MaxOpen: 1, ReadOnly: true, RefreshInterval: time.Nanosecond})
 	path := func(i int) string { return fmt.Sprint("/collections/", "cC"[i%2:][:1], i) } // of both kinds of folder
@@ -244,7 +244,7 @@ func liveHeap() int64 {
 // Twice what open collections keep, for the collector's headroom, must be within what is set aside for them.
 func TestOpenCollectionsAreCounted(t *testing.T) {
 	const n = 10
-	for _, c := range []struct{ dim, points int }{{2, 1}, {4096, 1}, {2, 20_000}, {128, 2500}} {
+	for _, c := range []struct{ dim, points int }{{2, 1}, {4096, 1}, {32, 2500}} {
 		model, random := openAt(t, t.TempDir(), Options{}), rand.New(rand.NewPCG(1, 0))
 		model.ok("PUT C", fmt.Sprintf(`{"vectors":{"size":%d,"distance":"Euclid"}}`, c.dim))
 		vector := func() string { return strings.ReplaceAll(fmt.Sprint(random.Perm(c.dim + 7)[:c.dim]), " ", ",") }

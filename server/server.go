@@ -151,8 +151,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if r.ContentLength != 0 {
 		// Set here because net/http reads some of the body even of a refused or redirected request.
-		// A ResponseWriter without deadlines leaves timeouts to its owner.
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.options.ClientTimeout))
+		s.limitUnadmitted(w, time.Now())
 	}
 	if s.crowded.Load() > 0 {
 		w.Header().Set("Connection", "close")

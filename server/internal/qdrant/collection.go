@@ -151,7 +151,11 @@ func Info(info *service.Info) any {
 		vectors += column.Vectors
 	}
 	for key, field := range info.Indexes {
-		schema[key] = object{"data_type": field.Type, "points": info.Indexed[key]}
+		described := object{"data_type": field.Type, "points": info.Indexed[key]}
+		if field.Tenant {
+			described["params"] = object{"type": field.Type, "is_tenant": true}
+		}
+		schema[key] = described
 	}
 	result := object{
 		"status":                "green",
@@ -230,6 +234,7 @@ func (p *indexParams) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 // Check returns what to store about the field.
 func (c *CreateIndex) Check() (service.FieldIndex, error) {
 	s := c.Schema.FieldIndex
+	s.Tenant = s.Tenant && (s.Type == "keyword" || s.Type == "uuid") // no other type has that setting
 	switch {
 	case c.Field == nil || s.Type == "":
 		return s, invalid("an index needs field_name and field_schema")

@@ -76,6 +76,11 @@ func (s *Service) openCollection(f *folder, name string) (_ *collection, err err
 	if _, err := nameIn(f.base, c.index.Checkpoint()); err != nil {
 		return nil, err
 	}
+	if !o.ReadOnly {
+		if err := c.restoreRoles(); err != nil {
+			return nil, err
+		}
+	}
 	c.columns = c.index.Columns()
 	c.lastInfo.Store(&Info{})
 	c.used.setToNow()

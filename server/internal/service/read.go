@@ -160,11 +160,11 @@ func (c *Call) Info() (*Info, error) {
 		Stats: c.index.Stats(), Columns: c.columns, Metadata: s.Metadata, Indexes: s.Indexes, Indexed: map[string]int{},
 		Recall: s.recall(), EF: cmp.Or(s.Target.EF, DefaultEF),
 	}
-	// LangChain asks for this before many of its searches, so the counts are kept until the next commit.
+	// LangChain asks for this before many of its searches, so the counts are kept until a commit or an expiry.
 	last := c.lastInfo.Load()
 	for key := range info.Indexes {
 		n, ok := last.Indexed[key]
-		if !ok || last.Stats.Generation != info.Stats.Generation {
+		if !ok || last.Stats.Generation != info.Stats.Generation || last.Stats.Rows != info.Stats.Rows {
 			var err error
 			n, err = c.count(segivf.Exists(strict + key))
 			if err != nil {

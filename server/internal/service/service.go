@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/segivf/segivf"
@@ -188,9 +189,12 @@ func (s *Service) Close() (err error) {
 	if s.closed.Swap(true) {
 		return nil
 	}
+	var closing errgroup.Group
+	closing.SetLimit(maxVisits)
 	for _, f := range s.known() {
-		err = errors.Join(err, s.shut(f.open.Load()))
+		closing.Go(func() error { return s.shut(f.open.Load()) })
 	}
+	err = closing.Wait()
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Close())
 	}

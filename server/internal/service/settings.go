@@ -34,13 +34,14 @@ type settings struct {
 type Indexes map[string]FieldIndex
 
 // FieldIndex is what a payload index says about its field. The engine indexes fields by
-// itself, so only the rules for splitting text have an effect.
+// itself, so only the rules for splitting text and the mark of a tenant have an effect.
 type FieldIndex struct {
 	Type      string `json:"type"`
 	Tokenizer string `json:"tokenizer,omitzero"`
 	Lowercase *bool  `json:"lowercase,omitzero"`
 	Shortest  int    `json:"min_token_len,omitzero"`
 	Longest   int    `json:"max_token_len,omitzero"`
+	Tenant    bool   `json:"is_tenant,omitzero"`
 }
 
 var errForeign = errors.New("the index was not made by the server")
@@ -73,12 +74,16 @@ func (s *settings) commit(ctx context.Context, index *segivf.Index) error {
 	if len(checkpoint) > maxSettingsBytes {
 		return Invalid.Errorf("a collection's metadata and payload indexes must fit in %d bytes", maxSettingsBytes)
 	}
+	roles, err := s.roles()
+	if err != nil {
+		return err
+	}
 	var batch segivf.Batch
 	batch.SetCheckpoint(checkpoint)
 	if err := index.Write(ctx, &batch); err != nil {
 		return err
 	}
-	return index.Commit(context.WithoutCancel(ctx))
+	return commitRoles(context.WithoutCancel(ctx), index, roles)
 }
 
 // currentSettings returns settings that calls share, and must not change.

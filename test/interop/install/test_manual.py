@@ -25,7 +25,7 @@ def test_text_example(unpacked, tmp_path):
 
 
 def test_server_page(unpacked, tmp_path):
-    (block,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/server.md").read_text())
+    block = "".join(re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/server.md").read_text()))
     assert block.count("http://localhost:6333") == 1
     command = [unpacked / "segivf", "serve", "data", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as server:
