@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"cmp"
 	"encoding/binary"
 	"math"
 	"unsafe"
@@ -28,7 +27,12 @@ type tailHeader struct {
 }
 
 // scanDim is the number of coordinates in a block.
-func (c *Codec) scanDim() int { return cmp.Or(c.Prefix, c.Dim) }
+func (c *Codec) scanDim() int {
+	if c.Prefix > 0 {
+		return c.Prefix
+	}
+	return c.Dim
+}
 
 // stretch turns a dot product over those coordinates into an estimate of the whole.
 func (c *Codec) stretch() float32 { return float32(c.Dim) / float32(c.scanDim()) }
