@@ -177,6 +177,9 @@ func (ix *index) fingerprint() string {
 	o := r.Options
 	_, _ = fmt.Fprint(sum, d.Rows, o.Precision, o.Coarse, o.NoCentre, o.Layout,
 		max(r.Commits, 1), r.NoCompact, ix.fields != nil)
+	if o.Tenant != "" {
+		_, _ = fmt.Fprint(sum, ix.fields(d.Rows-1), ix.fields(d.Rows/2))
+	}
 	return fmt.Sprintf("segbench %x", sum.Sum64())
 }
 

@@ -23,7 +23,7 @@ const (
 type Budget struct {
 	memory   int64
 	perMerge int64               // the most memory that one merge gets
-	slots    *semaphore.Weighted // for merges
+	slots    *turns              // for merges
 	flushes  *semaphore.Weighted // in bytes
 
 	buffered, segments atomic.Int64 // sums over the accounts
@@ -34,7 +34,7 @@ type Budget struct {
 func NewBudget(memory int64, merges int) *Budget {
 	return &Budget{
 		memory: memory, perMerge: memory / buildShare / int64(merges),
-		slots: semaphore.NewWeighted(int64(merges)), flushes: semaphore.NewWeighted(memory / buildShare),
+		slots: &turns{free: merges}, flushes: semaphore.NewWeighted(memory / buildShare),
 	}
 }
 

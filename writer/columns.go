@@ -103,11 +103,11 @@ func (r *rewrite) finish(ctx context.Context) error {
 }
 
 // buildAsMerge is build, in one of the budget's slots for merges.
-func (w *Writer) buildAsMerge(ctx context.Context, job segbuild.Job) (*segment.Segment, error) {
-	if err := w.Budget.slots.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer w.Budget.slots.Release(1)
+func (w *Writer) buildAsMerge(ctx context.Context, job segbuild.Job) (built *segment.Segment, err error) {
 	job.Workers, job.Memory = w.Workers, min(w.Memory/buildShare, w.Budget.perMerge)
-	return w.build(ctx, job)
+	err = w.scheduler.inTurn(ctx, liveRows(job.Inputs), true, func(ctx *paced) (err error) {
+		built, err = w.buildPaced(ctx, job)
+		return err
+	})
+	return built, err
 }

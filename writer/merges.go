@@ -27,7 +27,7 @@ func (w *Writer) merge(t *task) error {
 	if !t.compact {
 		job.Workers = max(1, w.Workers/2) // which leaves room for searches and flushes
 	}
-	built, err := w.build(t.ctx, job)
+	built, err := w.buildPaced(t.paced.Load(), job)
 	if errors.Is(err, errs.ErrCorrupt) {
 		w.quarantine(t)
 	}
@@ -52,6 +52,13 @@ func (w *Writer) merge(t *task) error {
 	})
 	w.report("merged", w.Events.Merged, event)
 	return nil
+}
+
+func (w *Writer) buildPaced(ctx *paced, job segbuild.Job) (*segment.Segment, error) {
+	if ctx.turn.borrowed {
+		job.Memory /= sideMergeRatio
+	}
+	return w.build(ctx, job)
 }
 
 // quarantine keeps a failed merge's damaged inputs out of later ones.

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/segivf/segivf/merge"
 	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
@@ -41,7 +39,8 @@ type worker interface {
 type task struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
-	set     *segment.Set // keeps the inputs and peers open
+	paced   atomic.Pointer[paced] // ctx for its build, once it has its turn
+	set     *segment.Set          // keeps the inputs and peers open
 	inputs  []segment.Member
 	divisor int64 // of the memory for a merge
 	compact bool  // a caller waits for it
@@ -51,10 +50,11 @@ type task struct {
 type scheduler struct {
 	life    *lifetime
 	current *segment.Current
-	slots   *semaphore.Weighted
+	slots   *turns
+	served  int64 // for slots
 	worker  worker
 	pausing sync.Mutex   // held throughout a pause, and taken before mu
-	queued  atomic.Int64 // tasks that wait for a slot
+	stalled atomic.Int64 // writes that wait for merges
 
 	mu        sync.Mutex
 	changed   chan struct{} // closed and replaced when work ends
@@ -70,7 +70,7 @@ type scheduler struct {
 	backoff    time.Duration
 }
 
-func newScheduler(life *lifetime, current *segment.Current, slots *semaphore.Weighted, w worker) *scheduler {
+func newScheduler(life *lifetime, current *segment.Current, slots *turns, w worker) *scheduler {
 	return &scheduler{
 		life: life, current: current, slots: slots, worker: w, changed: make(chan struct{}),
 		damaged: map[segment.ID]bool{}, resting: map[segment.ID]bool{},
@@ -152,18 +152,25 @@ func (s *scheduler) claim(ctx context.Context, t *task, members []segment.Member
 	return t
 }
 
-// run merges, once there is a slot.
+// run merges, once it is the task's turn.
 func (s *scheduler) run(t *task) error {
-	if !s.slots.TryAcquire(1) {
-		s.queued.Add(1)
-		err := s.slots.Acquire(t.ctx, 1)
-		s.queued.Add(-1)
-		if err != nil {
-			return err
-		}
+	return s.inTurn(t.ctx, liveRows(t.inputs), t.compact, func(ctx *paced) error {
+		t.paced.Store(ctx)
+		return s.worker.merge(t)
+	})
+}
+
+// inTurn does the work of a merge in one of the slots. Unless someone waits for it, it gives way to searches.
+func (s *scheduler) inTurn(ctx context.Context, rows int, awaited bool, work func(*paced) error) error {
+	turn := s.slots.join(&s.served, rows)
+	defer s.slots.leave(turn)
+	select {
+	case <-turn.granted:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	defer s.slots.Release(1)
-	return s.worker.merge(t)
+	urgent := func() bool { return awaited || s.stalled.Load() > 0 }
+	return work(&paced{Context: ctx, turns: s.slots, turn: turn, urgent: urgent, resumed: time.Now()})
 }
 
 // finish ends a task, or the chore if t is nil, and looks for more work.
@@ -262,10 +269,15 @@ func (s *scheduler) compact(ctx context.Context, set *segment.Set, n int, resume
 }
 
 // running counts the merges that don't wait for a slot.
-func (s *scheduler) running() int {
+func (s *scheduler) running() (count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.tasks) - int(s.queued.Load())
+	for _, t := range s.tasks {
+		if t.paced.Load() != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // await waits until done, which it calls under mu, reports true. It returns how long that took.
@@ -294,6 +306,11 @@ func (s *scheduler) awaitIdle(ctx context.Context) error {
 
 // stall is the back-pressure: it waits while there are too many segments and merges are at work on them.
 func (s *scheduler) stall(ctx context.Context) (time.Duration, error) {
+	if len(s.current.Peek().Members) < merge.Backlog {
+		return 0, nil
+	}
+	s.stalled.Add(1)
+	defer s.stalled.Add(-1)
 	return s.await(ctx, func() bool {
 		set := s.current.Peek()
 		return len(s.tasks) == 0 || !merge.Behind(candidates(set.Schema, set.Members))

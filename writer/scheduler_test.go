@@ -9,8 +9,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/segivf/segivf/merge"
 	"github.com/segivf/segivf/segment"
 )
@@ -64,7 +62,7 @@ func (s *sleeper) add(t *testing.T, segments, rows int) {
 	synctest.Wait()
 }
 
-func newSleeper(t *testing.T, slots *semaphore.Weighted) *sleeper {
+func newSleeper(t *testing.T, slots *turns) *sleeper {
 	s, life := new(sleeper), newLifetime()
 	t.Cleanup(func() { life.end() })
 	s.scheduler = newScheduler(life, currentOf(segment.State{}), slots, s)
@@ -73,7 +71,7 @@ func newSleeper(t *testing.T, slots *semaphore.Weighted) *sleeper {
 
 func TestOnlyMuchSmallerMergesRunBesideOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSleeper(t, semaphore.NewWeighted(MaxMerges))
+		s := newSleeper(t, &turns{free: MaxMerges})
 		s.add(t, merge.Width, 100)
 		s.add(t, merge.Width, 30)
 		alone := s.running()
@@ -86,7 +84,7 @@ func TestOnlyMuchSmallerMergesRunBesideOne(t *testing.T) {
 
 func TestSchedulersShareSlots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slots, start := semaphore.NewWeighted(1), time.Now()
+		slots, start := &turns{free: 1}, time.Now()
 		first, second := newSleeper(t, slots), newSleeper(t, slots)
 		first.add(t, merge.Width, 1)
 		second.add(t, merge.Width, 1)
@@ -100,7 +98,7 @@ func TestSchedulersShareSlots(t *testing.T) {
 
 func TestFailedMergesBackOffWhateverWritesDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSleeper(t, semaphore.NewWeighted(MaxMerges))
+		s := newSleeper(t, &turns{free: MaxMerges})
 		s.broken.Store(true)
 		s.add(t, merge.Backlog, 1) // which make three merges
 		for start := time.Now(); time.Since(start) < 5*time.Minute; time.Sleep(100 * time.Millisecond) {
@@ -121,7 +119,7 @@ func TestFailedMergesBackOffWhateverWritesDo(t *testing.T) {
 
 func TestPauseCancelsMergesUntilItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSleeper(t, semaphore.NewWeighted(MaxMerges))
+		s := newSleeper(t, &turns{free: MaxMerges})
 		s.add(t, merge.Width, 1)
 		resume := s.pause()
 		time.Sleep(time.Minute)
@@ -136,7 +134,7 @@ func TestPauseCancelsMergesUntilItEnds(t *testing.T) {
 
 func TestDamagedSegmentsAreLeftOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSleeper(t, semaphore.NewWeighted(MaxMerges))
+		s := newSleeper(t, &turns{free: MaxMerges})
 		s.add(t, 1, 1)
 		damaged := s.current.Peek().Members[0].Name
 		s.quarantine(damaged)

@@ -51,6 +51,7 @@ Results go to standard output, and progress to standard error.`,
 	})
 	root.AddCommand(
 		nrtCommand(), refreshCommand(), commitsCommand(), driftCommand(), warmCommand(), filterCommand(),
+		writesCommand(), tenantsCommand(),
 		recallCommand(), ioCommand(), scaleCommand(), ablationCommand(), compareCommand(), serveCommand(),
 	)
 	return root
