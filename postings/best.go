@@ -52,7 +52,7 @@ func (h *best) offer(hit Hit) {
 	case h.compare(hit, h.hits[0]) < 0:
 		h.sink(0, hit)
 	}
-	h.bar = h.hits[0].Score
+	h.bar = max(h.bar, h.hits[0].Score)
 }
 
 // sink puts a hit at a place in the heap, or below it.

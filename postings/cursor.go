@@ -4,12 +4,16 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/segivf/segivf/internal/simd"
 )
 
 // noRow is past every row.
 const noRow = math.MaxInt32
+
+// noRows fills up a block that is short.
+var noRows = slices.Repeat([]uint32{noRow}, blockSize)
 
 // Widths up to these cannot overflow when a block's values are summed.
 const (
@@ -30,13 +34,14 @@ type cursor struct {
 	first, last uint32 // the rows that the block can have; noRow at the end
 	loaded      bool
 	decoded     bool // whether rows is filled
+	ranked      bool // whether ranks is
 	summed      bool // whether ends is
 	scored      bool // for the cursor's owner
 
 	n                                   int
 	gapWidth, valueWidth, positionWidth uint
-	gaps, values, positions             []byte // each runs to the end of the data
-	bitmap                              []byte
+	gaps, values, positions             []byte                // each runs to the end of the data
+	bitmap                              []byte                // in place of gaps: the words of a bit set that cover the block
 	ranks                               [maxBitmapWords]uint8 // the postings before each of its words
 
 	rows simd.Integers
@@ -46,7 +51,7 @@ type cursor struct {
 // open puts the cursor on the first block of a list.
 func (c *cursor) open(x *Index, l list) {
 	c.x, c.list, c.damaged, c.skips = x, l, false, nil
-	blocks := (l.count + blockSize - 1) / blockSize
+	blocks := l.blocks()
 	switch {
 	case blocks == 0:
 		c.step(0)
@@ -82,7 +87,7 @@ func (c *cursor) err() error {
 // step moves to a block, and reads none of it.
 func (c *cursor) step(block int) {
 	c.block, c.n = block, 0
-	c.loaded, c.decoded, c.summed, c.scored = false, false, false, false
+	c.loaded, c.decoded, c.ranked, c.summed, c.scored = false, false, false, false, false
 	if block >= len(c.skips) {
 		c.first, c.last = noRow, noRow
 		return
@@ -144,31 +149,31 @@ func (c *cursor) readHeader() bool {
 		return c.fail()
 	}
 	c.gaps, c.values, c.positions, c.bitmap = data[headerSize:], data[headerSize+rowBytes:], data[end:], nil
-	if c.gapWidth > 32 && (c.gapWidth != bitmapWidth || !c.readBitmap(c.gaps[:rowBytes], n)) {
+	if c.gapWidth == bitmapWidth && n == blockSize && rowBytes <= 8*maxBitmapWords {
+		c.bitmap = c.gaps[:rowBytes]
+	} else if c.gapWidth > 32 {
 		return c.fail()
 	}
 	c.n, c.loaded = n, true
 	return true
 }
 
-// readBitmap reports whether a bitmap has n rows, and ends with the block's last.
-func (c *cursor) readBitmap(bitmap []byte, n int) bool {
-	if len(bitmap) > 8*maxBitmapWords {
-		return false
-	}
+// rankWords fills ranks, and reports whether the bitmap has just a block of rows, which end with its last.
+func (c *cursor) rankWords() bool {
 	count, word := 0, uint64(0)
-	for i := range len(bitmap) / 8 {
-		word = binary.LittleEndian.Uint64(bitmap[8*i:])
+	for i := range len(c.bitmap) / 8 {
+		word = binary.LittleEndian.Uint64(c.bitmap[8*i:])
 		c.ranks[i] = uint8(count)
 		count += bits.OnesCount64(word)
 	}
-	c.bitmap = bitmap
-	return count == n && word>>((c.last-c.first)%64) == 1
+	c.ranked = true
+	early := binary.LittleEndian.Uint64(c.bitmap) & (1<<(c.first%64) - 1)
+	return count == blockSize && early == 0 && word>>(c.last%64) == 1 || c.fail()
 }
 
 func packedSize(n int, width uint) int { return (n*int(width) + 7) / 8 }
 
-func bitmapWords(first, last uint32) int { return int(last-first)/64 + 1 }
+func bitmapWords(first, last uint32) int { return int(last/64-first/64) + 1 }
 
 // decode fills rows, which then ascend from first to last. It reports false at the end.
 func (c *cursor) decode() bool { return c.decoded || c.load() && c.readRows() }
@@ -176,10 +181,14 @@ func (c *cursor) decode() bool { return c.decoded || c.load() && c.readRows() }
 func (c *cursor) readRows() bool {
 	c.decoded = true
 	if c.bitmap != nil {
-		simd.ExpandBits(&c.rows, c.bitmap, c.first)
+		if !c.ranked && !c.rankWords() {
+			return false
+		}
+		simd.ExpandBits(&c.rows, c.bitmap, c.first&^63)
 		return true
 	}
 	simd.UnpackSums(&c.rows, c.gaps, c.gapWidth, c.n, c.first-1)
+	copy(c.rows[c.n:blockSize], noRows)
 	if c.gapWidth > safeGapWidth {
 		least := c.first
 		for _, row := range c.rows[:c.n] {
@@ -195,16 +204,14 @@ func (c *cursor) readRows() bool {
 	return true
 }
 
-// rank returns how many of the decoded rows lie before row.
+// rank returns how many of the decoded rows lie before row. It narrows down in three steps, whose comparisons are
+// arithmetic: they run side by side, with no branch to guess wrong.
 func (c *cursor) rank(row uint32) int {
-	// Halving by arithmetic has no branch to guess wrong.
-	at, n := 0, c.n
-	for n > 1 {
-		half := n / 2
-		at += half & int(int32(c.rows[(at+half-1)%blockSize]-row)>>31)
-		n -= half
-	}
-	return at + int((c.rows[at]-row)>>31)
+	r := &c.rows
+	before := func(i uint32) uint32 { return (r[i] - row) >> 31 }
+	at := 16 * (before(15) + before(31) + before(47) + before(63) + before(79) + before(95) + before(111)) % blockSize
+	at = (at + 4*(before(at+3)+before(at+7)+before(at+11))) % blockSize
+	return int(at + before(at) + before(at+1) + before(at+2) + before(at+3))
 }
 
 // find returns the place of a row in the block that seek found for it, or -1.
@@ -213,7 +220,10 @@ func (c *cursor) find(row uint32) int {
 		return -1
 	}
 	if c.bitmap != nil {
-		bit := row - c.first
+		if !c.ranked && !c.rankWords() {
+			return -1
+		}
+		bit := row - c.first&^63
 		upTo := binary.LittleEndian.Uint64(c.bitmap[bit/64*8:]) << (63 - bit%64)
 		if int64(upTo) >= 0 {
 			return -1

@@ -99,7 +99,7 @@ func (e *encoder) endBlock() {
 	if words := bitmapWords(first, s.last); words <= maxBitmapWords && e.n == blockSize && len(e.skips) > 0 {
 		var bitmap [maxBitmapWords]uint64
 		for _, row := range rows {
-			bitmap[(row-first)/64] |= 1 << ((row - first) % 64)
+			bitmap[row/64-first/64] |= 1 << (row % 64)
 		}
 		e.buffer = append(e.buffer, bitmapWidth, byte(valueWidth), byte(positionWidth))
 		for _, word := range bitmap[:words] {

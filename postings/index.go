@@ -115,6 +115,8 @@ type list struct {
 	peak       float32 // at least that of each block
 }
 
+func (l list) blocks() int { return (l.count + blockSize - 1) / blockSize }
+
 // dictionary reads the terms of an index in order.
 type dictionary struct {
 	x       *Index

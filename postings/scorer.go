@@ -1,6 +1,11 @@
 package postings
 
-import "github.com/segivf/segivf/internal/simd"
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/segivf/segivf/internal/simd"
+)
 
 // scorer is a cursor that knows its term's weight.
 type scorer struct {
@@ -11,12 +16,14 @@ type scorer struct {
 	damping   float32 // a text's posting scores at most Weight * strength / (strength + damping)
 	most      float32 // that any posting adds
 	perWindow int     // postings, on average
+	next      uint32  // what nextFrom last returned
 	place     int     // in the block, of the row that a phrase is looked for in
 	scores    simd.Scores
 }
 
 func (c *scorer) start(x *Index, l list, t *weighted, all totals) {
 	c.open(x, l)
+	c.next = 0
 	c.term, c.factors, c.sparse = t, t.BM25, x.kind == Sparse
 	// The stored strengths assume the segment's mean length. A smaller one over the set raises them.
 	c.damping = t.PerWord * min(1, all.lengthOffset()/x.lengthOffset())
@@ -41,11 +48,18 @@ func (c *scorer) blockBound() float32 {
 
 // nextFrom seeks, and returns a row from row on before which the term has none, without decoding.
 func (c *scorer) nextFrom(row uint32) uint32 {
-	c.seek(row)
-	if c.decoded {
-		return c.rows[c.rank(row)]
+	if row > c.next {
+		c.advance(row)
 	}
-	return max(row, c.first)
+	return c.next
+}
+
+func (c *scorer) advance(row uint32) {
+	c.seek(row)
+	c.next = max(row, c.first)
+	if c.decoded {
+		c.next = c.rows[c.rank(row)]
+	}
 }
 
 // boundWithin seeks, and returns the most that the term can add to the rows from from up to to.
@@ -84,6 +98,34 @@ func (c *scorer) within(from, to uint32) ([]uint32, []float32) {
 		end = c.rank(to)
 	}
 	return c.rows[start:end], c.scores[start:end]
+}
+
+// sumInto adds the term's scores to the window that starts at a row, which is a multiple of 64.
+func (c *scorer) sumInto(w *simd.Window, from uint32) {
+	to := from + simd.WindowRows
+	for more := true; more; more = c.more(to) {
+		if c.sparse && c.load() && c.bitmap != nil {
+			c.sumBitmap(w, from)
+		} else {
+			rows, scores := c.within(from, to)
+			w.Add(rows, scores, from)
+		}
+	}
+}
+
+// sumBitmap adds a sparse vector's block without decoding it.
+func (c *scorer) sumBitmap(w *simd.Window, from uint32) {
+	at, bitmap, passed := int(c.first&^63)-int(from), c.bitmap, 0
+	for ; at < 0 && len(bitmap) > 0; at, bitmap = at+64, bitmap[8:] {
+		passed += bits.OnesCount64(binary.LittleEndian.Uint64(bitmap))
+	}
+	if at >= simd.WindowRows || len(bitmap) == 0 {
+		return
+	}
+	bitmap = bitmap[:min(len(bitmap), (simd.WindowRows-at)/8)]
+	if passed > c.n || !w.AddBits(at, bitmap, c.values[4*passed:], c.n-passed, c.factors.Weight) {
+		c.fail()
+	}
 }
 
 // more steps to the next block, unless this one reaches to, and reports whether it did.

@@ -45,6 +45,8 @@ func (p *Part) admitted(word int) uint64 {
 
 // Searcher is a query with its statistics over a set. It serves one goroutine at a time.
 type Searcher struct {
+	window simd.Window // first, where it is aligned to cache lines
+
 	query  *Query
 	parts  []Part
 	terms  []weighted // as the query has them
@@ -62,7 +64,6 @@ type Searcher struct {
 	slack   float32   // more than rounding can move a sum by
 
 	best      best
-	window    simd.Window
 	summing   bool // whether the window holds sums, as it can after a fault in mapped memory
 	touched   [simd.WindowRows / 64]uint64
 	rows      [simd.WindowRows + simd.Overrun]uint32 // the candidates

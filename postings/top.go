@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/segivf/segivf/internal/bitset"
 	"github.com/segivf/segivf/internal/simd"
 )
 
@@ -14,9 +15,13 @@ const (
 	// windowsPerCheck is how many windows or blocks pass between two looks at the context.
 	windowsPerCheck = 64
 	// fewPostings is how many postings a window can have for it to be quicker to note each than to scan every sum.
-	fewPostings = 128
+	fewPostings = 96
 	// probeCost is how many postings can be added to a window in the time that it takes to look one row up.
 	probeCost = 8
+	// coldProbeCost is the same for rows so far apart that each is in another block.
+	coldProbeCost = 32
+	// countBelow spares counting a window's candidates while the terms to come can add this share of the bar.
+	countBelow = 0.7
 )
 
 // Top returns the k best rows, best first. Of equal scores, the lower id comes first. The hits are those that
@@ -44,6 +49,9 @@ func (s *Searcher) topOf(ctx context.Context, number int) error {
 	if ok, err := s.openNeeded(ctx, number); !ok {
 		return err
 	}
+	if s.query.kind == Text && s.query.mode == Any {
+		s.raiseBar()
+	}
 	for from, windows := uint32(0), 0; ; from, windows = from+simd.WindowRows, windows+1 {
 		if windows%windowsPerCheck == 0 && ctx.Err() != nil {
 			return ctx.Err()
@@ -53,6 +61,40 @@ func (s *Searcher) topOf(ctx context.Context, number int) error {
 			return s.err()
 		}
 		s.searchWindow(from, from+simd.WindowRows)
+	}
+}
+
+// raiseBar gives the bar a start. No text scores less than one of its terms does, so if k rows in a term's strongest
+// block reach some score by that term alone, the k-th hit does too.
+func (s *Searcher) raiseBar() {
+	k := s.best.k
+	for _, c := range s.scorers {
+		if c.most <= s.best.bar || min(c.list.count, blockSize) < k || c.ended() {
+			continue
+		}
+		strongest := 0
+		for block, skip := range c.skips[:c.list.count/blockSize] {
+			if skip.peak > c.skips[strongest].peak {
+				strongest = block
+			}
+		}
+		if strongest > 0 {
+			c.step(strongest)
+		}
+		rows, scores := c.within(0, noRow)
+		if n := s.admit(simd.KeepAtLeast(s.rows[:], s.scores[:], rows, scores, s.best.bar)); n >= k {
+			simd.Ranks(s.rows[:], s.scores[:n])
+			kth := float32(math.MaxFloat32)
+			for i, above := range s.rows[:n] {
+				if int(above) < k {
+					kth = min(kth, s.scores[i])
+				}
+			}
+			s.best.bar = kth
+		}
+		if strongest > 0 {
+			c.step(0)
+		}
 	}
 }
 
@@ -82,8 +124,11 @@ func (s *Searcher) nextWindow(from uint32) uint32 {
 	next := uint32(noRow)
 	for _, c := range s.scorers[:s.leaders()] {
 		next = min(next, c.nextFrom(from))
+		if next/64 == from/64 {
+			break
+		}
 	}
-	return max(from, next&^63) // whole words of a bit set
+	return max(from, next) &^ 63 // so that a window has whole words of a bit set
 }
 
 // searchWindow is block-max MaxScore: the leaders propose rows, and the other terms are only looked up for those
@@ -102,8 +147,11 @@ func (s *Searcher) searchWindow(from, to uint32) {
 		s.finish(s.proposeAdmitted(from, to), 0)
 	case leaders == 1:
 		s.followLeader(from, to)
+	case postings > fewPostings:
+		n, summed := s.sumMany(from, leaders)
+		s.finish(s.admit(n), summed)
 	default:
-		s.finish(s.admit(s.sum(from, to, leaders, postings <= fewPostings)), leaders)
+		s.finish(s.admit(s.sumFew(from, to, leaders)), leaders)
 	}
 }
 
@@ -123,7 +171,7 @@ func (s *Searcher) proposeAdmitted(from, to uint32) (n int) {
 	to = min(to, uint32(s.part.Rows))
 	for word := from / 64; word*64 < to; word++ {
 		for set := s.part.admitted(int(word)); set != 0; set &= set - 1 {
-			if row := word*64 + uint32(bits.TrailingZeros64(set)); row >= from && row < to {
+			if row := word*64 + uint32(bits.TrailingZeros64(set)); row < to {
 				s.rows[n], s.scores[n] = row, untouched
 				n++
 			}
@@ -143,33 +191,47 @@ func (s *Searcher) followLeader(from, to uint32) {
 	}
 }
 
-// sum adds up the leaders' scores in a window, and makes candidates of the rows that can still reach the bar.
-func (s *Searcher) sum(from, to uint32, leaders int, few bool) (n int) {
+// sumMany adds up the scores of the leaders in a window, and of the next terms for as long as that is quicker than
+// looking the candidates up. It returns how many candidates are left, and how many terms they have had.
+func (s *Searcher) sumMany(from uint32, leaders int) (n, summed int) {
 	s.summing = true
+	for ; summed < len(s.scorers); summed++ {
+		c := s.scorers[summed]
+		if summed >= leaders && s.hasFewCandidates(summed) {
+			break
+		}
+		c.sumInto(&s.window, from)
+	}
+	s.summing = false
+	return s.window.Drain(s.rows[:], s.scores[:], from, s.least()-s.rest[summed]), summed
+}
+
+// hasFewCandidates reports whether it is quicker to look the window's candidates up in a scorer than to add it all.
+func (s *Searcher) hasFewCandidates(next int) bool {
+	least := s.least()
+	return s.rest[next] < countBelow*least &&
+		simd.CountAbove(s.window[:], least-s.rest[next])*coldProbeCost <= s.scorers[next].perWindow
+}
+
+// sumFew adds up the leaders' scores in a window, and makes candidates of the rows that can still reach the bar.
+func (s *Searcher) sumFew(from, to uint32, leaders int) (n int) {
+	s.summing = true
+	var words [simd.WindowRows / 64 / 64]uint64 // of touched, which have a bit
 	for _, c := range s.scorers[:leaders] {
 		for more := true; more; more = c.more(to) {
 			rows, scores := c.within(from, to)
 			s.window.Add(rows, scores, from)
-			if few {
-				for _, row := range rows {
-					s.touched[(row-from)/64] |= 1 << ((row - from) % 64)
-				}
+			for _, row := range rows {
+				word := (row - from) % simd.WindowRows / 64
+				s.touched[word] |= 1 << ((row - from) % 64)
+				words[word/64] |= 1 << (word % 64)
 			}
 		}
 	}
-	least := s.least() - s.rest[leaders]
-	if few {
-		n = s.drainTouched(from, least)
-	} else {
-		n = s.window.Drain(s.rows[:], s.scores[:], from, least)
-	}
 	s.summing = false
-	return n
-}
-
-func (s *Searcher) drainTouched(from uint32, least float32) (n int) {
-	for word, set := range &s.touched {
-		for ; set != 0; set &= set - 1 {
+	least := s.least() - s.rest[leaders]
+	for word := range bitset.Set(words[:]).All() {
+		for set := s.touched[word]; set != 0; set &= set - 1 {
 			at := 64*word + bits.TrailingZeros64(set)
 			s.rows[n], s.scores[n] = from+uint32(at), s.window[at]
 			if s.window[at] >= least {
@@ -177,8 +239,8 @@ func (s *Searcher) drainTouched(from uint32, least float32) (n int) {
 			}
 			s.window[at] = untouched
 		}
+		s.touched[word] = 0
 	}
-	clear(s.touched[:])
 	return n
 }
 

@@ -229,6 +229,8 @@ var trials = []struct {
 		Excess(dst, values, c.floats(n), c.score())
 		c.keep(dst...)
 	}},
+	{"Postings", multiples(1, 20, 100, 127, PostingBlock), tryPostings},
+	{"Window", []int{1, 2, 7, 32}, tryWindow},
 	{"Above", anyLength, func(c *trial, n int) {
 		scores := filled(c, n, c.score)
 		for _, floor := range []float32{c.score(), -infinity, infinity} {
