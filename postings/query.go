@@ -81,7 +81,8 @@ func TextQuery(s string, mode Mode, fields ...Field) (*Query, error) {
 			start := len(q.text)
 			q.text = append(q.text, t.Term...)
 			q.terms = append(q.terms, queryTerm{
-				field: i, start: start, end: len(q.text), weight: f.Weight, position: t.Position, whole: whole,
+				field: i, start: start, end: len(q.text), position: t.Position, whole: whole,
+				weight:   f.Weight * float32(max(t.Joins, 1)), // so that an identifier's parts don't outweigh it
 				required: mode == All && len(fields) == 1 && !whole,
 			})
 		})

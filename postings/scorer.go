@@ -122,8 +122,9 @@ func (c *scorer) sumBitmap(w *simd.Window, from uint32) {
 	if at >= simd.WindowRows || len(bitmap) == 0 {
 		return
 	}
+	endsWell := binary.LittleEndian.Uint64(bitmap[len(bitmap)-8:])>>(c.last%64) == 1
 	bitmap = bitmap[:min(len(bitmap), (simd.WindowRows-at)/8)]
-	if passed > c.n || !w.AddBits(at, bitmap, c.values[4*passed:], c.n-passed, c.factors.Weight) {
+	if !endsWell || passed > c.n || !w.AddBits(at, bitmap, c.values[4*passed:], c.n-passed, c.factors.Weight) {
 		c.fail()
 	}
 }

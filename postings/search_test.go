@@ -33,7 +33,7 @@ func randomQuestion(r *rand.Rand, signed bool) question {
 	return q
 }
 
-func (q question) over(t testing.TB, segments []*testSegment, allowed func(*record) bool) *Searcher {
+func (q question) over(t testing.TB, segments []*testSegment, allowed func(*record) bool) (*Searcher, error) {
 	terms, weights := split(q.vector)
 	query, err := SparseQuery(terms, weights, q.idf)
 	from, to := 2, 3
@@ -54,9 +54,7 @@ func (q question) over(t testing.TB, segments []*testSegment, allowed func(*reco
 		}
 		parts = append(parts, p)
 	}
-	s, err := query.Over(parts)
-	ok(t, err)
-	return s
+	return query.Over(parts)
 }
 
 func inverseFrequency(documents, having int) float64 {
@@ -187,7 +185,7 @@ func scatter(t *testing.T, r *rand.Rand, records []*record, live map[*record]boo
 // The top k are those of scoring every row, the scores are those of the definitions, and neither changes by a bit
 // with how the rows fall into segments or with which deleted rows are still there.
 func TestSearchAgreesWithScoringEveryRow(t *testing.T) {
-	for seed, size := range []int{30, 700, 14_000, 9_000} {
+	for seed, size := range []int{30, 700, 20_000, 11_000} {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			if testing.Short() && seed == 2 {
 				t.Skip("long")
@@ -200,9 +198,9 @@ func TestSearchAgreesWithScoringEveryRow(t *testing.T) {
 				live[rec] = true
 			}
 			layouts := [][]*testSegment{{segmentOf(t, kept)}, scatter(t, r, records, live)}
-			questions := 120
-			if testing.Short() {
-				questions = 30
+			questions := 200
+			if testing.Short() || size > 1000 {
+				questions = 40
 			}
 			for range questions {
 				checkQuestion(t, r, randomQuestion(r, signed), kept, layouts)
@@ -223,9 +221,13 @@ func checkQuestion(t *testing.T, r *rand.Rand, q question, kept []*record, layou
 			delete(want, rec)
 		}
 	}
+	if len(q.weights) == 1 && allowed == nil {
+		checkValues(t, q, kept[:min(len(kept), 300)], want)
+	}
 	var first []scored
 	for layout, segments := range layouts {
-		s := q.over(t, segments, allowed)
+		s, err := q.over(t, segments, allowed)
+		ok(t, err)
 		all := scoreAll(t, s, segments)
 		if layout == 0 {
 			first = all
@@ -249,6 +251,16 @@ func checkQuestion(t *testing.T, r *rand.Rand, q question, kept []*record, layou
 			}
 		}
 		s.Close()
+	}
+}
+
+func checkValues(t *testing.T, q question, records []*record, want map[*record]float64) {
+	query, err := TextQuery(strings.Join(q.words, " "), q.mode, Field{analyzer(t, text.Neutral), 1})
+	ok(t, err)
+	for _, rec := range records {
+		if _, matches := want[rec]; query.MatchesValues(0, []byte(strings.Join(rec.words[0], " "))) != matches {
+			t.Fatalf("%+v: MatchesValues is wrong for %v", q, rec.words[0])
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ type Token struct {
 	Kind       TokenKind
 	Position   int // counts words from 0; a Whole or a Pair has that of its last part
 	Start, End int // in bytes of the text
+	Joins      int // between the parts of a Whole
 }
 
 // TokenKind says what a token stands for.
@@ -92,18 +93,21 @@ func (s *scanner) words(start int) int {
 	if level > joinLevels {
 		return end
 	}
-	// For each level: where its identifier starts, and how many joiners of just that level it has.
-	var starts, joins [joinLevels + 1]int
+	// For each level: the offset and position at which its identifier starts, and how many joiners of just that
+	// level it has.
+	var starts, firsts, joins [joinLevels + 1]int
 	for i := range starts {
-		starts[i] = start
+		starts[i], firsts[i] = start, s.position-1
 	}
 	for {
 		for i := 1; i < level; i++ {
 			if joins[i] > 0 && !s.isHyphenated(starts[i], end) {
+				s.token.Joins = s.position - 1 - firsts[i]
 				s.term = appendWhole(s.term[:0], s.text[starts[i]:end])
 				s.emit(Whole, s.position-1, starts[i], end)
+				s.token.Joins = 0
 			}
-			starts[i], joins[i] = next, 0
+			starts[i], firsts[i], joins[i] = next, s.position, 0
 		}
 		if level > joinLevels {
 			return end

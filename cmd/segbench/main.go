@@ -53,6 +53,7 @@ Results go to standard output, and progress to standard error.`,
 		nrtCommand(), refreshCommand(), commitsCommand(), driftCommand(), warmCommand(), filterCommand(),
 		writesCommand(), tenantsCommand(),
 		recallCommand(), ioCommand(), scaleCommand(), ablationCommand(), compareCommand(), serveCommand(),
+		textCommand(), sparseCommand(), hybridCommand(), relevanceCommand(),
 	)
 	return root
 }
