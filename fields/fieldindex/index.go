@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"sort"
+	"unsafe"
 
 	"github.com/segivf/segivf/internal/bitset"
 )
@@ -147,28 +148,33 @@ func (x *index) addRows(set bitset.Set, from, to position) {
 		return
 	}
 	count := len(x.blocks) / blockSize
-	i := sort.Search(count, func(i int) bool { return le.Uint64(x.blocks[i*blockSize:]) >= from.term })
+	first := sort.Search(count, func(i int) bool { return le.Uint64(x.blocks[i*blockSize:]) >= from.term })
+	i := first
 	for ; i < count; i++ {
 		start, end := readPosition(x.blocks[i*blockSize:]), readPosition(x.blocks[i*blockSize+positionSize:])
 		if end.term > to.term {
 			break
 		}
 		x.addListed(set, from.listed, start.listed)
-		addBitmap(set, x.bitmaps[i*8*len(set):])
 		from = end
 	}
 	x.addListed(set, from.listed, to.listed)
+	addBitmaps(set, x.bitmaps[first*8*len(set):i*8*len(set)])
 }
 
-func addBitmap(set bitset.Set, bitmap []byte) {
-	for ; len(set) >= 4 && len(bitmap) >= 32; set, bitmap = set[4:], bitmap[32:] {
-		set[0] |= le.Uint64(bitmap)
-		set[1] |= le.Uint64(bitmap[8:])
-		set[2] |= le.Uint64(bitmap[16:])
-		set[3] |= le.Uint64(bitmap[24:])
-	}
-	for i := range set {
-		set[i] |= le.Uint64(bitmap[8*i:])
+// addBitmaps adds bitmaps that lie end to end. It takes four at a time, which spares passes over set and keeps
+// more reads from memory on their way.
+func addBitmaps(set bitset.Set, bitmaps []byte) {
+	size := 8 * len(set)
+	for ; len(bitmaps) > 0; bitmaps = bitmaps[min(4*size, len(bitmaps)):] {
+		// Past the last one, it stands in again.
+		words := func(i int) [][8]byte {
+			return unsafe.Slice((*[8]byte)(bitmaps[min(i*size, len(bitmaps)-size):]), len(set))
+		}
+		a, b, c, d := words(0)[:len(set)], words(1)[:len(set)], words(2)[:len(set)], words(3)[:len(set)]
+		for i := range set {
+			set[i] |= le.Uint64(a[i][:]) | le.Uint64(b[i][:]) | le.Uint64(c[i][:]) | le.Uint64(d[i][:])
+		}
 	}
 }
 
