@@ -11,7 +11,7 @@ type work struct {
 // Costs, in the time of one byte of a scan. They were read from the stages of explained searches, on data of
 // 16 to 784 dimensions.
 const (
-	rowCost    = 20   // for a fine record in its turn, and as much again as its size
+	rowCost    = 50   // for a fine record in its turn, and as much again as its size
 	skipCost   = 130  // more, if the records before it were skipped
 	recordCost = 400  // for one at a random place, and twice its size
 	tailCost   = 400  // for refining a slot

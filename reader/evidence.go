@@ -104,6 +104,8 @@ func (s *search) sightings(direct float32) (rows, depths, once float64) {
 		t.depths += depth
 		if spilled || seen.last > seen.first || s.hasCopy(s.rows[at]) {
 			t.once += int((seen.last - seen.first - 1) >> 31)
+		} else if len(s.parts[s.rows[at].part()].Cells) > 1 {
+			t.single++
 		} else {
 			t.alone += depth
 		}
@@ -114,8 +116,9 @@ func (s *search) sightings(direct float32) (rows, depths, once float64) {
 		unlisted := float64(float64(count-t.rows) * float64(direct/2))
 		rows += float64(weight * float64(count))
 		depths += float64(weight * ((t.depths + unlisted) / total))
-		// A row with no copy counts by how often one would have gone unseen.
-		once += float64(weight * (float64(t.once) + (t.alone+unlisted)/total))
+		// A row that needed no routing counts by how often a copy would have gone unseen.
+		single := float64(singleShare * float64(t.single))
+		once += float64(weight * (float64(t.once) + single + (t.alone+unlisted)/total))
 	}
 	return rows, depths, once
 }
@@ -123,8 +126,13 @@ func (s *search) sightings(direct float32) (rows, depths, once float64) {
 // tally sums some of the best rows that were scanned. Each depth is a float32, so their order hardly rounds the sums.
 type tally struct {
 	rows, once    int     // all, and those of which one of two copies was seen
-	depths, alone float64 // of all, and of those that have no copy
+	single        int     // those that have no copy, and lie in one cell of several
+	depths, alone float64 // of all, and of those in a segment of one cell
 }
+
+// singleShare is how much a row with no copy counts as one that was seen once. Its like have a single chance to be
+// found, so a search must go further for them. Less misses targets where queries are unlike the rows.
+const singleShare = 0.8
 
 // allSpilled reports whether every row that can be scanned has a second slot.
 func (s *search) allSpilled() bool {

@@ -48,6 +48,9 @@ func (g *exactGroup) finish(emit Emit) error {
 		return err
 	}
 	for i, s := range g.searches {
+		if err := s.ctx.Err(); err != nil {
+			return err
+		}
 		s.stop = StoppedExact
 		s.times.resume()
 		if err := s.finish(func(hits []Hit) error { return emit(g.queries[i], hits) }); err != nil {

@@ -127,6 +127,11 @@ func (s *search) withMatches(t *table, cells []uint32) []uint32 {
 		}
 		return kept
 	}
+	for at := t.first; at >= 0; at = s.parts[at].next {
+		if mask := s.parts[at].mask; mask != nil {
+			mask.Expect(cells)
+		}
+	}
 	for _, cell := range cells {
 		var slots, matching int
 		for at := t.first; at >= 0; at = s.parts[at].next {

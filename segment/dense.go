@@ -74,10 +74,11 @@ type Dense struct {
 
 	records   []byte // by ordinal
 	recordsAt int64
-	rowSlots  []Slot // by ordinal
-	rowStride int    // in rowSlots
-	allSlots  int    // of the whole column, which rowSlots name
-	coarse    []byte // from the centroids to the tails
+	rowSlots  []Slot      // by ordinal
+	rowStride int         // in rowSlots
+	allSlots  int         // of the whole column, which rowSlots name
+	slotRows  []blockRows // nil if the segment lacks them
+	coarse    []byte      // from the centroids to the tails
 
 	centroids, routes, blocks, tails span // within coarse
 }
@@ -118,6 +119,9 @@ func (c *cutter) dense(column Column, vectors int, m denseMeta, of SchemaColumn)
 func (c *cutter) coarse(d *Dense) {
 	d.rowStride = d.Copies + 1
 	d.rowSlots = cut[Slot](c, "rowSlots", d.ordinals*d.rowStride)
+	if _, ok := c.list["slotRows"]; ok {
+		d.slotRows = cut[blockRows](c, "slotRows", d.Slots/simd.BlockSlots)
+	}
 	start := c.list["centroids"].At[0]
 	end := start
 	next := func(kind string, size int) span {
@@ -249,6 +253,9 @@ func (c *Dense) slotsAgree(row int) bool {
 		if slot != NoSlot && (!c.Holds(slot) || int(codec.TailRow(&c.tail(slot)[0])) != row) {
 			return false
 		}
+		if slot != NoSlot && c.slotRows != nil && int(c.slotRows[slot/simd.BlockSlots][slot%simd.BlockSlots]) != row {
+			return false
+		}
 	}
 	coded := !c.Zeros.Has(row) && !c.Codec.Raw()
 	return coded == (slots != nil && slots[0] != NoSlot)
@@ -308,6 +315,10 @@ func (w *Writer) Dense(of SchemaColumn, c DenseContents) error {
 	}
 	if err := w.fingerprints(m.Sections, of.Codec, c); err != nil {
 		return err
+	}
+	// A filter's mask reads the rows of whole cells, which would take a trip to memory for each tail.
+	if _, filtered := w.meta.Sections["fields"]; filtered && of.Codec.Refines() {
+		w.slotRows(m.Sections, c)
 	}
 	w.coarse(m.Sections, of.Codec, c)
 	return w.err

@@ -1,9 +1,11 @@
 package segment
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/bitset"
@@ -12,7 +14,7 @@ import (
 
 // fewMatches is the number of rows for each match from which marking all the matches' slots costs
 // less than reading the rows of the cells that one search looks at.
-const fewMatches = 16
+const fewMatches = 64
 
 // SlotMask says which slots of a column match a filter. It is safe for concurrent use.
 type SlotMask struct {
@@ -59,33 +61,104 @@ func (m *SlotMask) markRows() {
 
 // Of returns the slots that match in each block of a cell.
 func (m *SlotMask) Of(cell *Cell) []uint16 {
-	blocks := m.blocks[cell.FirstBlock:][:cell.Blocks()]
-	if m.marked != nil && len(blocks) > 0 && !m.isMarked(cell) {
-		m.markCell(cell, blocks)
+	if m.lacks(cell) {
+		m.marking.Lock()
+		defer m.marking.Unlock()
+		m.mark(cell)
 	}
-	return blocks
+	return m.blocks[cell.FirstBlock:][:cell.Blocks()]
 }
 
-func (m *SlotMask) isMarked(cell *Cell) bool {
-	return m.marked[cell.FirstBlock/32].Load()>>(cell.FirstBlock%32)&1 != 0
-}
-
-func (m *SlotMask) markCell(cell *Cell, blocks []uint16) {
-	m.marking.Lock()
-	defer m.marking.Unlock()
-	if m.isMarked(cell) {
-		return
-	}
-	size, rows := m.column.Codec.TailSize(), m.rows
-	tails := m.column.Coarse().Tails[int(cell.FirstBlock)*simd.BlockSlots*size:]
-	for block := range blocks {
-		var slots uint64
-		for lane := range min(simd.BlockSlots, int(cell.Slots)-block*simd.BlockSlots) {
-			if row := codec.TailRow(&tails[(block*simd.BlockSlots+lane)*size]); int(row/64) < len(rows) {
-				slots |= rows[row/64] >> (row % 64) & 1 << (lane % simd.BlockSlots)
+// Expect readies the masks of some cells. That is quicker than one by one, since their reads overlap.
+func (m *SlotMask) Expect(cells []uint32) {
+	for some := range slices.Chunk(cells, expectedCells) {
+		var room [expectedCells]*Cell
+		lacking := room[:0]
+		for _, at := range some {
+			if cell := &m.column.Cells[at]; m.lacks(cell) {
+				lacking = append(lacking, cell)
 			}
 		}
-		blocks[block] = uint16(slots)
+		if len(lacking) > 0 {
+			m.markAll(lacking)
+		}
 	}
-	m.marked[cell.FirstBlock/32].Or(1 << (cell.FirstBlock % 32))
+}
+
+// expectedCells is how many cells' rows are fetched together. They stay in the nearest cache until used.
+const expectedCells = 32
+
+func (m *SlotMask) markAll(cells []*Cell) {
+	if rows := m.column.rowsOfSlots(); rows != nil {
+		for _, cell := range cells {
+			var lines [8]*byte // the processor foresees the rest
+			n := min(cell.Blocks(), len(lines))
+			for i := range n {
+				lines[i] = (*byte)(unsafe.Pointer(&rows[int(cell.FirstBlock)+i]))
+			}
+			simd.Prefetch(lines[:n])
+		}
+	}
+	m.marking.Lock()
+	defer m.marking.Unlock()
+	for _, cell := range cells {
+		m.mark(cell)
+	}
+}
+
+func (m *SlotMask) lacks(cell *Cell) bool {
+	return m.marked != nil && cell.Slots > 0 && m.marked[cell.FirstBlock/32].Load()>>(cell.FirstBlock%32)&1 == 0
+}
+
+// mark works out a cell's mask, unless another search has. The caller holds the lock.
+func (m *SlotMask) mark(cell *Cell) {
+	if !m.lacks(cell) {
+		return
+	}
+	first, blocks := int(cell.FirstBlock), m.blocks[cell.FirstBlock:][:cell.Blocks()]
+	if rows := m.column.rowsOfSlots(); rows != nil {
+		simd.Members(blocks, rows[first:], m.rows)
+	} else {
+		size := m.column.Codec.TailSize()
+		tails := m.column.Coarse().Tails[first*simd.BlockSlots*size:]
+		var rows [1]blockRows
+		for block := range blocks {
+			for lane := range rows[0] {
+				rows[0][lane] = codec.TailRow(&tails[(block*simd.BlockSlots+lane)*size])
+			}
+			simd.Members(blocks[block:block+1], rows[:], m.rows)
+		}
+	}
+	blocks[len(blocks)-1] &= math.MaxUint16 >> (-cell.Slots % simd.BlockSlots)
+	m.marked[first/32].Or(1 << (first % 32))
+}
+
+// blockRows is the row in each lane of a block.
+type blockRows = [simd.BlockSlots]uint32
+
+// rowsOfSlots returns the rows of all the blocks, or nil if they lie only among the other bytes of the tails.
+func (c *Dense) rowsOfSlots() []blockRows {
+	switch {
+	case !c.Codec.Refines(): // the tails hold nothing else
+		return As[blockRows](c.Coarse().Tails)
+	case c.own != nil:
+		return nil
+	}
+	return c.slotRows
+}
+
+// slotRows writes the row of each slot.
+func (w *Writer) slotRows(list sections, c DenseContents) {
+	w.section(list, "slotRows", func() {
+		var rows blockRows
+		for ordinals := range slices.Chunk(c.SlotOrdinals, simd.BlockSlots) {
+			for lane, ordinal := range ordinals {
+				rows[lane] = Padding
+				if ordinal != Padding {
+					rows[lane] = c.Rows[ordinal]
+				}
+			}
+			w.put(bytesOf(rows[:]))
+		}
+	})
 }

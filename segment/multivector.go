@@ -84,15 +84,7 @@ func (w *Writer) Multivector(of SchemaColumn, c DenseContents) error {
 			}
 		}
 	})
-	w.section(m.Sections, "slotRows", func() {
-		for _, ordinal := range c.SlotOrdinals {
-			if ordinal == Padding {
-				put(Padding)
-			} else {
-				put(c.Rows[ordinal])
-			}
-		}
-	})
+	w.slotRows(m.Sections, c)
 	if len(c.Cells) > 0 {
 		w.coarse(m.Sections, of.Codec, c)
 	}
