@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -150,9 +149,6 @@ const buildMemory = 16 * MaxBytes
 func build(job segbuild.Job, reads *iopath.Reads) (*segment.Segment, error) {
 	job.Name, job.Workers, job.Memory = segment.NewID(), 1, buildMemory
 	job.Scratch = func(size int64) (*iopath.Mapping, error) { return iopath.HeapMapping(make([]byte, size), nil), nil }
-	var out bytes.Buffer
-	if _, err := segbuild.Build(context.Background(), &out, job); err != nil {
-		return nil, err
-	}
-	return segment.InMemory(job.Schema, job.Name, bytes.Clone(out.Bytes()), reads)
+	built, _, err := segbuild.InMemory(context.Background(), job, reads)
+	return built, err
 }

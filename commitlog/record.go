@@ -73,7 +73,10 @@ func (t Tail) Record(from, to *segment.State, ids []string) (record []byte, afte
 	default:
 		record = appendBytes(append(record, newCheckpoint), to.Checkpoint)
 	}
-	for _, id := range ids {
+	for i, id := range ids {
+		if i == 1 { // the others are probably about as large as the first
+			record = slices.Grow(record, min(len(ids)*len(record), MaxBytes))
+		}
 		record = appendRow(appendBytes(record, []byte(id)), to, id)
 		if record == nil || t.Size+int64(len(record)+sumSize) > MaxBytes {
 			return nil, t

@@ -9,6 +9,7 @@ import (
 	"container/heap"
 	"context"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/segivf/segivf/internal/errs"
@@ -66,6 +67,7 @@ type builder struct {
 	sources []source
 	order   []origin // by row of the new segment
 
+	writer   *segment.Writer
 	heap     int64
 	mappings []*iopath.Mapping
 }
@@ -73,12 +75,31 @@ type builder struct {
 // Build writes the job's segment to out.
 func Build(ctx context.Context, out io.Writer, job Job) (Result, error) {
 	b := &builder{Job: job}
+	err := b.run(ctx, out)
+	return b.Result, err
+}
+
+var outputs = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// InMemory builds a small segment on the heap, and opens it. The caller holds one reference.
+func InMemory(ctx context.Context, job Job, reads *iopath.Reads) (*segment.Segment, Result, error) {
+	b, out := &builder{Job: job}, outputs.Get().(*bytes.Buffer)
+	defer outputs.Put(out)
+	out.Reset()
+	if err := b.run(ctx, out); err != nil {
+		return nil, b.Result, err
+	}
+	built, err := b.writer.Open(job.Schema, bytes.Clone(out.Bytes()), reads)
+	return built, b.Result, err
+}
+
+func (b *builder) run(ctx context.Context, out io.Writer) error {
 	defer b.close()
 	err := parallel.Guard(func() error { return b.build(ctx, out) })
 	for _, m := range append(b.views, b.Peers...) {
 		err = m.Blame(err)
 	}
-	return b.Result, err
+	return err
 }
 
 func (b *builder) build(ctx context.Context, out io.Writer) error {
@@ -114,6 +135,7 @@ func (b *builder) build(ctx context.Context, out io.Writer) error {
 		}
 		b.free(heap, mappings)
 	}
+	b.writer = w
 	b.Size, err = w.Finish()
 	return err
 }

@@ -63,14 +63,15 @@ type Segment struct {
 // FromBytes opens a segment that lies in memory, and keeps data. The caller holds one reference.
 func FromBytes(schema Schema, name ID, data []byte) (*Segment, error) {
 	s := &Segment{Place: Place{Name: name, Size: int64(len(data))}}
-	return s, s.parse(schema, "segment "+name.String(), data)
+	return s, s.parse(schema, "segment "+name.String(), data, nil)
 }
 
-// InMemory is FromBytes for a segment whose cached matches count against the budget of reads, which may be nil.
-func InMemory(schema Schema, name ID, data []byte, reads *iopath.Reads) (*Segment, error) {
-	s, err := FromBytes(schema, name, data)
+// Open is FromBytes for what the writer has finished, whose metadata it needn't read again. The segment's cached
+// matches count against the budget of reads, which may be nil.
+func (w *Writer) Open(schema Schema, data []byte, reads *iopath.Reads) (*Segment, error) {
+	s := &Segment{Place: Place{Name: w.contents.Segment, Size: int64(len(data))}}
 	s.matches.reads = reads
-	return s, err
+	return s, s.parse(schema, "segment "+s.Name.String(), data, &w.meta)
 }
 
 // Open maps a segment and checks its metadata. The caller holds one reference. With reads, the
@@ -114,7 +115,7 @@ func (s *Segment) load(schema Schema, path string, file iopath.File, advice iopa
 	if err != nil {
 		return err
 	}
-	if err := s.parse(schema, path, s.mapping.Bytes()); err != nil {
+	if err := s.parse(schema, path, s.mapping.Bytes(), nil); err != nil {
 		return err
 	}
 	for _, d := range s.dense {
@@ -123,11 +124,11 @@ func (s *Segment) load(schema Schema, path string, file iopath.File, advice iopa
 	return nil
 }
 
-func (s *Segment) parse(schema Schema, path string, data []byte) error {
+func (s *Segment) parse(schema Schema, path string, data []byte, known *segmentMeta) error {
 	s.refs.Store(1)
 	s.schema, s.path, s.data, s.present = schema, path, data, map[ID]bitset.Set{}
 	return s.Guard(func() error {
-		meta, err := s.unseal()
+		meta, err := s.unseal(known)
 		if err != nil {
 			return err
 		}
@@ -153,13 +154,16 @@ func (s *Segment) parse(schema Schema, path string, data []byte) error {
 	})
 }
 
-func (s *Segment) unseal() (meta segmentMeta, err error) {
+func (s *Segment) unseal(known *segmentMeta) (meta segmentMeta, err error) {
 	s.envelope, err = unseal(s.path, s.data, segmentKind)
 	if err != nil {
 		return meta, err
 	}
 	if err := s.belongsTo(s.schema.Index, s.Name); err != nil {
 		return meta, err
+	}
+	if known != nil {
+		return *known, nil
 	}
 	if s.version == 1 {
 		return s.version1Segment(s.schema)

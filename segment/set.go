@@ -128,10 +128,15 @@ func (s *State) Vectors(column int) (n int) {
 // Files returns the names of the files that the state's members lie in.
 func (s *State) Files() []string {
 	var names []string
-	for _, m := range s.Members {
-		names = append(names, m.File, m.Deletes.File())
+	for i := range s.Members {
+		if m := &s.Members[i]; m.File != "" {
+			names = append(names, m.File)
+		}
+		if name := s.Members[i].Deletes.File(); name != "" {
+			names = append(names, name)
+		}
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	return names
 }
 
 // Check reads every member through, and reports all that are damaged.

@@ -228,6 +228,9 @@ func (s *sets) adopt(next commit) {
 	state := s.current.Peek().Clone()
 	state.Generation = next.Set.Generation
 	for _, m := range next.Set.Members {
+		if next.Log.File != "" { // nothing has moved
+			break
+		}
 		at := indexOf(state.Members, m.Name)
 		if at < 0 {
 			continue

@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"time"
@@ -128,31 +127,26 @@ func (w *Writer) fitsInMemory(job segbuild.Job) bool {
 
 // build makes a job's segment: in memory if it is small, and otherwise as a synced file.
 // The caller releases it, whether or not it has been published.
-func (w *Writer) build(ctx context.Context, job segbuild.Job) (*segment.Segment, error) {
+func (w *Writer) build(ctx context.Context, job segbuild.Job) (built *segment.Segment, err error) {
 	job.Name, job.Scratch = segment.NewID(), w.Dir.Scratch
-	var size int64
-	write := func(out io.Writer) error {
-		result, err := segbuild.Build(ctx, out, job)
-		size = result.Size
-		w.meter.add(func(t *Totals) {
-			t.ClusterTime += result.ClusterTime
-			t.Visited += result.Visited
-			t.Skipped += result.Skipped
-		})
-		return err
-	}
+	var result segbuild.Result
+	defer w.meter.add(func(t *Totals) {
+		t.ClusterTime += result.ClusterTime
+		t.Visited += result.Visited
+		t.Skipped += result.Skipped
+	})
 	if w.fitsInMemory(job) {
-		var out bytes.Buffer
-		if err := write(&out); err != nil {
-			return nil, err
-		}
-		return segment.InMemory(job.Schema, job.Name, bytes.Clone(out.Bytes()), w.Reads)
+		built, result, err = segbuild.InMemory(ctx, job, w.Reads)
+		return built, err
 	}
-	name, err := w.files.create(segment.SegmentFile, write)
+	name, err := w.files.create(segment.SegmentFile, func(out io.Writer) (err error) {
+		result, err = segbuild.Build(ctx, out, job)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	built, err := segment.Open(w.Dir, job.Schema, segment.Place{Name: job.Name, File: name, Size: size}, w.Reads)
+	built, err = segment.Open(w.Dir, job.Schema, segment.Place{Name: job.Name, File: name, Size: result.Size}, w.Reads)
 	if err != nil {
 		w.files.drop(name)
 	}

@@ -111,9 +111,9 @@ func (s *scheduler) schedule() {
 func candidates(schema segment.Schema, members []segment.Member) []merge.Candidate {
 	list := make([]merge.Candidate, len(members))
 	for i, m := range members {
+		outdated := schema.Outdated(m.Segment)
 		list[i] = merge.Candidate{
-			Live: m.Live(), Deleted: m.Deletes.Count(),
-			Stale: schema.Stale(m.Segment), Outdated: schema.Outdated(m.Segment),
+			Live: m.Live(), Deleted: m.Deletes.Count(), Stale: outdated && schema.Stale(m.Segment), Outdated: outdated,
 		}
 	}
 	return list

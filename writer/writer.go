@@ -189,7 +189,9 @@ func (w *Writer) commitIf(ctx context.Context, wanted func(lag) bool) error {
 	if event != nil {
 		w.meter.add(func(t *Totals) { t.Commits++ })
 		w.report("committed", w.Events.Committed, *event)
-		w.scheduler.poke()
+		if pending(w.sets.lag()) { // a merge may have ended meanwhile
+			w.scheduler.poke()
+		}
 		w.account.freeSegments()
 	}
 	return err

@@ -300,7 +300,8 @@ func TestFailEachCall(t *testing.T) {
 			t.Run(w.name+"/"+mode, func(t *testing.T) {
 				for n := 1; ; n += w.stride() {
 					p := newPipeline(t, files, m)
-					if p.fail(w, mode, n); p.dir.Faults() == 0 {
+					dir := p.dir // which a crash replaces
+					if p.fail(w, mode, n); dir.Faults() == 0 {
 						break
 					}
 					// A full disk is first met by the next call that takes space.
