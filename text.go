@@ -38,7 +38,8 @@ type Fusion uint8
 // The fusions.
 const (
 	// Balanced, the default, needs no tuning. Each part scores the other parts' candidates too, and its scores are
-	// normalised among them. docs/text.md has the definition.
+	// normalised among them. In a hybrid query, documents with a rare identifier from Text come first.
+	// docs/text.md has the definition.
 	Balanced Fusion = iota
 	// RRF gives the share 1 / (rank / Weight + RankConstant - 1), with ranks from 1.
 	RRF
@@ -49,7 +50,7 @@ const (
 	WeightedSum
 )
 
-// Share is what one part of a query adds to a hit's score. Its Name is Vector, Text, Sparse, Multivector or From[i];
-// or for a term of a text or a sparse vector, COLUMN:TERM. Own is the hit's score in that part alone, which Shares
+// Share is what one part of a query adds to a hit's score. Its Name is Vector, Text, Identifiers, Sparse,
+// Multivector or From[i]; or for a term of a text or a sparse vector, COLUMN:TERM. Own is the hit's score in that part alone, which Shares
 // explains in turn. Rank is its place among the part's candidates, from 1, or 0 if it was not one.
 type Share = query.Share

@@ -183,6 +183,11 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 		words.Limits = each
 		add("Text", words)
 	}
+	if len(parts) > 1 && words != nil && q.Fusion == Balanced && q.Match != Phrase {
+		if identifiers := words.Identifiers(); identifiers != nil {
+			parts = append(parts, query.Part{Name: "Identifiers", Of: identifiers, Weight: 1, Decisive: true})
+		}
+	}
 	return parts, err
 }
 

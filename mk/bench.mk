@@ -4,6 +4,7 @@
 #   make compare-build   installs the peers and builds their indexes, once; this takes many minutes
 #   make compare         times segivf beside them, and writes $(REPORTS)/compare.{json,html,md,svg}
 #   make compare-time    the same, with whichever peers' indexes are built already
+#   make multivector     measures MaxSim on the token vectors of WordNet's definitions
 #
 # SETS and PEERS choose among data sets and peers. YARDSTICK=path/to/yardstick.py adds the C yardstick.
 # COMPARE_FLAGS goes to `segbench compare`.
@@ -43,6 +44,14 @@ $(CACHE)/data/joined/metric: | $(CACHE)/data/terms/metric
 $(CACHE)/data/%/metric: | $(CACHE)/bench-env/.numpy
 	$(bench_needs_$*)
 	$(bench_python) bench/peers/recipes.py $(CACHE) $*
+
+$(CACHE)/data/tokens/queries.ibin: | $(CACHE)/bench-env/.numpy
+	$(bench_needs_gloss)
+	$(bench_python) bench/peers/multivectors.py $(@D)
+
+.PHONY: multivector
+multivector: $(CACHE)/data/tokens/queries.ibin
+	go run ./cmd/segbench multivector $(<D)
 
 # Peers
 

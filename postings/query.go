@@ -42,6 +42,8 @@ type Query struct {
 	terms  []queryTerm
 	text   []byte  // the terms, end to end
 	needs  [][]int // under All, a row must have a term from each of these
+
+	onlyRare bool // whether common terms are passed over
 }
 
 type queryTerm struct {

@@ -98,6 +98,9 @@ func (q *Query) Over(parts []Part) (*Searcher, error) {
 		return nil, err
 	}
 	s.weigh()
+	if q.onlyRare {
+		s.dropCommon()
+	}
 	return s, nil
 }
 

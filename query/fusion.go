@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -40,6 +39,7 @@ type Fusion struct {
 type scale struct {
 	first      []reader.Hit // the part's first candidates, among which RRF finds a later one's rank
 	zero, unit float64      // the similarity whose share is 0, and the rise that adds 1
+	flat       float64      // if not 0, the share of every row
 }
 
 // ballot is what one part says of the candidates.
@@ -145,15 +145,17 @@ func (s *scale) rankOf(h reader.Hit) int {
 }
 
 func (f *Fusion) scaleFor(b ballot, p Part, candidates int) scale {
-	switch f.Method {
-	case RRF:
-		return scale{first: b.ranked}
-	case DBSF:
-		return distributionScale(b.ranked)
-	case Balanced:
-		return balancedScale(b, p, candidates)
+	s := scale{unit: 1}
+	switch {
+	case p.Decisive:
+		s = f.decisiveScale()
+	case f.Method == Balanced:
+		s = balancedScale(b, p, candidates)
+	case f.Method == DBSF:
+		s = distributionScale(b.ranked)
 	}
-	return scale{unit: 1}
+	s.first = b.ranked
+	return s
 }
 
 // distributionScale puts 0 three standard deviations below the mean, and 1 as far above it. Where all scores tie,
@@ -174,25 +176,46 @@ func distributionScale(hits []reader.Hit) scale {
 	return scale{zero: mean - unit/2, unit: unit}
 }
 
-// balancedScale puts 1 at the part's best score, and 0 at its worst among all the candidates. Where a part of
-// postings has no score for some candidate, that counts as a score of 0.
+// balancedScale puts 0 at the part's worst score among all the candidates, and 1 at the mean of its best. A hit that
+// stands out from those thus gets more than one that barely leads them. Where a part of postings has no score for
+// some candidate, that counts as a score of 0.
 func balancedScale(b ballot, p Part, candidates int) scale {
 	if len(b.ranked) == 0 {
 		return scale{unit: 1}
 	}
-	all := slices.Concat(b.ranked, b.others)
-	low, high := math.Inf(1), math.Inf(-1)
-	for _, h := range all {
-		low, high = min(low, float64(h.Similarity)), max(high, float64(h.Similarity))
+	low := float64(b.ranked[len(b.ranked)-1].Similarity)
+	for _, h := range b.others {
+		low = min(low, float64(h.Similarity))
 	}
-	if _, terms := p.Of.(*Terms); terms && len(all) < candidates {
+	if _, terms := p.Of.(*Terms); terms && len(b.ranked)+len(b.others) < candidates {
 		low = min(low, 0)
 	}
-	unit := cmp.Or(high-low, max(1, math.Abs(high)))
-	return scale{zero: high - unit, unit: unit}
+	var above float64
+	for _, h := range b.ranked[:min(len(b.ranked), balancedDepth)] {
+		above += float64(h.Similarity) - low
+	}
+	if above == 0 { // all tie, and have the share 1
+		unit := max(1, math.Abs(low))
+		return scale{zero: low - unit, unit: unit}
+	}
+	return scale{zero: low, unit: above / float64(min(candidates, balancedDepth))}
+}
+
+// decisiveScale gives every row more than the best that the parts so far could give it together.
+func (f *Fusion) decisiveScale() scale {
+	s := scale{flat: 1}
+	for i, other := range f.scales {
+		if len(other.first) > 0 {
+			s.flat += f.share(&other, float64(f.Parts[i].Weight), float64(other.first[0].Similarity), 1)
+		}
+	}
+	return s
 }
 
 func (f *Fusion) share(s *scale, weight, similarity float64, rank int) float64 {
+	if s.flat != 0 {
+		return s.flat
+	}
 	if f.Method == RRF {
 		return 1 / (float64(rank)/weight + float64(f.RankConstant) - 1)
 	}

@@ -16,6 +16,8 @@ type Part struct {
 	Of     Node
 	K      int // 0 leaves it to the step
 	Weight float32
+	// Decisive puts its rows above all others in a Balanced fusion. It comes after the parts that aren't.
+	Decisive bool
 }
 
 // partDepth is the fewest candidates that a part brings unless it is told otherwise. Below it, fusions by rank

@@ -68,6 +68,16 @@ func Sparse(schema segment.Schema, column string, indices []uint32, values []flo
 	return &Terms{query: q, columns: []*segment.SchemaColumn{&schema.Columns[at]}}, err
 }
 
+// Identifiers returns the retriever for the rows that have one of the text's rare identifiers, or nil if the text has
+// nothing that looks like one.
+func (t *Terms) Identifiers() *Terms {
+	q := t.query.Identifiers()
+	if q == nil {
+		return nil
+	}
+	return &Terms{Explain: t.Explain, Among: t.Among, query: q, columns: t.columns}
+}
+
 // search runs use under Guard, on a searcher whose parts are the set's members.
 func (t *Terms) search(ctx context.Context, r reader.Reader, f filter.Filter, use func(*postings.Searcher) error) error {
 	if err := t.check(ctx, r, f); err != nil {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/segivf/segivf"
@@ -196,6 +197,74 @@ func TestPagesGroupsBatchesAndSharesOfEveryKindOfQuery(t *testing.T) {
 		}
 		if len(tops) < 3 {
 			t.Errorf("the best scores of the groups of query %d are just %v", i, slices.Collect(maps.Keys(tops)))
+		}
+	}
+}
+
+func TestTheDefaultFusionFollowsItsDefinition(t *testing.T) {
+	m := newMixed(t, segivf.L2)
+	for range 20 {
+		drawn := m.draw()
+		parts := []segivf.Query{{Vector: drawn.Vector, K: 10}, {Text: fmt.Sprint("w2 w", m.random.IntN(100)), K: 10}}
+		var candidates []string
+		for _, part := range parts {
+			candidates = append(candidates, strings.Fields(hitIDs(m.hits(part)))...)
+		}
+		candidates = slices.Compact(slices.Sorted(slices.Values(candidates)))
+		scores := map[string]float64{}
+		for _, part := range parts {
+			part.K, part.Filter = len(candidates), segivf.IDs(candidates...)
+			hits := m.hits(part)
+			all := m.similarities(part, hits)
+			low, mean := slices.Min(all), 0.0
+			if part.Text != "" && len(hits) < len(candidates) {
+				low = 0
+			}
+			for _, score := range all[:10] {
+				mean += score / 10
+			}
+			for i, h := range hits {
+				scores[h.ID] += (all[i] - low) / (mean - low)
+			}
+		}
+		m.wantScores(segivf.Query{Vector: drawn.Vector, Text: parts[1].Text, K: 10}, scores, 1e-4)
+	}
+}
+
+func TestIdentifiersWinHybridQueries(t *testing.T) {
+	random, data := rand.New(rand.NewPCG(17, 7)), newCloud(t, 21, 8, 0, 1)
+	c := newCorpus(t, segivf.Options{Dim: 8, Columns: map[string]segivf.Column{"body": textColumn}})
+	padding, question := strings.Repeat(" filler", 200), "why does the payment service keep failing"
+	c.addWith(data.draw(300), func(n int) map[string]any {
+		ending := []string{" the payment service failed", " on ipv6", ""}[min(n%10, 2)]
+		return map[string]any{"body": sentence(random, 8) + ending}
+	})
+	near := c.docs[numberedID(0)].Vector
+	far := stretched([][]float32{slices.Clone(near)}, -1, 0)[0]
+	identifiers := []string{"ERR_CONN_RESET", "v1.2.3", "a3f9c2d1", "10.0.0.17", "INV-2024-00123", "48151623", "os.path.join"}
+	for _, id := range append(identifiers, "well-known", "2024") {
+		c.put(segivf.Doc{ID: id, Vector: far, Fields: map[string]any{"body": id + padding}})
+	}
+	c.refresh()
+	first := func(text string) string {
+		return must(c.Search(t.Context(), segivf.Query{Vector: near, Text: text, K: 10}))[0].ID
+	}
+	for _, id := range identifiers {
+		for _, text := range []string{id, question + " with " + strings.ToLower(id) + "?"} {
+			if got := first(text); got != id {
+				t.Errorf("%q finds %s first", text, got)
+			}
+		}
+	}
+	for _, text := range []string{question + " well-known", question + " in 2024", "the", ""} {
+		if got := first(text); got != numberedID(0) {
+			t.Errorf("%q finds %s first", text, got)
+		}
+	}
+	common := segivf.Query{Vector: near, Text: "ipv6", K: 10, Explain: new(segivf.Explanation)}
+	for _, h := range must(c.Search(t.Context(), common)) {
+		if slices.ContainsFunc(h.Shares, func(s segivf.Share) bool { return s.Name == "Identifiers" }) {
+			t.Errorf("an identifier that 30 documents have gives %+v", h)
 		}
 	}
 }

@@ -1,0 +1,60 @@
+package postings
+
+import (
+	"bytes"
+	"strings"
+	"unicode"
+)
+
+// An identifier is rare if it is in no more than so many rows, or else in one row of so many. Commoner ones, such as
+// the name of a gene or of a product, are words like any other.
+const (
+	rareRows  = 10
+	rareShare = 1000
+)
+
+// shortestIdentifier leaves out the likes of "3d" and "mp3".
+const shortestIdentifier = 4
+
+// isIdentifier reports whether a term looks like a code, a version, an address or a name in a program, and not like
+// a word, a year, a decimal or hyphenated prose.
+func isIdentifier(term []byte) bool {
+	const longNumber = 6 // digits
+	joiners := 0
+	for _, c := range term {
+		if strings.IndexByte(`./\:@`, c) >= 0 {
+			joiners++
+		}
+	}
+	digit, letter := bytes.ContainsAny(term, "0123456789"), bytes.ContainsFunc(term, unicode.IsLetter)
+	return len(term) >= shortestIdentifier &&
+		(digit && (letter || len(term) >= longNumber) || joiners > 1 || bytes.ContainsAny(term, "_@"))
+}
+
+// Identifiers returns a query for any of a text query's identifiers, or nil if it has none. It passes over those
+// that are not rare in the set that it searches.
+func (q *Query) Identifiers() *Query {
+	var terms []queryTerm
+	for _, t := range q.terms {
+		if isIdentifier(q.term(&t)) {
+			t.required = false
+			terms = append(terms, t)
+		}
+	}
+	if terms == nil {
+		return nil
+	}
+	return &Query{kind: Text, mode: Any, idf: true, onlyRare: true, fields: q.fields, terms: terms, text: q.text}
+}
+
+// dropCommon forgets the postings of the terms that are not rare.
+func (s *Searcher) dropCommon() {
+	for i, t := range s.terms {
+		if int64(t.count) <= max(rareRows, s.totals[t.field].documents/rareShare) {
+			continue
+		}
+		for number := range s.parts {
+			s.lists[number*len(s.terms)+i] = list{}
+		}
+	}
+}
