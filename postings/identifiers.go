@@ -1,11 +1,5 @@
 package postings
 
-import (
-	"bytes"
-	"strings"
-	"unicode"
-)
-
 // An identifier is rare if it is in no more than so many rows, or else in one row of so many. Commoner ones, such as
 // the name of a gene or of a product, are words like any other.
 const (
@@ -20,15 +14,22 @@ const shortestIdentifier = 4
 // a word, a year, a decimal or hyphenated prose.
 func isIdentifier(term []byte) bool {
 	const longNumber = 6 // digits
+	var digit, letter, marked bool
 	joiners := 0
 	for _, c := range term {
-		if strings.IndexByte(`./\:@`, c) >= 0 {
+		switch {
+		case c >= 'a': // terms are in lower case, and other scripts lie above it too
+			letter = true
+		case c >= '0' && c <= '9':
+			digit = true
+		case c == '_' || c == '@':
+			marked = true
+		case c != '-':
 			joiners++
 		}
 	}
-	digit, letter := bytes.ContainsAny(term, "0123456789"), bytes.ContainsFunc(term, unicode.IsLetter)
-	return len(term) >= shortestIdentifier &&
-		(digit && (letter || len(term) >= longNumber) || joiners > 1 || bytes.ContainsAny(term, "_@"))
+	number := len(term) >= longNumber && joiners == 0
+	return len(term) >= shortestIdentifier && (digit && (letter || number) || joiners > 1 || marked)
 }
 
 // Identifiers returns a query for any of a text query's identifiers, or nil if it has none. It passes over those

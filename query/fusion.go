@@ -73,9 +73,11 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 	for i, b := range ballots {
 		p, rank := &f.Parts[i], 0
 		for position, own := range slices.Concat(b.ranked, b.others) {
-			rank = max(rank+1, f.scales[i].rankOf(own))
+			if f.Method == RRF {
+				rank = max(rank+1, f.scales[i].rankOf(own))
+			}
 			share := f.share(&f.scales[i], float64(p.Weight), float64(own.Similarity), rank)
-			at, _ := slices.BinarySearchFunc(hits, own, byRow)
+			at := placeOf(hits, own)
 			sums[at] += share
 			if entries != nil {
 				e := entry{Share{Name: p.Name, Score: narrowed(share), Own: own.Score}, p.Of, own}
@@ -109,6 +111,12 @@ func (f *Fusion) gather(
 	if f.Method == Balanced {
 		depth = max(k, balancedDepth)
 	}
+	for _, p := range f.Parts {
+		if t, ok := p.Of.(*Terms); ok {
+			t.hold()
+			defer t.release()
+		}
+	}
 	lists, err := candidates(ctx, r, f.Parts, depth, within)
 	if err != nil {
 		return nil, nil, err
@@ -133,8 +141,7 @@ func (f *Fusion) gather(
 func without(rows, some []reader.Hit) []reader.Hit {
 	rest := slices.Clone(rows)
 	for _, h := range some {
-		at, _ := slices.BinarySearchFunc(rows, h, byRow)
-		rest[at].Score = 1
+		rest[placeOf(rows, h)].Score = 1
 	}
 	return slices.DeleteFunc(rest, func(h reader.Hit) bool { return h.Score == 1 })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/reader"
@@ -38,18 +39,29 @@ func candidates(
 	return lists, nil
 }
 
-func byRow(a, b reader.Hit) int {
-	return cmp.Or(cmp.Compare(a.Member, b.Member), cmp.Compare(a.Row, b.Row))
+// rowKey orders hits by their members and rows.
+func rowKey(h reader.Hit) uint64 { return uint64(h.Member)<<32 | uint64(h.Row) }
+
+// placeOf returns the position of a hit's row among some that are in order.
+func placeOf(rows []reader.Hit, h reader.Hit) int {
+	return sort.Search(len(rows), func(i int) bool { return rowKey(rows[i]) >= rowKey(h) })
 }
 
 // union returns the rows of some lists in their own order, each once and with no score.
 func union(lists [][]reader.Hit) []reader.Hit {
-	rows := slices.Concat(lists...)
-	for i := range rows {
-		rows[i].Score, rows[i].Similarity = 0, 0
+	keys := make([]uint64, 0, 2*partDepth)
+	for _, list := range lists {
+		for _, h := range list {
+			keys = append(keys, rowKey(h))
+		}
 	}
-	slices.SortFunc(rows, byRow)
-	return slices.Compact(rows)
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	rows := make([]reader.Hit, len(keys))
+	for i, key := range keys {
+		rows[i] = reader.Hit{Member: uint32(key >> 32), Row: uint32(key)}
+	}
+	return rows
 }
 
 // best returns the k best of some hits, in order.
@@ -105,7 +117,7 @@ func (s *Rescore) note(hits []reader.Hit, lists [][]reader.Hit) {
 	for _, h := range hits {
 		entries := []entry{{Share{Name: s.Name, Score: h.Score, Own: h.Score}, s.By, h}}
 		for i, p := range s.Parts {
-			if at := slices.IndexFunc(lists[i], func(own reader.Hit) bool { return byRow(own, h) == 0 }); at >= 0 {
+			if at := slices.IndexFunc(lists[i], func(own reader.Hit) bool { return rowKey(own) == rowKey(h) }); at >= 0 {
 				own := lists[i][at]
 				entries = append(entries, entry{Share{Name: p.Name, Own: own.Score, Rank: at + 1}, p.Of, own})
 			}

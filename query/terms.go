@@ -27,6 +27,19 @@ type Terms struct {
 
 	query   *postings.Query
 	columns []*segment.SchemaColumn // by field of the query
+
+	holds bool               // whether a search leaves its searcher open for the next
+	held  *postings.Searcher // that one
+}
+
+// hold makes the next search and those after it share their look-ups, and so the first one's filter, until release.
+func (t *Terms) hold() { t.holds = true }
+
+func (t *Terms) release() {
+	if t.held != nil {
+		t.held.Close()
+	}
+	t.holds, t.held = false, nil
 }
 
 // Words returns the retriever for some text. weights names the text columns to search, and nil stands for all.
@@ -80,6 +93,9 @@ func (t *Terms) Identifiers() *Terms {
 
 // search runs use under Guard, on a searcher whose parts are the set's members.
 func (t *Terms) search(ctx context.Context, r reader.Reader, f filter.Filter, use func(*postings.Searcher) error) error {
+	if t.held != nil {
+		return r.Guard(func() error { return use(t.held) })
+	}
 	if err := t.check(ctx, r, f); err != nil {
 		return err
 	}
@@ -112,7 +128,10 @@ func (t *Terms) search(ctx context.Context, r reader.Reader, f filter.Filter, us
 		if err != nil {
 			return err
 		}
-		defer searcher.Close()
+		t.held = searcher
+		if !t.holds {
+			defer t.release()
+		}
 		return use(searcher)
 	})
 }
