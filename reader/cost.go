@@ -63,7 +63,11 @@ func (s *search) chooseDirect() {
 		if !p.direct {
 			ownDirect, ownEasy := directCost(p), s.easyCost(p)
 			p.direct = ownDirect < ownEasy
-			direct, easy = direct+ownDirect, easy+min(ownDirect, ownEasy)
+			ownEasy = min(ownDirect, ownEasy)
+			if p.rows != nil && len(p.Cells) == 1 { // the search of a small tenant can't turn out hard
+				ownEasy /= smallSearch
+			}
+			direct, easy = direct+ownDirect, easy+ownEasy
 		}
 	}
 	if s.mayTurnExact() && direct < smallSearch*easy {
