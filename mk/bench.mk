@@ -110,3 +110,39 @@ interop-compare:
 
 interop-fashion: $(CACHE)/data/fashion/metric
 	SEGBENCH_FASHION=$(CACHE)/data/fashion go test -count=1 -tags interop -run TestFashionRecall -v ./bench
+
+# Real memory pressure, in an emulated machine with no network. It needs Debian on x86-64, and is no part of CI.
+
+.PHONY: bench-pressure
+guest := $(CACHE)/pressure
+# In the order of loading. One that is built into the kernel has no file.
+guest_modules := virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci virtio_blk \
+	crc16 crc32c_generic mbcache jbd2 ext4
+guest_index = go run ./cmd/segbench --dim 768 --precision float32 --max-queries 1 --timing 0 >/dev/null
+
+# The kernel is unpacked, not installed.
+$(guest)/vmlinuz:
+	mkdir -p $(guest)/kernel
+	apt-get update -qq
+	cd $(guest)/kernel && apt-get download $$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ {print $$2}') && \
+		dpkg -x linux-image-*.deb . && rm linux-image-*.deb
+	cp $(guest)/kernel/boot/vmlinuz-* $@
+
+bench-pressure: $(guest)/vmlinuz
+	for package in qemu-system-x86 cpio e2fsprogs; do \
+		dpkg -s $$package >/dev/null 2>&1 || apt-get install -qqy --no-install-recommends $$package; \
+	done
+	rm -rf $(guest)/root $(guest)/disk.img && mkdir -p $(guest)/root/modules
+	go build -ldflags=-s -o $(guest)/root/init ./bench/pressure
+	n=10; for name in $(guest_modules); do n=$$((n + 1)); \
+		for file in $$(find $(guest)/kernel -name "$$name.ko*"); do cp $$file $(guest)/root/modules/$$n-$${file##*/}; done; \
+	done
+	cd $(guest)/root && find . | cpio --quiet -o -H newc >../initramfs
+	test -d $(guest)/disk || { $(guest_index) --rows 8000 --index $(guest)/new/small && \
+		$(guest_index) --rows 68000 --index $(guest)/new/large && mv $(guest)/new $(guest)/disk; }
+	mke2fs -q -t ext4 -O ^has_journal -b 4096 -d $(guest)/disk $(guest)/disk.img 320M
+	timeout 600 qemu-system-x86_64 -accel tcg -cpu max -m 160 -smp 1 -nodefaults -nic none -display none -no-reboot \
+		-serial stdio -kernel $(guest)/vmlinuz -initrd $(guest)/initramfs \
+		-drive file=$(guest)/disk.img,format=raw,if=virtio,readonly=on \
+		-append "console=ttyS0 quiet panic=-1 psi=1 SEGIVF_GUEST=1" </dev/null | tee $(guest)/console.txt
+	grep -q '^pressure: passed' $(guest)/console.txt
