@@ -3,3 +3,5 @@
 package bench
 
 func cpuName() string { return "" }
+
+func useHugePages([]byte) {}

@@ -167,3 +167,22 @@ func TestAblationEndsOnTheDefaults(t *testing.T) {
 		t.Errorf("the first setting is %q and the last %q", first, last)
 	}
 }
+
+func TestLimitsCountWhatASearchReads(t *testing.T) {
+	d := small(t)
+	l := must(Runner{}.Limits(t.Context(), d, 1<<20))(t)
+	if len(l.Memory) != 4 || l.memoryOf(20_000).Bytes != 64<<10 || l.memoryOf(1e9).Bytes != 1<<20 {
+		t.Errorf("%+v", l.Memory)
+	}
+	for i, k := range ks {
+		s := l.Searches[i]
+		if rerank := s.Stages[len(s.Stages)-1]; s.K != k || s.Recall < highRecall || rerank.Bytes < float64(k*d.Dim) {
+			t.Errorf("%+v", s)
+		}
+		for _, stage := range s.Stages[:2] {
+			if stage.MemoryUS <= 0 || stage.ArithmeticUS <= 0 {
+				t.Errorf("%+v", stage)
+			}
+		}
+	}
+}

@@ -5,6 +5,9 @@ const (
 	// and below the second they end. Pressure alone starts nothing: any process's stalls cause it.
 	pressureHigh = 1.0
 	pressureLow  = 0.1
+	// Under pressure misses come in bursts, so they have stopped only after this many decisions without one.
+	// More keeps a warm index on the slower path for longer, and fewer lets the path swing between bursts.
+	calmEnough = 10
 	// Data that outgrew its room must fit this share of it to count as fitting.
 	fitsAgain = 0.9
 
@@ -18,6 +21,9 @@ const (
 	// faults than this between two decisions are noise.
 	readsEnough  = 200
 	faultsEnough = 20
+	// Mapped reads are not counted, so for this many decisions their faults are held against the last count of
+	// batched reads. Longer overlooks more faults after a fall in load, and shorter tries batched reads more often.
+	countLasts = 60
 )
 
 // A reason says why reads take the path that they do.
@@ -62,6 +68,11 @@ type evidence struct {
 type chooser struct {
 	overBudget, overRoom, pressed, cold bool
 
+	calm int // decisions since the last miss
+	// counted is the last telling number of batched reads between two decisions, and countAge the decisions since.
+	counted  int64
+	countAge int
+
 	last evidence
 }
 
@@ -82,18 +93,25 @@ func (c *chooser) decide(e evidence) reason {
 	}
 	full := e.resident >= residentEnough
 	reads, misses := e.reads-c.last.reads, e.misses-c.last.misses
+	c.calm++
+	c.countAge++
+	if reads >= readsEnough {
+		c.counted, c.countAge = reads, 0
+	} else if c.countAge > countLasts {
+		c.counted = 0
+	}
 	switch {
 	case e.pressure < pressureLow, full && e.forgetMisses:
 		c.pressed = false
 	case faults > 0, misses > 0:
-		c.pressed = c.pressed || e.pressure > pressureHigh
-	case full, reads >= readsEnough:
+		c.pressed, c.calm = c.pressed || e.pressure > pressureHigh, 0
+	case c.calm >= calmEnough && (full || reads >= readsEnough):
 		c.pressed = false
 	}
 	switch {
 	case full && e.forgetMisses:
 		c.cold = false
-	case faults >= faultsEnough:
+	case faults >= faultsEnough && float64(faults) > (1-residentEnough)*float64(c.counted):
 		c.cold = true
 	case reads >= readsEnough:
 		// Searches may only ever want a part of the index, so what they miss

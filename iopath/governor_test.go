@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -80,8 +81,12 @@ func TestPressureCountsOnlyWithOurOwnMisses(t *testing.T) {
 			step{at(0.09, 0.999, 0, 1), reasonFits},
 			step{at(0.9, 0.999, 1, 0), reasonFits},
 			step{at(60, 0.999, 1, 0), reasonPressure},
-			step{at(60, 0.999, 0, 0), reasonFits}, // the pressure outlasts our misses
 		)
+		lull := slices.Repeat([]step{{at(60, 0.999, 0, 0), reasonPressure}}, calmEnough-1)
+		m.play(t, r, lull...)
+		m.play(t, r, step{at(60, 0.999, 0, 1), reasonPressure})
+		m.play(t, r, lull...)
+		m.play(t, r, step{at(60, 0.999, 0, 0), reasonFits}) // the pressure outlasts our misses
 		wantReason(t, ring, reasonForcedRing)
 		if s := r.Stats(); s.Path != "mmap" || s.Switches != 4 || log.count("switched") != 4 {
 			t.Errorf("stats %+v, log %q", s, log.lines)
@@ -147,6 +152,32 @@ func TestColdCache(t *testing.T) {
 		wantReason(t, r, reasonFits)
 		addHeap(t, r, 100, nil)
 		wantReason(t, r, reasonCold)
+	})
+}
+
+func TestABusyIndexThatSeldomMissesStaysMapped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(unlimited)
+		r := m.reads(t, Config{})
+		m.set(func() { m.cached = 0.5 })
+		addHeap(t, r, 1000, nil)
+		// Each second has 100,000 reads, by whichever path is in use.
+		missing := func(n int64) func() {
+			return func() {
+				if r.Direct() {
+					m.reading.faults += n
+				} else {
+					r.reads.Add(100_000)
+					r.misses.Add(n)
+				}
+			}
+		}
+		m.play(t, r, step{missing(5000), reasonCold})
+		m.play(t, r, slices.Repeat([]step{{missing(100), reasonFits}}, countLasts)...)
+		m.play(t, r, step{missing(5000), reasonCold}, step{missing(0), reasonFits})
+		// An old count says nothing of the load.
+		m.play(t, r, slices.Repeat([]step{{nil, reasonFits}}, countLasts)...)
+		m.play(t, r, step{missing(100), reasonCold})
 	})
 }
 

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"github.com/segivf/segivf"
 )
@@ -20,7 +17,7 @@ const (
 	smallIndex = "/disk/small" // it fits in the guest's memory
 	largeIndex = "/disk/large" // it doesn't
 
-	queries = 100
+	queries = 200
 	// pause follows each search, and leaves the guest's one processor to the neighbours too.
 	pause = 10 * time.Millisecond
 )
@@ -36,17 +33,17 @@ type phase struct {
 }
 
 var phases = []phase{
-	{name: "the cache warms", seconds: 15},
-	{"another process searches the large index by mmap", 60, neighbour("search"), "memory is under pressure"},
+	{name: "the cache warms", seconds: 25},
+	{"another process reads the large index's file, in bursts", 45, neighbour("read"), "memory is under pressure"},
 	{name: "it ends", seconds: 30},
 	{"another process takes the memory", 15, neighbour("allocate"), "the open indexes exceed the memory left"},
-	{name: "it ends", seconds: 20},
+	{name: "it ends", seconds: 30},
 	{"this process opens the large index too", 15, searchLarge, "the open indexes exceed the memory left"},
-	{name: "it closes it", seconds: 20},
+	{name: "it closes it", seconds: 30},
 }
 
 func runPhases(ctx context.Context) error {
-	s, err := newSearcher(ctx, smallIndex, segivf.ReadAuto)
+	s, err := newSearcher(ctx, smallIndex)
 	if err != nil {
 		return err
 	}
@@ -92,7 +89,7 @@ func (p phase) run(ctx context.Context, s *searcher, switchesBefore int64) (seen
 		defer func() { err = errors.Join(err, stop()) }()
 	}
 	for second := 1; second <= p.seconds; second++ {
-		searches, err := s.searchFor(ctx, time.Second, pause)
+		searches, err := s.searchFor(ctx, time.Second)
 		if err != nil {
 			return seen, err
 		}
@@ -137,8 +134,8 @@ type searcher struct {
 	next    int
 }
 
-func newSearcher(ctx context.Context, dir string, path segivf.ReadPath) (*searcher, error) {
-	ix, err := segivf.Open(dir, segivf.Options{ReadOnly: true, Reads: path})
+func newSearcher(ctx context.Context, dir string) (*searcher, error) {
+	ix, err := segivf.Open(dir, segivf.Options{ReadOnly: true})
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +150,7 @@ func newSearcher(ctx context.Context, dir string, path segivf.ReadPath) (*search
 	return s, nil
 }
 
-func (s *searcher) searchFor(ctx context.Context, span, pause time.Duration) (searches int, err error) {
+func (s *searcher) searchFor(ctx context.Context, span time.Duration) (searches int, err error) {
 	for start := time.Now(); time.Since(start) < span; searches++ {
 		hits, err := s.Search(ctx, segivf.Query{Vector: s.vectors[s.next], K: 10})
 		if err != nil {
@@ -167,66 +164,4 @@ func (s *searcher) searchFor(ctx context.Context, span, pause time.Duration) (se
 		time.Sleep(pause)
 	}
 	return searches, nil
-}
-
-// searchLarge searches the large index in this process.
-func searchLarge(ctx context.Context) (stop func() error, err error) {
-	s, err := newSearcher(ctx, largeIndex, segivf.ReadAuto)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan error)
-	go func() {
-		_, err := s.searchFor(ctx, time.Hour, pause)
-		done <- err
-	}()
-	return func() error {
-		cancel()
-		if err := <-done; !errors.Is(err, context.Canceled) {
-			return errors.Join(err, s.Close())
-		}
-		if reads := s.Stats().Reads; reads.Path != "uring" || reads.Switches != 1 {
-			return errors.Join(fmt.Errorf("the large index's reads are %+v", reads), s.Close())
-		}
-		return s.Close()
-	}, nil
-}
-
-// neighbours are what this program does as another process. Each goes on until it is killed.
-var neighbours = map[string]func(context.Context) error{
-	// This leaves as much memory available as there was, and shows only as pressure.
-	"search": func(ctx context.Context) error {
-		s, err := newSearcher(ctx, largeIndex, segivf.ReadMapped)
-		if err == nil {
-			_, err = s.searchFor(ctx, time.Hour, 0)
-		}
-		return err
-	},
-	"allocate": func(context.Context) error {
-		const left = 16 << 20 // less than the small index needs
-		_, available, err := memory()
-		if err == nil {
-			const flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_POPULATE
-			_, err = unix.Mmap(-1, 0, available-left, unix.PROT_READ|unix.PROT_WRITE, flags)
-		}
-		if err == nil {
-			time.Sleep(time.Hour)
-		}
-		return err
-	},
-}
-
-func neighbour(name string) func(context.Context) (func() error, error) {
-	return func(ctx context.Context) (func() error, error) {
-		process := exec.CommandContext(ctx, "/init", name)
-		process.Stderr = os.Stdout
-		return func() error {
-			err := process.Process.Kill()
-			if ended := process.Wait(); process.ProcessState.Exited() {
-				return fmt.Errorf("the neighbour ended by itself: %w", ended)
-			}
-			return err
-		}, process.Start()
-	}
 }

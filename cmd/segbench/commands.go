@@ -154,6 +154,18 @@ func ablationCommand() *cobra.Command {
 	})
 }
 
+func limitsCommand() *cobra.Command {
+	w := newWorkload(&cobra.Command{
+		Use:     "limits",
+		Short:   "Measure this machine's memory and arithmetic, and set each stage of a search beside them",
+		Example: "  segbench limits data/terms",
+	}, 1000).timed(10 * time.Second).kept()
+	largest := w.Flags().Int("working-set", 256<<20, "the most `bytes` over which memory is timed")
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		return r.Limits(ctx, d, *largest)
+	})
+}
+
 func scaleCommand() *cobra.Command {
 	w := newCommand(&cobra.Command{
 		Use:     "scale",

@@ -24,17 +24,18 @@ var tiny = []string{"--rows", "600", "--dim", "24", "--max-queries", "6"}
 
 func TestEveryWorkloadPrintsJSONAndWritesAReport(t *testing.T) {
 	for args, key := range map[string]string{
-		"--timing 0":                        "allocations_per_search",
-		"nrt --intervals 2 --interval 10ms": "samples",
-		"refresh --rounds 3":                "median_syncs_per_commit",
-		"commits --commits 3 --timing 0":    "slowdown",
-		"drift --commits 1 --timing 0":      "recall_loss",
-		"warm":                              "flush",
-		"filter --timing 0":                 "filters",
-		"recall --timing 0 --audit 1ms":     "misses",
-		"io --no-evict --adapt 0":           "as_is",
-		"scale --timing 0":                  "sizes",
-		"ablation --timing 0":               "entries",
+		"--timing 0":                            "allocations_per_search",
+		"nrt --intervals 2 --interval 10ms":     "samples",
+		"refresh --rounds 3":                    "median_syncs_per_commit",
+		"commits --commits 3 --timing 0":        "slowdown",
+		"drift --commits 1 --timing 0":          "recall_loss",
+		"warm":                                  "flush",
+		"filter --timing 0":                     "filters",
+		"recall --timing 0 --audit 1ms":         "misses",
+		"io --no-evict --adapt 0":               "as_is",
+		"limits --timing 0 --working-set 65536": "searches",
+		"scale --timing 0":                      "sizes",
+		"ablation --timing 0":                   "entries",
 	} {
 		t.Run(args, func(t *testing.T) {
 			scratch, page := t.TempDir(), filepath.Join(t.TempDir(), "report.html")
@@ -94,6 +95,7 @@ func TestBadArguments(t *testing.T) {
 		"--save S3://bucket/x.json":     "is a URL",
 		"compare x --indexes s3://b":    "is a URL",
 		"compare x --parts odd":         `named "odd"`,
+		"limits --working-set 5":        "from 16 KiB",
 		"--rows -5":                     "negative",
 		"--reads disk":                  "auto, mmap or uring",
 		"io --reads mmap":               "every path",
