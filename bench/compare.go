@@ -54,7 +54,7 @@ const (
 func precisionName(p segivf.Precision) string { return "segivf, " + p.String() }
 
 // otherPrecisions are compared with the one in the runner's options.
-var otherPrecisions = []segivf.Precision{segivf.Float32}
+var otherPrecisions = []segivf.Precision{segivf.Int6, segivf.Float16, segivf.Float32}
 
 // A meeting is the indexes of one data set, segivf's and the peers', ready to search.
 type meeting struct {
@@ -101,11 +101,14 @@ func (m *meeting) gather(ctx context.Context, c *Comparison, d *Data, peers []Pe
 	}
 	for _, precision := range otherPrecisions {
 		wanted := c.has("precisions") || c.has("exact") && precision == segivf.Float32
-		if !wanted || precision == m.Options.Precision {
+		if !wanted || precision == m.index.precision() {
 			continue
 		}
 		other := m.beside(precision.String())
 		other.Options.Precision = precision
+		if precision == segivf.Int6 {
+			other.Options.Coarse = segivf.RaBitQ // it has no other
+		}
 		ix, err := other.build(ctx, d, nil)
 		if err != nil {
 			return err
@@ -150,7 +153,7 @@ func (m *meeting) contenders(c *Comparison) (contenders []*contender, top float6
 	}
 	if c.has("precisions") {
 		for _, other := range m.others {
-			entry := other.byEither(precisionName(other.runner.Options.Precision), t)
+			entry := other.byEither(precisionName(other.precision()), t)
 			entry.builds = []Build{other.built}
 			contenders = append(contenders, entry)
 		}
@@ -166,7 +169,7 @@ func (m *meeting) contenders(c *Comparison) (contenders []*contender, top float6
 func (m *meeting) exact(ctx context.Context) (Contest, error) {
 	var contenders []*contender
 	for _, ix := range append([]*index{m.index}, m.others...) {
-		precision := ix.runner.Options.Precision
+		precision := ix.precision()
 		if precision != segivf.Int8 && precision != segivf.Float32 {
 			continue
 		}

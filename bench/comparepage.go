@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -132,6 +133,11 @@ func (c *Comparison) leads() report.Table {
 				put(ratio(flat.Points[0].MS, own.Points[0].MS), "", "An exact %s batch against FAISS flat", precision)
 			}
 		}
+		compact, rabitq := set.entry(precisionName(segivf.Int6)), set.entry("IVF-RaBitQ")
+		for _, k := range ks {
+			put(rabitq.cell(k).over(compact.cell(k)), "", "int6 against IVF-RaBitQ, k = %d", k)
+		}
+		put(ratio(rabitq.leastBytes(), compact.leastBytes()), "", "IVF-RaBitQ's size over int6's")
 	}
 	return g.Table
 }
@@ -178,6 +184,14 @@ func (e Entry) micros() string {
 		}
 	}
 	return strings.Join(texts, ", ")
+}
+
+// leastBytes is the size of the entry's smallest index, or zero if it has none.
+func (e Entry) leastBytes() float64 {
+	if e.Builds == nil {
+		return 0
+	}
+	return float64(slices.MinFunc(e.Builds, func(a, b Build) int { return cmp.Compare(a.Bytes, b.Bytes) }).Bytes)
 }
 
 // costs gives the range of the entry's builds.

@@ -119,6 +119,9 @@ func (l *LimitsResult) memoryOf(bytes float64) Memory {
 	return l.Memory[at]
 }
 
+// recordBits are what a rerank reads for each dimension.
+var recordBits = map[segivf.Precision]float64{segivf.Int6: 6, segivf.Int8: 8, segivf.Float16: 16, segivf.Float32: 32}
+
 // stages works out the mean search's stages from the sum of all.
 func (l *LimitsResult) stages(ix *index, total segivf.Explanation) []Stage {
 	mean := func(sum int) float64 { return float64(sum) / float64(l.Data.Queries) }
@@ -131,10 +134,7 @@ func (l *LimitsResult) stages(ix *index, total segivf.Explanation) []Stage {
 	inLines := func(bytes float64) float64 { return cacheLine * math.Ceil(bytes/cacheLine) }
 	dim, centroids, whole := float64(l.Data.Dim), float64(ix.cells()), float64(ix.built.Bytes)
 	cells, rows, refined, records := mean(total.Cells), mean(total.Rows), mean(total.Refined), mean(total.Records)
-	code, record := dim/8+simd.TermBytes/simd.BlockSlots, dim
-	if ix.runner.Options.Precision == segivf.Float32 {
-		record *= 4
-	}
+	code, record := dim/8+simd.TermBytes/simd.BlockSlots, dim*recordBits[ix.precision()]/8
 	scanNS, productsNS := dim/l.Arithmetic.ScannedBits, dim/l.Arithmetic.Products
 	// Three rounds of rotation, and four table entries for each dimension, in floats of four bytes.
 	prepareNS := (3*math.Log2(dim) + 4) * 4 * productsNS
@@ -144,7 +144,7 @@ func (l *LimitsResult) stages(ix *index, total segivf.Explanation) []Stage {
 			centroids*scanNS+cells*productsNS),
 		stage("scan", total.Scan, whole, rows*code, cells, rows*scanNS),
 		stage("shortlist", total.Refine, whole, refined*inLines(code), refined, refined*productsNS),
-		stage("rerank", total.Rerank, whole, records*inLines(record), records, records*productsNS*record/dim),
+		stage("rerank", total.Rerank, whole, records*inLines(record), records, records*productsNS*max(record/dim, 1)),
 	}
 }
 
