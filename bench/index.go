@@ -233,7 +233,9 @@ func (ix *index) describe(ctx context.Context) error {
 	return nil
 }
 
-func (ix *index) precision() segivf.Precision { return cmp.Or(ix.runner.Options.Precision, segivf.Int8) }
+func (ix *index) precision() segivf.Precision {
+	return cmp.Or(ix.runner.Options.Precision, segivf.Int8)
+}
 
 func (ix *index) cells() (n int) {
 	for _, segment := range ix.Stats().Segments {
