@@ -107,7 +107,7 @@ func (m *meeting) gather(ctx context.Context, c *Comparison, d *Data, peers []Pe
 		other := m.beside(precision.String())
 		other.Options.Precision = precision
 		if precision == segivf.Int6 {
-			other.Options.Coarse = segivf.RaBitQ // it has no other
+			other.Options.Coarse = segivf.RaBitQ // it takes no other
 		}
 		ix, err := other.build(ctx, d, nil)
 		if err != nil {

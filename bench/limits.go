@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bench/report"
+	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/simd"
 )
 
@@ -134,8 +136,11 @@ func (l *LimitsResult) stages(ix *index, total segivf.Explanation) []Stage {
 	inLines := func(bytes float64) float64 { return cacheLine * math.Ceil(bytes/cacheLine) }
 	dim, centroids, whole := float64(l.Data.Dim), float64(ix.cells()), float64(ix.built.Bytes)
 	cells, rows, refined, records := mean(total.Cells), mean(total.Rows), mean(total.Refined), mean(total.Records)
-	code, record := dim/8+simd.TermBytes/simd.BlockSlots, dim*recordBits[ix.precision()]/8
-	scanNS, productsNS := dim/l.Arithmetic.ScannedBits, dim/l.Arithmetic.Products
+	spec := codec.Spec{Dim: l.Data.Dim, Coarse: codec.CoarseFor(ix.precision(), ix.runner.Options.Coarse)}
+	scanned := float64(cmp.Or(spec.WithPrefix().Prefix, spec.Dim))
+	code, record := scanned/8+simd.TermBytes/simd.BlockSlots, dim*recordBits[ix.precision()]/8
+	tail := (2*dim - scanned) / 8 // what a scan leaves of a code's two planes
+	scanNS, productsNS := scanned/l.Arithmetic.ScannedBits, dim/l.Arithmetic.Products
 	// Three rounds of rotation, and four table entries for each dimension, in floats of four bytes.
 	prepareNS := (3*math.Log2(dim) + 4) * 4 * productsNS
 	return []Stage{
@@ -143,7 +148,7 @@ func (l *LimitsResult) stages(ix *index, total segivf.Explanation) []Stage {
 		stage("route", total.Route, centroids*(code+dim), centroids*code+cells*dim, cells,
 			centroids*scanNS+cells*productsNS),
 		stage("scan", total.Scan, whole, rows*code, cells, rows*scanNS),
-		stage("shortlist", total.Refine, whole, refined*inLines(code), refined, refined*productsNS),
+		stage("shortlist", total.Refine, whole, refined*inLines(tail), refined, refined*productsNS),
 		stage("rerank", total.Rerank, whole, records*inLines(record), records, records*productsNS*max(record/dim, 1)),
 	}
 }

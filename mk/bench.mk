@@ -105,7 +105,7 @@ compare-time:
 # Checks
 
 interop-compare:
-	$(MAKE) compare SETS=small TEXT_SETS= REPORTS=$(CACHE)/reports/small COMPARE_FLAGS="--timing 1s"
+	$(MAKE) compare SETS=small TEXT_SETS= REPORTS=$(CACHE)/reports/small COMPARE_FLAGS="--timing 1s --max-queries 50"
 	SEGBENCH_COMPARISON=$(CACHE)/reports/small/compare.json go test -count=1 -tags interop -run TestEveryPeer ./bench
 
 interop-fashion: $(CACHE)/data/fashion/metric

@@ -34,7 +34,7 @@ type phase struct {
 
 var phases = []phase{
 	{name: "the cache warms", seconds: 25},
-	{"another process reads the large index's file, in bursts", 45, neighbour("read"), "memory is under pressure"},
+	{"another process reads the large index's file, in bursts", 60, neighbour("read"), "memory is under pressure"},
 	{name: "it ends", seconds: 30},
 	{"another process takes the memory", 15, neighbour("allocate"), "the open indexes exceed the memory left"},
 	{name: "it ends", seconds: 30},
