@@ -145,6 +145,8 @@ func (t *tree) parts(from []Query) (parts []query.Part, err error) {
 // retrievers translates the query's own vectors and text. It adds to limits what the text's syntax asks for. If
 // there is just one retriever, that takes the limits.
 func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, err error) {
+	const usualParts = 3
+	parts = make([]query.Part, 0, usualParts)
 	var words *query.Terms
 	if q.Text != "" {
 		words, err = t.words(q, &limits.Filter)

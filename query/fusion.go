@@ -48,6 +48,14 @@ type ballot struct {
 	others []reader.Hit // its scores for those of the other parts
 }
 
+// at returns one of the ballot's hits, among which its own come first.
+func (b *ballot) at(position int) reader.Hit {
+	if position < len(b.ranked) {
+		return b.ranked[position]
+	}
+	return b.others[position-len(b.ranked)]
+}
+
 // Top implements Node.
 func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error) {
 	if err := checkK(k); err != nil {
@@ -61,18 +69,20 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 	if err != nil {
 		return nil, err
 	}
+	f.scales = slices.Grow(f.scales, len(ballots))
 	for i := len(f.scales); i < len(ballots); i++ {
 		f.scales = append(f.scales, f.scaleFor(ballots[i], f.Parts[i], len(hits)))
 	}
 
-	sums := make([]float64, len(hits))
+	sums := slices.Grow(make([]float64, 0, 2*balancedDepth), len(hits))[:len(hits)]
 	var entries [][]entry
 	if f.Ledger != nil {
 		entries = make([][]entry, len(hits))
 	}
 	for i, b := range ballots {
 		p, rank := &f.Parts[i], 0
-		for position, own := range slices.Concat(b.ranked, b.others) {
+		for position := range len(b.ranked) + len(b.others) {
+			own := b.at(position)
 			if f.Method == RRF {
 				rank = max(rank+1, f.scales[i].rankOf(own))
 			}

@@ -30,7 +30,14 @@ func (n *Nearest) Top(ctx context.Context, r reader.Reader, k int, within filter
 	return hits, err
 }
 
-var prepared = sync.Pool{New: func() any { return new(codec.Query) }}
+// scoring is the working memory of Score.
+type scoring struct {
+	codec.Query
+	records      []*byte
+	similarities []float32
+}
+
+var scorings = sync.Pool{New: func() any { return new(scoring) }}
 
 // Score implements Scorer.
 func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit) ([]reader.Hit, error) {
@@ -39,8 +46,11 @@ func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit)
 		return nil, err
 	}
 	column, limits := &r.Columns[at], Limits{Filter: n.Filter}
-	by, q := column.Codec, prepared.Get().(*codec.Query)
-	defer prepared.Put(q)
+	by, q := column.Codec, scorings.Get().(*scoring)
+	defer func() {
+		clear(q.records)
+		scorings.Put(q)
+	}()
 	if n.Threshold != nil {
 		limits.Threshold = new(by.Score(*n.Threshold))
 	}
@@ -51,7 +61,9 @@ func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit)
 	if err != nil {
 		return nil, err
 	}
-	records, similarities := make([]*byte, len(hits)), make([]float32, len(hits))
+	q.records = slices.Grow(q.records[:0], len(hits))[:len(hits)]
+	q.similarities = slices.Grow(q.similarities[:0], len(hits))[:len(hits)]
+	records, similarities := q.records, q.similarities
 	err = r.Guard(func() error {
 		for from, to := 0, 0; from < len(hits); from = to {
 			d := r.Members[hits[from].Member].Dense(column.ID)

@@ -27,7 +27,7 @@ type Node interface {
 type Scorer interface {
 	Node
 	// Score returns, in any order, those of some live rows that qualify, with the scores that Top would give them.
-	// The rows are in the order of their members and numbers.
+	// The rows are in the order of their members and numbers, and Score may overwrite them.
 	Score(ctx context.Context, r reader.Reader, rows []reader.Hit) ([]reader.Hit, error)
 }
 
@@ -47,20 +47,22 @@ func (l *Limits) check(ctx context.Context, r reader.Reader, f filter.Filter) er
 	return cmp.Or(reader.CheckFilter(r.Schema, f), ctx.Err())
 }
 
-// admitted returns those of some rows that pass the filter, and have a value in a column.
+// admitted keeps those of some rows that pass the filter, and have a value in a column.
 func (l *Limits) admitted(
 	ctx context.Context, r reader.Reader, rows []reader.Hit, column segment.ID,
 ) ([]reader.Hit, error) {
 	if err := l.check(ctx, r, l.Filter); err != nil {
 		return nil, err
 	}
-	kept := make([]reader.Hit, 0, len(rows))
+	kept := rows[:0]
 	err := r.Guard(func() (err error) {
 		var match *segment.Match
-		for i, h := range rows {
-			m := r.Members[h.Member]
-			if !l.Filter.IsZero() && (i == 0 || rows[i-1].Member != h.Member) {
+		var matched uint32 // the member
+		for _, h := range rows {
+			m := &r.Members[h.Member]
+			if !l.Filter.IsZero() && (match == nil || matched != h.Member) {
 				match, err = m.Match(ctx, r.Schema, l.Filter)
+				matched = h.Member
 			}
 			if err != nil {
 				return err

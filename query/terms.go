@@ -181,7 +181,7 @@ func (t *Terms) explain(r reader.Reader, start time.Time) {
 // Score implements Scorer.
 func (t *Terms) Score(ctx context.Context, r reader.Reader, rows []reader.Hit) (hits []reader.Hit, err error) {
 	err = t.search(ctx, r, t.Filter, func(s *postings.Searcher) error {
-		numbers := make([]uint32, 0, len(rows))
+		numbers := make([]uint32, 0, 2*balancedDepth)
 		for i, h := range rows {
 			numbers = append(numbers, h.Row)
 			if i+1 < len(rows) && rows[i+1].Member == h.Member {

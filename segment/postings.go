@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/segivf/segivf/internal/bitset"
+	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/postings"
 )
 
@@ -88,10 +89,18 @@ func (w *Writer) Postings(ctx context.Context, of SchemaColumn, c PostingsConten
 type liveRows struct {
 	deletes Deletes
 	subset  *postings.Subset
+	charge  *iopath.Charge
 }
 
-// LiveRows returns the rows that are not deleted. The segment remembers its last answer, which takes a bit for each
-// row, since the statistics of those rows are kept with it. Call it under Guard.
+// forget takes the rows, which may be nil, out of the budget.
+func (l *liveRows) forget() {
+	if l != nil {
+		l.charge.Refund()
+	}
+}
+
+// LiveRows returns the rows that are not deleted. The segment remembers its last answer, since the statistics of
+// those rows are kept with it. That counts against the budget as a filter's matches do. Call it under Guard.
 func (m Member) LiveRows() *postings.Subset {
 	if m.Deletes.Count() == 0 {
 		return nil
@@ -102,8 +111,11 @@ func (m Member) LiveRows() *postings.Subset {
 		for row := range m.Deletes.All() {
 			deleted.Add(row)
 		}
-		live = &liveRows{m.Deletes, postings.Except(deleted)}
-		m.live.Store(live)
+		fresh := &liveRows{deletes: m.Deletes, subset: postings.Except(deleted)}
+		fresh.charge = m.matches.reads.Charge(8*int64(len(deleted)), func() { m.live.CompareAndSwap(fresh, nil) })
+		m.live.Swap(fresh).forget()
+		live = fresh
 	}
+	live.charge.Use()
 	return live.subset
 }

@@ -219,6 +219,7 @@ func (s *Segment) Release() {
 
 func (s *Segment) close() {
 	s.matches.clear()
+	s.live.Swap(nil).forget()
 	for _, d := range s.dense {
 		if d.Tier != nil {
 			d.Tier.Close()
