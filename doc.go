@@ -17,4 +17,7 @@
 // A [Filter] matches on a document's fields, with no schema to declare. A [Snapshot] is a fixed view
 // to search, scroll or back up. An index opened with Options.ReadOnly follows another process's
 // commits. One document may have several named vectors: see Options.Columns.
+//
+// A column of another [Kind] holds the words of a field, a sparse vector or a multivector. A Query
+// with both a Vector and a Text is a hybrid search, and Query.From nests queries to fuse or rescore.
 package segivf

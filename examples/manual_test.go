@@ -24,11 +24,12 @@ var (
 // The examples below are the manual's Go, word for word, with check(err) between the lines.
 func TestEveryGoBlockIsAnExample(t *testing.T) {
 	words := func(text string) string { return " " + strings.Join(strings.Fields(text), " ") + " " }
-	examples := words(checks.ReplaceAllString(string(must(os.ReadFile("manual_test.go"))), ""))
+	source := append(must(os.ReadFile("manual_test.go")), must(os.ReadFile("text_test.go"))...)
+	examples := words(checks.ReplaceAllString(string(source), ""))
 	found := 0
 	for _, page := range []string{
 		"README.md", "docs/library.md", "docs/filters.md", "docs/command-line.md", "docs/files.md", "docs/server.md",
-		"docs/operations.md",
+		"docs/operations.md", "docs/text.md",
 	} {
 		for _, block := range goBlock.FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join("..", page)))), -1) {
 			found++
