@@ -24,6 +24,9 @@ const (
 	// A search is exact from the start if that costs under smallSearch times an easy one. Finding out that it is
 	// hard takes about as long as an easy one, which must stay a small part of the exact one that follows.
 	smallSearch = 6
+	// Under a filter the bound is lower. There the matches of an easy search could take many times as long to score
+	// as all the rows take to search, and a hard one loses at most half as much again.
+	smallFiltered = 2
 )
 
 func (s *search) cost(w work) float64 {
@@ -70,7 +73,11 @@ func (s *search) chooseDirect() {
 			direct, easy = direct+ownDirect, easy+ownEasy
 		}
 	}
-	if s.mayTurnExact() && direct < smallSearch*easy {
+	small := float64(smallSearch)
+	if !s.query.Filter.IsZero() {
+		small = smallFiltered
+	}
+	if s.mayTurnExact() && direct < small*easy {
 		for i := range s.parts {
 			s.parts[i].direct = true
 		}

@@ -93,6 +93,11 @@ const keptValues = 1 << 20
 // recycle drops the references to the caller's data, and keeps s for reuse unless it grew huge.
 func (s *search) recycle() {
 	s.Reader, s.ctx, s.query = Reader{}, nil, Query{}
+	for i := range s.parts {
+		if match := s.parts[i].match; match != nil {
+			match.Release()
+		}
+	}
 	clear(s.parts)
 	s.forget()
 	if len(s.passed.Scores)+cap(s.similarities)+cap(s.estimates) < keptValues {

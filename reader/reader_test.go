@@ -38,6 +38,13 @@ func normal(random *rand.Rand) (v []float32) {
 // build returns a segment in memory.
 func build(t *testing.T, metric codec.Metric, rows int, draw func() []float32) (segment.Schema, *segment.Segment) {
 	spec := codec.Spec{Dim: dim, Metric: metric, Precision: codec.Float32, Coarse: codec.Nitrox2}
+	return buildWith(t, spec, nil, rows, draw)
+}
+
+// buildWith gives every row the same stored fields.
+func buildWith(
+	t *testing.T, spec codec.Spec, fields []byte, rows int, draw func() []float32,
+) (segment.Schema, *segment.Segment) {
 	code := must(codec.New(spec, make([]float32, dim)))
 	column := segment.DenseColumn("", code)
 	schema := segment.Schema{Index: 1, Columns: []segment.SchemaColumn{column}}
@@ -52,7 +59,7 @@ func build(t *testing.T, metric codec.Metric, rows int, draw func() []float32) (
 			t.Fatal(err)
 		}
 		values := []segbuild.Value{{Column: column.ID, Codec: code, Bytes: encoded}}
-		job.Buffer = append(job.Buffer, &segbuild.Row{ID: fmt.Sprint(n), Values: values})
+		job.Buffer = append(job.Buffer, &segbuild.Row{ID: fmt.Sprint(n), Fields: fields, Values: values})
 	}
 	must(segbuild.Build(t.Context(), &out, job))
 	s := must(segment.FromBytes(job.Schema, job.Name, out.Bytes()))

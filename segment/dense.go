@@ -74,13 +74,12 @@ type Dense struct {
 
 	records   []byte // by ordinal
 	recordsAt int64
-	rowSlots  []Slot      // by ordinal
-	rowStride int         // in rowSlots
-	allSlots  int         // of the whole column, which rowSlots name
-	slotRows  []blockRows // nil if the segment lacks them
-	coarse    []byte      // from the centroids to the tails
+	rowSlots  []Slot // by ordinal
+	rowStride int    // in rowSlots
+	allSlots  int    // of the whole column, which rowSlots name
+	coarse    []byte // from the centroids on
 
-	centroids, routes, blocks, tails span // within coarse
+	centroids, routes, blocks, tails, slotRows span // within coarse; the last may be empty
 }
 
 // Coarse is what a search reads before it reranks.
@@ -119,9 +118,6 @@ func (c *cutter) dense(column Column, vectors int, m denseMeta, of SchemaColumn)
 func (c *cutter) coarse(d *Dense) {
 	d.rowStride = d.Copies + 1
 	d.rowSlots = cut[Slot](c, "rowSlots", d.ordinals*d.rowStride)
-	if _, ok := c.list["slotRows"]; ok {
-		d.slotRows = cut[blockRows](c, "slotRows", d.Slots/simd.BlockSlots)
-	}
 	start := c.list["centroids"].At[0]
 	end := start
 	next := func(kind string, size int) span {
@@ -137,6 +133,9 @@ func (c *cutter) coarse(d *Dense) {
 	d.routes = next("routes", (len(d.Cells)+simd.BlockSlots-1)/simd.BlockSlots*d.Codec.RouteBlockSize())
 	d.blocks = next("blocks", d.Slots/simd.BlockSlots*d.Codec.BlockSize())
 	d.tails = next("tails", d.Slots*d.Codec.TailSize())
+	if c.list["slotRows"].At[0] > start { // a multivector column has its own, further back
+		d.slotRows = next("slotRows", 4*d.Slots)
+	}
 	if c.err != nil {
 		return
 	}
@@ -248,12 +247,12 @@ func (c *Dense) Code(row int, dst []byte) {
 
 // slotsAgree reports whether a row that has a vector has slots just if it should, and whether they name it.
 func (c *Dense) slotsAgree(row int) bool {
-	slots := c.RowSlots(row)
+	slots, listed := c.RowSlots(row), As[uint32](c.slotRows.of(c.coarse))
 	for _, slot := range slots {
 		if slot != NoSlot && (!c.Holds(slot) || int(codec.TailRow(&c.tail(slot)[0])) != row) {
 			return false
 		}
-		if slot != NoSlot && c.slotRows != nil && int(c.slotRows[slot/simd.BlockSlots][slot%simd.BlockSlots]) != row {
+		if slot != NoSlot && listed != nil && int(listed[slot]) != row {
 			return false
 		}
 	}
@@ -316,11 +315,11 @@ func (w *Writer) Dense(of SchemaColumn, c DenseContents) error {
 	if err := w.fingerprints(m.Sections, of.Codec, c); err != nil {
 		return err
 	}
+	w.coarse(m.Sections, of.Codec, c)
 	// A filter's mask reads the rows of whole cells, which would take a trip to memory for each tail.
-	if _, filtered := w.meta.Sections["fields"]; filtered && of.Codec.Refines() {
+	if _, hasFields := w.meta.Sections["fields"]; hasFields && of.Codec.Refines() {
 		w.slotRows(m.Sections, c)
 	}
-	w.coarse(m.Sections, of.Codec, c)
 	return w.err
 }
 

@@ -29,21 +29,39 @@ type SlotMask struct {
 
 // SlotMask returns the mask of a match of s, for one of its columns.
 func (s *Segment) SlotMask(m *Match, c *Dense) *SlotMask {
-	kept := new(atomic.Pointer[SlotMask]) // that of a tenant's cells serves only one search
-	if c.own == nil {
-		kept = &m.masks[slices.Index(s.dense, c)]
+	if c.own != nil { // that of a tenant's cells serves only one search
+		return newSlotMask(nil, c, m.Rows, false)
 	}
-	if mask := kept.Load(); mask != nil {
-		return mask
+	kept := &m.masks[slices.Index(s.dense, c)]
+	mask := kept.mask.Load()
+	if mask == nil {
+		mask = newSlotMask(kept.spare.Swap(nil), c, m.Rows, fewMatches*m.Count <= s.rows)
+		kept.mask.Store(mask)
 	}
-	mask := &SlotMask{blocks: make([]uint16, c.Slots/simd.BlockSlots), column: c, rows: m.Rows}
-	if fewMatches*m.Count > s.rows || c.own != nil {
-		mask.marked = make([]atomic.Uint32, len(mask.blocks)/32+1)
-	} else {
-		mask.markRows()
-	}
-	kept.Store(mask)
 	return mask
+}
+
+// keptMask is a match's mask for one column, once a search has wanted it.
+type keptMask struct {
+	mask  atomic.Pointer[SlotMask]
+	spare atomic.Pointer[SlotMask] // that of a forgotten match, for its memory
+}
+
+// newSlotMask takes the memory of a spare mask of the same column, if there is one.
+func newSlotMask(spare *SlotMask, c *Dense, rows bitset.Set, few bool) *SlotMask {
+	m := &SlotMask{column: c, rows: rows}
+	if spare != nil {
+		m.blocks = spare.blocks
+	} else {
+		m.blocks = make([]uint16, c.Slots/simd.BlockSlots)
+	}
+	if few {
+		clear(m.blocks)
+		m.markRows()
+	} else {
+		m.marked = make([]atomic.Uint32, len(m.blocks)/32+1)
+	}
+	return m
 }
 
 func (m *SlotMask) markRows() {
@@ -91,7 +109,7 @@ const expectedCells = 32
 func (m *SlotMask) markAll(cells []*Cell) {
 	if rows := m.column.rowsOfSlots(); rows != nil {
 		for _, cell := range cells {
-			var lines [8]*byte // the processor foresees the rest
+			var lines [12]*byte // the processor foresees the rest
 			n := min(cell.Blocks(), len(lines))
 			for i := range n {
 				lines[i] = (*byte)(unsafe.Pointer(&rows[int(cell.FirstBlock)+i]))
@@ -144,7 +162,7 @@ func (c *Dense) rowsOfSlots() []blockRows {
 	case c.own != nil:
 		return nil
 	}
-	return c.slotRows
+	return As[blockRows](c.slotRows.of(c.coarseBytes()))
 }
 
 // slotRows writes the row of each slot.

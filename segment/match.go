@@ -23,11 +23,16 @@ type Match struct {
 	Count int
 
 	key   string
-	masks []atomic.Pointer[SlotMask] // as the segment orders its dense columns
+	masks []keptMask   // as the segment orders its dense columns
+	users atomic.Int64 // the times that it was handed out and not released
 
 	charge  *iopath.Charge
 	evicted bool // by the budget; guarded by the cache
 }
+
+// Release says that the caller has done with a match and its masks, so that their memory may serve another filter
+// once the segment forgets this one. It is optional.
+func (m *Match) Release() { m.users.Add(-1) }
 
 // matchCache holds matches, the most recently used first.
 type matchCache struct {
@@ -47,6 +52,25 @@ func (c *matchCache) get(key string) *Match {
 	copy(c.recent[1:], c.recent[:at])
 	c.recent[0] = m
 	m.charge.Use()
+	m.users.Add(1)
+	return m
+}
+
+// fresh returns a match that is yet to be evaluated. If the cache is full, it takes the memory of the oldest one,
+// unless that is in use: most filters never come again, and clearing and collecting costs as much as evaluating.
+func (c *matchCache) fresh(key string, columns int) *Match {
+	m := &Match{key: key, masks: make([]keptMask, columns)}
+	m.users.Store(1)
+	c.Lock()
+	defer c.Unlock()
+	if last := len(c.recent) - 1; last+1 == cachedMatches && c.recent[last].users.Load() == 0 {
+		old := c.recent[last]
+		c.trim(last)
+		m.Rows = old.Rows
+		for i := range old.masks {
+			m.masks[i].spare.Store(old.masks[i].mask.Load())
+		}
+	}
 	return m
 }
 
@@ -115,9 +139,9 @@ func (s *Segment) cachedMatch(ctx context.Context, schema Schema, f filter.Filte
 	}
 	m := s.matches.get(key)
 	if m == nil {
-		m = &Match{key: key, masks: make([]atomic.Pointer[SlotMask], len(s.dense))}
+		m = s.matches.fresh(key, len(s.dense))
 		err := parallel.Guard(func() (err error) {
-			m.Rows, err = fieldindex.Select(ctx, f, s.Source(schema))
+			m.Rows, err = fieldindex.SelectInto(ctx, m.Rows, f, s.Source(schema))
 			return err
 		})
 		if err != nil && ctx.Err() == nil {

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
-	"sync/atomic"
 
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/bitset"
@@ -227,7 +226,7 @@ func (s *Segment) Match(ctx context.Context, schema Schema, f filter.Filter) (m 
 }
 
 func (s *Segment) matchOf(share Share) *Match {
-	m := &Match{Rows: make(bitset.Set, bitset.Words(s.rows)), masks: make([]atomic.Pointer[SlotMask], len(s.dense))}
+	m := &Match{Rows: make(bitset.Set, bitset.Words(s.rows)), masks: make([]keptMask, len(s.dense))}
 	for _, row := range share.Rows {
 		if int(row) < s.rows && (share.Rest == nil || share.Rest.Rows.Has(int(row))) {
 			m.Rows.Add(int(row))

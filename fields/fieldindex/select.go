@@ -26,6 +26,11 @@ type Source interface {
 // Select returns a new bitset of exactly the rows for which f.Matches is true, deleted or not.
 // It fails with f's own error, the context's, or ErrDamaged.
 func Select(ctx context.Context, f filter.Filter, source Source) ([]uint64, error) {
+	return SelectInto(ctx, nil, f, source)
+}
+
+// SelectInto is Select, in the memory of room if that is large enough.
+func SelectInto(ctx context.Context, room []uint64, f filter.Filter, source Source) ([]uint64, error) {
 	if err := f.Err(); err != nil {
 		return nil, err
 	}
@@ -39,7 +44,7 @@ func Select(ctx context.Context, f filter.Filter, source Source) ([]uint64, erro
 	if err := s.index.open(source.FieldIndex(), rows); err != nil {
 		return nil, err
 	}
-	set := make(bitset.Set, bitset.Words(rows))
+	set := bitset.Set(slices.Grow(room[:0], bitset.Words(rows))[:bitset.Words(rows)])
 	fill(set)
 	if rows%64 != 0 {
 		set[len(set)-1] = 1<<(rows%64) - 1
