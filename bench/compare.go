@@ -46,9 +46,10 @@ func (c *Comparison) has(part string) bool { return slices.Contains(c.Parts, par
 
 // The names of segivf's entries.
 const (
-	singleName = "segivf"
-	byHandName = "segivf by hand"
-	batchName  = "segivf, a batch"
+	singleName  = "segivf"
+	byHandName  = "segivf by hand"
+	batchName   = "segivf, a batch"
+	defaultName = "segivf Search"
 )
 
 func precisionName(p segivf.Precision) string { return "segivf, " + p.String() }
@@ -141,12 +142,14 @@ func (m *meeting) contenders(c *Comparison) (contenders []*contender, top float6
 	ix, t := m.index, m.truth
 	single := ix.byRecall(singleName, t)
 	single.builds = []Build{ix.built}
-	contenders = []*contender{single, ix.byProbes(byHandName, t)}
+	contenders = []*contender{single, ix.byProbes(byHandName, t), ix.byDefault(defaultName, t)}
 	if c.has("curves") {
 		top = curveTop
-		reranks := []segivf.Query{{K: 10, Rerank: 30}, {K: 10, Rerank: 80}, {K: depth, Rerank: 150}, {K: depth, Rerank: 300}}
+		reranks := []segivf.Query{
+			{K: 10, Rerank: 30}, {K: 10, Rerank: 80}, {K: depth, Rerank: 150}, {K: depth, Rerank: 300},
+		}
 		contenders[1].settings = append(contenders[1].settings, ix.byProbes("", t, reranks...).settings...)
-		contenders = append(contenders, ix.byDefault("segivf Search", t), ix.byBatch("segivf SearchBatch", t))
+		contenders = append(contenders, ix.byBatch("segivf SearchBatch", t))
 	}
 	if c.has("batch") {
 		contenders = append(contenders, ix.byRecallOf(batchName, t, ks, ix.searchBatch))
@@ -246,8 +249,8 @@ func (c *contender) checkRecalls(ctx context.Context, s *Shape) error {
 			return err
 		}
 		if math.Abs(recall-t.Recall) > rounding {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("Under AVX2 %s (%s) has a recall of %s, and was taken to have %s.",
-				c.name, t.Setting, share(recall), share(t.Recall)))
+			const warning = "Under AVX2 %s (%s) has a recall of %s, and was taken to have %s."
+			s.Warnings = append(s.Warnings, fmt.Sprintf(warning, c.name, t.Setting, share(recall), share(t.Recall)))
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ func TestComparisonMeasuresItsParts(t *testing.T) {
 		t.Errorf("the exact batch: %+v", exact)
 	}
 	if simd.Active() != before || (set.AVX2.Entries != nil) != (before == simd.AVX512) {
-		t.Errorf("the kernels were %s and are %s, and the entries for AVX2 are %v", before, simd.Active(), set.AVX2.Entries)
+		t.Errorf("the kernels were %s and are %s, and AVX2 has %v", before, simd.Active(), set.AVX2.Entries)
 	}
 }
 

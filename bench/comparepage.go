@@ -31,6 +31,7 @@ func (c *Comparison) Page() report.Page {
 		c.byEntry("An exact batch: microseconds per query, and recall", func(s ComparedSet) Contest { return s.Exact },
 			func(e Entry) string { return figure(1000*e.Points[0].MS) + " (" + share(e.Points[0].Recall) + ")" }),
 		c.filtered(),
+		c.defaults(),
 		c.byEntry("Builds: CPU seconds, and MB", ComparedSet.main, Entry.costs),
 	}
 	summary := report.Section{Title: "Summary", Notes: c.calls()}
@@ -88,6 +89,17 @@ func (c *Comparison) filtered() report.Table {
 			for _, e := range set.Filters[percent].Entries {
 				g.set(e.Name, fmt.Sprintf("%s, %d%%", set.Data.Name, percent), e.micros())
 			}
+		}
+	}
+	return g.Table
+}
+
+func (c *Comparison) defaults() report.Table {
+	g := newGrid("A default Query: its recall, and microseconds in the mean and at p99")
+	for _, set := range c.Sets {
+		for _, p := range set.entry(defaultName).Points {
+			g.set(fmt.Sprint("k = ", p.K), set.Data.Name,
+				fmt.Sprintf("%s; %s, %s", share(p.Recall), figure(1000*p.MS), figure(1000*p.Latency.P99)))
 		}
 	}
 	return g.Table

@@ -136,7 +136,8 @@ func (l *LimitsResult) stages(ix *index, total segivf.Explanation) []Stage {
 	inLines := func(bytes float64) float64 { return cacheLine * math.Ceil(bytes/cacheLine) }
 	dim, centroids, whole := float64(l.Data.Dim), float64(ix.cells()), float64(ix.built.Bytes)
 	cells, rows, refined, records := mean(total.Cells), mean(total.Rows), mean(total.Refined), mean(total.Records)
-	spec := codec.Spec{Dim: l.Data.Dim, Coarse: codec.CoarseFor(ix.precision(), ix.runner.Options.Coarse)}
+	coarse := codec.CoarseFor(ix.precision(), cmp.Or(ix.runner.Options.Coarse, segivf.Nitrox2))
+	spec := codec.Spec{Dim: l.Data.Dim, Coarse: coarse}
 	scanned := float64(cmp.Or(spec.WithPrefix().Prefix, spec.Dim))
 	code, record := scanned/8+simd.TermBytes/simd.BlockSlots, dim*recordBits[ix.precision()]/8
 	tail := (2*dim - scanned) / 8 // what a scan leaves of a code's two planes
@@ -176,7 +177,7 @@ func (l *LimitsResult) Page() report.Page {
 		"Each figure of the machine is the best of many short runs on one core, in huge pages where the system has "+
 			"them. A stage's time comes from Query.Explain, with each query at its fastest.",
 		"The least for memory is the longer of reading the stage's bytes in order, and making one independent read "+
-			"for each cell or row that it visits. Routing's working set is the centroids, and the later stages' is the "+
-			"whole index. Rows that many queries share stay in the cache, so a stage can beat that figure. The least "+
-			"for arithmetic is the kernels' time in cache. Neither counts choosing the best cells and rows.")
+			"for each cell or row that it visits. Routing's working set is the centroids, and the later stages' is "+
+			"the whole index. Rows that many queries share stay in the cache, so a stage can beat that figure. "+
+			"The least for arithmetic is the kernels' time in cache. Neither counts choosing the best cells and rows.")
 }

@@ -124,7 +124,8 @@ guest_index = go run ./cmd/segbench --dim 768 --precision float32 --max-queries 
 $(guest)/vmlinuz:
 	mkdir -p $(guest)/kernel
 	apt-get update -qq
-	cd $(guest)/kernel && apt-get download $$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ {print $$2}') && \
+	cd $(guest)/kernel && \
+		apt-get download $$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends/ {print $$2}') && \
 		dpkg -x linux-image-*.deb . && rm linux-image-*.deb
 	cp $(guest)/kernel/boot/vmlinuz-* $@
 
@@ -135,7 +136,9 @@ bench-pressure: $(guest)/vmlinuz
 	rm -rf $(guest)/root $(guest)/disk.img && mkdir -p $(guest)/root/modules
 	go build -ldflags=-s -o $(guest)/root/init ./bench/pressure
 	n=10; for name in $(guest_modules); do n=$$((n + 1)); \
-		for file in $$(find $(guest)/kernel -name "$$name.ko*"); do cp $$file $(guest)/root/modules/$$n-$${file##*/}; done; \
+		for file in $$(find $(guest)/kernel -name "$$name.ko*"); do \
+			cp $$file $(guest)/root/modules/$$n-$${file##*/}; \
+		done; \
 	done
 	cd $(guest)/root && find . | cpio --quiet -o -H newc >../initramfs
 	test -d $(guest)/disk || { $(guest_index) --rows 8000 --index $(guest)/new/small && \

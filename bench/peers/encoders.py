@@ -18,6 +18,7 @@ from vectors import Array, unit
 
 BATCH_TOKENS = 512
 HEADS = 12
+WORDS, POSITIONS = "embeddings.word_embeddings.weight", "embeddings.position_embeddings.weight"
 
 # Given the token ids of texts of one length, returns a vector for each token.
 Model = Callable[[Array], Array]
@@ -143,7 +144,7 @@ def mpnet(repository: str) -> Model:
         at = np.arange(ids.shape[1])
         # Positions count from two. The distance between two tokens falls in one of 16 buckets for each direction:
         # its own if it is under 8, and then by its logarithm up to 128.
-        tokens = weights["embeddings.word_embeddings.weight"][ids] + weights["embeddings.position_embeddings.weight"][at + 2]
+        tokens = weights[WORDS][ids] + weights[POSITIONS][at + 2]
         ahead = at[None, :] - at[:, None]
         far = np.minimum(8 + 2 * np.log2(np.maximum(abs(ahead), 8) / 8), 15).astype(int)
         buckets = np.where(abs(ahead) < 8, abs(ahead), far) + 16 * (ahead > 0)
@@ -164,7 +165,8 @@ def distilbert(repository: str) -> Model:
 
     def run(ids: Array) -> Array:
         length = ids.shape[1]
-        tokens = weights["embeddings.word_embeddings.weight"][ids] + weights["embeddings.position_embeddings.weight"][:length]
-        return np.asarray(model.run(None, {"tokens": tokens, "bias": np.zeros((1, HEADS, length, length), np.float32)})[0])
+        tokens = weights[WORDS][ids] + weights[POSITIONS][:length]
+        bias = np.zeros((1, HEADS, length, length), np.float32)
+        return np.asarray(model.run(None, {"tokens": tokens, "bias": bias})[0])
 
     return run

@@ -40,7 +40,7 @@ def least_seconds(call: Callable[[], object]) -> float:
 
 
 class USearch(Peer):
-    """HNSW over 16-bit floats or 8-bit integers. Its Python module has no filters, so more hits are fetched and sifted."""
+    """HNSW over 16-bit floats or 8-bit integers. It has no filters in Python, so it fetches more and sifts them."""
 
     title = "USearch"
 
@@ -75,15 +75,16 @@ class USearch(Peer):
             first = np.argsort(~matches, axis=1, kind="stable")[:, :k]
             return np.take_along_axis(np.where(matches, found, -1), first, axis=1)
 
-        return [Setting("", k, "ef", k, 4096, self.timed(partial(search, k))) for k in DEPTHS] + [
-            Setting("sifted", k, "ef", k * 100 // percent, min(16384, self.rows), self.timed(partial(sift, k, percent)), percent)
-            for k, percent in SEARCHES
-            if percent < 100
+        k, most = FILTERED_K, min(16384, self.rows)
+        sifted = [
+            Setting("sifted", k, "ef", k * 100 // percent, most, self.timed(partial(sift, k, percent)), percent)
+            for percent in PERCENTS
         ]
+        return [Setting("", k, "ef", k, 4096, self.timed(partial(search, k))) for k in DEPTHS] + sifted
 
 
 class Qdrant(Peer):
-    """Qdrant's engine in the caller's process: one segment of HNSW over 8-bit scalars, with links for the tag's ranges."""
+    """Qdrant's engine, in process: one segment of HNSW over 8-bit scalars, with links for the tag's ranges."""
 
     title = "Qdrant Edge"
 
@@ -106,7 +107,9 @@ class Qdrant(Peer):
             # Qdrant's defaults. Under the threshold, in kilobytes, it scores every match.
             hnsw_config=q.HnswIndexConfig(m=16, ef_construct=100, full_scan_threshold=10_000),
             quantization_config=q.ScalarQuantizationConfig(q.ScalarType.Int8, memory=q.Memory.Pinned),
-            optimizers=q.EdgeOptimizersConfig(default_segment_number=1, max_segment_size=10**8, indexing_threshold=1000),
+            optimizers=q.EdgeOptimizersConfig(
+                default_segment_number=1, max_segment_size=10**8, indexing_threshold=1000
+            ),
             wal_enabled=False,
         )
         shard = q.EdgeShard.create(str(out), config)
@@ -128,12 +131,14 @@ class Qdrant(Peer):
 
         def among(query: int, percent: int) -> Any:
             low, high = window(query, percent)
-            return q.Filter(must=[q.FieldCondition("tag", range=q.RangeFloat(gte=low, lt=high))]) if percent < 100 else None
+            within = q.FieldCondition("tag", range=q.RangeFloat(gte=low, lt=high))
+            return q.Filter(must=[within]) if percent < 100 else None
 
         def run(k: int, percent: int, options: dict[str, Any], ef: int, count: int) -> tuple[float, Array]:
             params = q.SearchParams(hnsw_ef=ef, **options)
-            requests = [q.QueryRequest(k, query=vectors[at], filter=among(at, percent), params=params) for at in range(count)]
-            batch = q.QueryBatchRequest(requests)
+            batch = q.QueryBatchRequest(
+                [q.QueryRequest(k, query=vectors[at], filter=among(at, percent), params=params) for at in range(count)]
+            )
             start = time.perf_counter()
             found = shard.query_batch(batch)
             return time.perf_counter() - start, padded([[hit.id for hit in hits] for hits in found], k)
@@ -149,7 +154,7 @@ class Qdrant(Peer):
 
 
 class LanceDB(Peer):
-    """A Lance table with a vector index and a B-tree on the tag, both held in its cache. Filters apply before the search."""
+    """A table with a vector index and a B-tree on the tag, both held in its cache. Filters apply before the search."""
 
     title = "LanceDB"
     most_queries = 200
@@ -187,7 +192,8 @@ class LanceDB(Peer):
 
     def query(self, table: Any, at: int, k: int) -> Any:
         # The table is one fragment, so a row's id is its number, and no column need be read.
-        return table.search(self.queries[at]).distance_type(self.distance).select(["_distance"]).with_row_id(True).limit(k)
+        query = table.search(self.queries[at]).distance_type(self.distance).limit(k)
+        return query.select(["_distance"]).with_row_id(True)
 
     def load(self, variant: str, out: Path) -> list[Setting]:
         use_one_core()
@@ -210,9 +216,10 @@ class LanceDB(Peer):
             found = [query.to_arrow() for query in queries]
             return time.perf_counter() - start, padded([hits["_rowid"].to_pylist() for hits in found], k)
 
-        if cells:
-            return [Setting("", k, "nprobes", 2, self.cells(1) // 2, partial(run, k, share), share) for k, share in SEARCHES]
-        return [Setting("", k, "ef", k, 4096, partial(run, k, share), share) for k, share in SEARCHES]
+        knob, most = ("nprobes", self.cells(1) // 2) if cells else ("ef", 4096)
+        return [
+            Setting("", k, knob, 2 if cells else k, most, partial(run, k, percent), percent) for k, percent in SEARCHES
+        ]
 
     def call_seconds(self) -> float:
         with tempfile.TemporaryDirectory() as folder:

@@ -34,7 +34,7 @@ type phase struct {
 
 var phases = []phase{
 	{name: "the cache warms", seconds: 25},
-	{"another process reads the large index's file, in bursts", 60, neighbour("read"), "memory is under pressure"},
+	{"another process reads the large index's file, in bursts", 45, neighbour("read"), "memory is under pressure"},
 	{name: "it ends", seconds: 30},
 	{"another process takes the memory", 15, neighbour("allocate"), "the open indexes exceed the memory left"},
 	{name: "it ends", seconds: 30},
@@ -47,7 +47,8 @@ func runPhases(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	table := "| Phase | Seconds | Highest PSI, % | Switches | The last, after | Path at the end |\n|---|---|---|---|---|---|\n"
+	table := "| Phase | Seconds | Highest PSI, % | Switches | The last, after | Path at the end |\n" +
+		"|---|---|---|---|---|---|\n"
 	var failures error
 	switches := int64(1) // an index opens on the mapped path, and at once finds the cache cold
 	for _, p := range phases {

@@ -196,8 +196,8 @@ func compareCommand() *cobra.Command {
 
 "make compare" installs the peers, builds their indexes, and runs this command. Its parts are:
 
-  speed       the time at a recall of 0.95, which is always measured
-  curves      also at 0.90, along a curve, and for a default Query
+  speed       the time at a recall of 0.95, and of a default Query; it is always measured
+  curves      also at 0.90, and along a curve
   batch       SearchBatch beside single searches
   precisions  the other precisions
   avx2        segivf and the fastest peers, held to AVX2
