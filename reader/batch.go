@@ -157,7 +157,7 @@ func (b *batch) shareRound(emit Emit) error {
 		var next []byte
 		if i+1 < len(b.keys) && b.keys[i+1]>>cellShift != key>>cellShift {
 			s, at := decode(b.keys[i+1])
-			next = s.blocksOf(&s.visits[at])
+			next = s.firstBlocks(&s.visits[at])
 			if err := s.ctx.Err(); err != nil {
 				return err
 			}

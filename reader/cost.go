@@ -24,9 +24,9 @@ const (
 	// A search is exact from the start if that costs under smallSearch times an easy one. Finding out that it is
 	// hard takes about as long as an easy one, which must stay a small part of the exact one that follows.
 	smallSearch = 6
-	// Under a filter the bound is lower. There the matches of an easy search could take many times as long to score
-	// as all the rows take to search, and a hard one loses at most half as much again.
-	smallFiltered = 2
+	// Under a filter the bound is lower, since scoring a few percent of the rows takes several times as long as an
+	// unfiltered search. At this one, a wrong choice costs about as much either way.
+	smallFiltered = 1.5
 )
 
 func (s *search) cost(w work) float64 {

@@ -23,6 +23,23 @@ func (s *search) blocksOf(v *visit) []byte {
 	return s.parts[v.part].Blocks[int(v.cell.FirstBlock)*size:][:v.cell.Blocks()*size]
 }
 
+// firstBlocks returns what to fetch ahead of a visit: its blocks, as far as the first ones with a match lie together.
+func (s *search) firstBlocks(v *visit) []byte {
+	blocks, p := s.blocksOf(v), &s.parts[v.part]
+	if p.mask == nil {
+		return blocks
+	}
+	mask, from := p.mask.Of(v.cell), 0
+	for from < len(mask) && mask[from] == 0 {
+		from++
+	}
+	to := from
+	for to < len(mask) && mask[to] != 0 {
+		to++
+	}
+	return blocks[from*s.codec.BlockSize() : to*s.codec.BlockSize()]
+}
+
 // scan adds the slots of one visit that beat the cut-off to a pool.
 func (s *search) scan(at int, next []byte, pool *simd.Pool) {
 	v := &s.visits[at]
@@ -33,9 +50,6 @@ func (s *search) scan(at int, next []byte, pool *simd.Pool) {
 	}
 	if p.mask != nil {
 		run.Mask = p.mask.Of(v.cell)
-		if simd.BlockSlots*p.matches < p.Vectors {
-			run.Next = nil // most of it will not be read
-		}
 	}
 	p.frame.Scan(&run, v.Aim)
 	reserve(pool, v.cell.Blocks()*simd.BlockSlots)
@@ -52,7 +66,7 @@ func (s *search) scanVisits(from, to int, pool *simd.Pool) {
 	for at := from; at < to; at++ {
 		var next []byte
 		if at+1 < to {
-			next = s.blocksOf(&s.visits[at+1])
+			next = s.firstBlocks(&s.visits[at+1])
 		}
 		s.scan(at, next, pool)
 	}

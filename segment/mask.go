@@ -82,59 +82,54 @@ func (m *SlotMask) Of(cell *Cell) []uint16 {
 	if m.lacks(cell) {
 		m.marking.Lock()
 		defer m.marking.Unlock()
-		m.mark(cell)
+		m.mark(cell, m.column.rowsOfSlots())
 	}
 	return m.blocks[cell.FirstBlock:][:cell.Blocks()]
 }
 
-// Expect readies the masks of some cells. That is quicker than one by one, since their reads overlap.
+// Expect readies the masks of some cells. That is quicker than one by one, since it fetches their rows ahead.
 func (m *SlotMask) Expect(cells []uint32) {
-	for some := range slices.Chunk(cells, expectedCells) {
-		var room [expectedCells]*Cell
-		lacking := room[:0]
-		for _, at := range some {
-			if cell := &m.column.Cells[at]; m.lacks(cell) {
-				lacking = append(lacking, cell)
-			}
+	all := m.column.Cells
+	if !slices.ContainsFunc(cells, func(at uint32) bool { return m.lacks(&all[at]) }) {
+		return
+	}
+	rows := m.column.rowsOfSlots()
+	m.marking.Lock()
+	defer m.marking.Unlock()
+	for i := range len(cells) + cellsAhead {
+		if i < len(cells) && rows != nil {
+			prefetchRows(rows[all[cells[i]].FirstBlock:][:all[cells[i]].Blocks()])
 		}
-		if len(lacking) > 0 {
-			m.markAll(lacking)
+		if i >= cellsAhead {
+			m.mark(&all[cells[i-cellsAhead]], rows)
 		}
 	}
 }
 
-// expectedCells is how many cells' rows are fetched together. They stay in the nearest cache until used.
-const expectedCells = 32
+// cellsAhead is how many cells' rows are on their way. Marking that many takes about as long as a trip to memory.
+const cellsAhead = 3
 
-func (m *SlotMask) markAll(cells []*Cell) {
-	if rows := m.column.rowsOfSlots(); rows != nil {
-		for _, cell := range cells {
-			var lines [12]*byte // the processor foresees the rest
-			n := min(cell.Blocks(), len(lines))
-			for i := range n {
-				lines[i] = (*byte)(unsafe.Pointer(&rows[int(cell.FirstBlock)+i]))
-			}
-			simd.Prefetch(lines[:n])
-		}
+func prefetchRows(rows []blockRows) {
+	var lines [16]*byte // the processor foresees the rest
+	n := min(len(rows), len(lines))
+	for i := range n {
+		lines[i] = (*byte)(unsafe.Pointer(&rows[i]))
 	}
-	m.marking.Lock()
-	defer m.marking.Unlock()
-	for _, cell := range cells {
-		m.mark(cell)
-	}
+	simd.Prefetch(lines[:n])
 }
 
 func (m *SlotMask) lacks(cell *Cell) bool {
 	return m.marked != nil && cell.Slots > 0 && m.marked[cell.FirstBlock/32].Load()>>(cell.FirstBlock%32)&1 == 0
 }
 
-// mark works out a cell's mask, unless another search has. The caller holds the lock.
-func (m *SlotMask) mark(cell *Cell) {
+// mark works out a cell's mask, unless another search has. rows is what rowsOfSlots gives.
+// The caller holds the lock.
+func (m *SlotMask) mark(cell *Cell, rows []blockRows) {
 	if !m.lacks(cell) {
 		return
 	}
 	first, blocks := int(cell.FirstBlock), m.blocks[cell.FirstBlock:][:cell.Blocks()]
-	if rows := m.column.rowsOfSlots(); rows != nil {
+	if rows != nil {
 		simd.Members(blocks, rows[first:], m.rows)
 	} else {
 		size := m.column.Codec.TailSize()
