@@ -34,6 +34,7 @@ type table struct {
 	scanned, chosen int // cells, in earlier rounds and for the next
 
 	rivals float32 // the sum, over the chosen cells, of the least guess that might really be as good
+	scatter
 }
 
 // lead is a measured cell that could hold a hit.
@@ -110,40 +111,6 @@ func (s *search) bestGuesses(t *table, n int) ([]uint32, error) {
 	}
 	s.picks = t.guesses.take(s.picks, n)
 	return s.picks, nil
-}
-
-// thinWeight narrows a cell's spread for each halving of its slots by a filter, since fewer rows reach less far.
-const thinWeight = 0.07
-
-// withMatches drops the cells that have no match, and sets s.scores to the factors that narrow the others' spreads.
-func (s *search) withMatches(t *table, cells []uint32) []uint32 {
-	kept := cells[:0]
-	s.scores = resize(s.scores, len(cells))
-	if p := &s.parts[t.first]; p.next < 0 && p.mask == nil {
-		for _, cell := range cells {
-			if p.Cells[cell].Slots > 0 {
-				s.scores[len(kept)], kept = 1, append(kept, cell)
-			}
-		}
-		return kept
-	}
-	for at := t.first; at >= 0; at = s.parts[at].next {
-		if mask := s.parts[at].mask; mask != nil {
-			mask.Expect(cells)
-		}
-	}
-	for _, cell := range cells {
-		var slots, matching int
-		for at := t.first; at >= 0; at = s.parts[at].next {
-			p := &s.parts[at]
-			slots, matching = slots+int(p.Cells[cell].Slots), matching+p.matchingSlots(&p.Cells[cell])
-		}
-		if matching > 0 {
-			s.scores[len(kept)] = 1 + thinWeight*(log2(float32(slots))-log2(float32(matching)))
-			kept = append(kept, cell)
-		}
-	}
-	return kept
 }
 
 // measure compares about n more of a table's centroids in full, and makes leads of them.
