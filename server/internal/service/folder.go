@@ -151,10 +151,10 @@ func isAbsence(err error) bool {
 // storedName reads a collection's name from its manifest alone, which is several times quicker than opening it.
 func storedName(path string) (string, error) {
 	manifest, err := segment.LatestManifest(iopath.OS(path), "")
-	if err == nil {
+	if err == nil && manifest.Log == "" {
 		return nameIn(filepath.Base(path), manifest.Checkpoint)
 	}
-	// A writer may have replaced that manifest meanwhile, which Open allows for.
+	// A log may have a later checkpoint, or a writer may have replaced that manifest meanwhile. Open allows for both.
 	index, err := peek(path)
 	if err != nil {
 		return "", err
