@@ -188,7 +188,8 @@ func (o *Options) fill() error {
 			return errs.Invalid(`the column named "" is described both by Options and by Options.Columns`)
 		}
 		columns[""] = Column{
-			Dim: o.Dim, Metric: o.Metric, Precision: o.Precision, Coarse: o.Coarse, Centre: o.Centre, NoCentre: o.NoCentre,
+			Dim: o.Dim, Metric: o.Metric, Precision: o.Precision, Coarse: o.Coarse,
+			Centre: o.Centre, NoCentre: o.NoCentre,
 		}
 	}
 	o.Columns = columns

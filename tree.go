@@ -174,7 +174,8 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 		column = ""
 	}
 	if q.hasSparse() {
-		sparse, err := query.Sparse(*t.schema, t.columnOf(segment.SparseKind, column), q.Sparse.Indices, q.Sparse.Values)
+		column = t.columnOf(segment.SparseKind, column)
+		sparse, err := query.Sparse(*t.schema, column, q.Sparse.Indices, q.Sparse.Values)
 		if err != nil {
 			return nil, err
 		}

@@ -234,7 +234,8 @@ func (m *MultivectorResult) Page() report.Page {
 	for _, s := range m.Searches {
 		t.Add(s.Setting, share(s.Recall), figure(s.Millis), times(ratio(m.Searches[0].Millis, s.Millis)))
 	}
-	built := figures("Index", "vectors", strconv.Itoa(m.Vectors), "build s", figure(m.BuildSeconds), "MB", megabytes(m.Bytes))
+	built := figures("Index", "vectors", strconv.Itoa(m.Vectors),
+		"build s", figure(m.BuildSeconds), "MB", megabytes(m.Bytes))
 	return page("segivf: multivectors", m.Machine, m.Data.section(nil, built, t),
 		"Recall is against MaxSim of the float32 vectors. Exact scores every document as one INT8 matrix product. "+
 			"The searches take turns on one thread, and each has the time of its fastest pass.")

@@ -117,7 +117,8 @@ func (s *Rescore) note(hits []reader.Hit, lists [][]reader.Hit) {
 	for _, h := range hits {
 		entries := []entry{{Share{Name: s.Name, Score: h.Score, Own: h.Score}, s.By, h}}
 		for i, p := range s.Parts {
-			if at := slices.IndexFunc(lists[i], func(own reader.Hit) bool { return rowKey(own) == rowKey(h) }); at >= 0 {
+			at := slices.IndexFunc(lists[i], func(own reader.Hit) bool { return rowKey(own) == rowKey(h) })
+			if at >= 0 {
 				own := lists[i][at]
 				entries = append(entries, entry{Share{Name: p.Name, Own: own.Score, Rank: at + 1}, p.Of, own})
 			}

@@ -92,7 +92,9 @@ func (t *Terms) Identifiers() *Terms {
 }
 
 // search runs use under Guard, on a searcher whose parts are the set's members.
-func (t *Terms) search(ctx context.Context, r reader.Reader, f filter.Filter, use func(*postings.Searcher) error) error {
+func (t *Terms) search(
+	ctx context.Context, r reader.Reader, f filter.Filter, use func(*postings.Searcher) error,
+) error {
 	if t.held != nil {
 		return r.Guard(func() error { return use(t.held) })
 	}
@@ -140,7 +142,8 @@ func (t *Terms) appendHits(hits []reader.Hit, found []postings.Hit) []reader.Hit
 	hits = slices.Grow(hits, len(found))
 	for _, h := range found {
 		if t.passes(h.Score) {
-			hits = append(hits, reader.Hit{Member: uint32(h.Part), Row: uint32(h.Row), Score: h.Score, Similarity: h.Score})
+			hit := reader.Hit{Member: uint32(h.Part), Row: uint32(h.Row), Score: h.Score, Similarity: h.Score}
+			hits = append(hits, hit)
 		}
 	}
 	return hits
@@ -169,7 +172,8 @@ const (
 )
 
 func (t *Terms) explain(r reader.Reader, start time.Time) {
-	e := reader.Explanation{Plan: PlanPostings, Stopped: StoppedPostings, Searches: 1, Recall: 1, Scan: time.Since(start)}
+	e := reader.Explanation{Plan: PlanPostings, Stopped: StoppedPostings, Searches: 1, Recall: 1}
+	e.Scan = time.Since(start)
 	for _, m := range r.Members {
 		if slices.ContainsFunc(t.columns, func(c *segment.SchemaColumn) bool { return m.Postings(c.ID) != nil }) {
 			e.Segments, e.Matches = e.Segments+1, e.Matches+m.Live()

@@ -227,7 +227,7 @@ func (s *maxSim) score(p multiPart, rows []uint32) error {
 	s.records, s.signs, s.owners, s.similarities = s.records[:0], s.signs[:0], s.owners[:0], s.similarities[:0]
 	s.maxima = resize(s.maxima, n*len(rows))
 	for i := range s.maxima {
-		s.maxima[i] = -highest / codec.MaxMultivector
+		s.maxima[i] = lowest
 	}
 	for i, row := range rows {
 		for ordinal, to := p.Span(int(row)); ordinal < to; ordinal++ {

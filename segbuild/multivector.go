@@ -37,7 +37,8 @@ func (b *builder) multivector(ctx context.Context, w *segment.Writer, column seg
 		return nil
 	}
 	if count > segment.MaxRows {
-		return errs.Invalid("a segment holds at most %d vectors of column %q, not %d", segment.MaxRows, column.Name, count)
+		return errs.Invalid("a segment holds at most %d vectors of column %q, not %d",
+			segment.MaxRows, column.Name, count)
 	}
 
 	var err error

@@ -14,9 +14,9 @@ import (
 // rows bring their documents: those of the buffer, and those of an input that is older than a text column.
 type postingsBuilder struct {
 	*builder
-	segment.PostingsContents
-	column segment.SchemaColumn
-	inputs []*segment.Postings // by source; nil for the buffer, and for an input without the column
+	contents segment.PostingsContents
+	column   segment.SchemaColumn
+	inputs   []*segment.Postings // by source; nil for the buffer, and for an input without the column
 }
 
 // postings writes a text or sparse column, if any row has a value.
@@ -25,21 +25,21 @@ func (b *builder) postings(ctx context.Context, w *segment.Writer, column segmen
 	if err := c.mapInputs(); err != nil {
 		return err
 	}
-	present, err := array[uint32](b, b.Result.Rows)
+	present, err := array[uint32](b, b.Rows)
 	if err != nil {
 		return err
 	}
-	c.PostingsContents.Rows = present[:0]
+	c.contents.Rows = present[:0]
 	texts := &analysis{postingsBuilder: c, ctx: ctx}
 	if column.Kind == segment.SparseKind {
 		c.findVectors()
 	} else if err := texts.findTexts(); err != nil {
 		return err
 	}
-	if len(c.PostingsContents.Rows) == 0 {
+	if len(c.contents.Rows) == 0 {
 		return nil
 	}
-	if err := w.Postings(ctx, column, c.PostingsContents); err != nil {
+	if err := w.Postings(ctx, column, c.contents); err != nil {
 		return err
 	}
 	return texts.err
@@ -60,7 +60,7 @@ func (c *postingsBuilder) mapInputs() (err error) {
 		for row := range moved[i] {
 			moved[i][row] = postings.Dropped
 		}
-		c.PostingsContents.Inputs = append(c.PostingsContents.Inputs, postings.Input{Index: c.inputs[i].Index, Rows: moved[i]})
+		c.contents.Inputs = append(c.contents.Inputs, postings.Input{Index: c.inputs[i].Index, Rows: moved[i]})
 	}
 	for row, from := range c.order {
 		if moved[from.source] != nil {
@@ -80,7 +80,7 @@ func (c *postingsBuilder) buffered(row int) *Value {
 
 // findVectors completes the contents of a sparse column.
 func (c *postingsBuilder) findVectors() {
-	contents := &c.PostingsContents
+	contents := &c.contents
 	for row, from := range c.order {
 		if p := c.inputs[from.source]; c.buffered(row) != nil || p != nil && p.Present.Has(int(from.row)) {
 			contents.Rows = append(contents.Rows, uint32(row))
@@ -133,7 +133,7 @@ func (a *analysis) findTexts() error {
 	if err != nil {
 		return err
 	}
-	contents, irregular := &a.PostingsContents, bitset.Set(words)
+	contents, irregular := &a.contents, bitset.Set(words)
 	var values [][]byte
 	for row, from := range a.order {
 		if row%checkEvery == 0 && a.ctx.Err() != nil {

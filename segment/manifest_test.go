@@ -56,7 +56,8 @@ func TestAnUnknownWriterFeatureLeavesTheIndexReadable(t *testing.T) {
 
 func TestANewerAnalyserIsRefused(t *testing.T) {
 	for what, column := range map[string]tree{
-		"version 2": {"language": "english", "analyzerVersion": 2}, `"welsh"`: {"language": "welsh", "analyzerVersion": 1},
+		"version 2": {"language": "english", "analyzerVersion": 2},
+		`"welsh"`:   {"language": "welsh", "analyzerVersion": 1},
 	} {
 		f, state := oneSegment(t)
 		column["id"], column["name"], column["kind"], column["field"] = "05", "title", "text", "title"

@@ -199,8 +199,8 @@ func (j *jsonRows) chooseLateVector() error {
 		return nil
 	}
 	_, candidates := j.candidates()
-	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return !c.isList() || c.rank(j.names) < rankNamed })
-	chosen, err := j.src.chooseVector(j.names, candidates)
+	unlikely := func(c candidate) bool { return !c.isList() || c.rank(j.names) < rankNamed }
+	chosen, err := j.src.chooseVector(j.names, slices.DeleteFunc(candidates, unlikely))
 	if err == nil && chosen.column >= 0 {
 		j.columns = append(j.columns, j.names[chosen.column])
 		j.vector, j.vector.column = chosen, len(j.columns)-1

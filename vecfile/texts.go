@@ -29,7 +29,8 @@ func (s *source) textName(column string) string {
 
 // isText reports whether all of a column is text.
 func (s *source) isText(column string) bool {
-	return slices.ContainsFunc(s.Text, func(path string) bool { return slices.Equal(memberNames(path), []string{column}) })
+	names := func(path string) bool { return slices.Equal(memberNames(path), []string{column}) }
+	return slices.ContainsFunc(s.Text, names)
 }
 
 // vectorsBesideText leaves the candidates whose names or lengths say that they are vectors, and not tags or counts.

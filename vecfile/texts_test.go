@@ -1,6 +1,7 @@
 package vecfile
 
 import (
+	"errors"
 	"strings"
 	"testing"
 )
@@ -14,8 +15,9 @@ func TestRowsOfText(t *testing.T) {
 	var schema Schema
 	schema.Observe(&Row{Fields: two[0]})
 	w, _ := NewWriter(&parquet, "parquet", 0, schema)
-	if w.Write(&Row{ID: "a", Fields: two[0]}) != nil || w.Write(&Row{ID: "b", Fields: two[1]}) != nil || w.Close() != nil {
-		t.Fatal("writing failed")
+	err := errors.Join(w.Write(&Row{ID: "a", Fields: two[0]}), w.Write(&Row{ID: "b", Fields: two[1]}), w.Close())
+	if err != nil {
+		t.Fatal(err)
 	}
 	cases := []fileCase{
 		{name: "lines.jsonl", data: strings.Replace(rows, "},", "}\n", 1)},
@@ -28,8 +30,10 @@ func TestRowsOfText(t *testing.T) {
 			"a\tone, two\nb\t404\n\\.\n"},
 		{name: "late vector.jsonl", data: `{"id":"a","body":"one, two"} {"id":"b","body":"404","emb":[1,2]}`,
 			vectors: [][]float32{nil, {1, 2}}},
-		{name: "coordinates.csv", data: "id,body,x0,x1,x2\na,\"one, two\",0.5,-2,1e-05\nb,404,3,0.1,255\n", vectors: clean},
-		{name: "wrong size.jsonl", data: `{"body":"a","e":[` + long + `]} {"body":"b","e":[1]}`, err: "expected 16 values"},
+		{name: "coordinates.csv", data: "id,body,x0,x1,x2\na,\"one, two\",0.5,-2,1e-05\nb,404,3,0.1,255\n",
+			vectors: clean},
+		{name: "wrong size.jsonl", data: `{"body":"a","e":[` + long + `]} {"body":"b","e":[1]}`,
+			err: "expected 16 values"},
 		{name: "no such column.csv", data: "id,text\na,b\n", err: `no column is named "body"; there are [id, text]`},
 	}
 	for i := range cases {
@@ -41,8 +45,10 @@ func TestRowsOfText(t *testing.T) {
 	}
 	runCases(t, append(cases,
 		fileCase{name: "tags.jsonl", data: `{"body":"[1, 2]","tags":[1]}`, Options: body, vectors: none[:1],
-			fields: []map[string]any{{"body": "[1, 2]", "tags": []any{int64(1)}}}, warning: "took no vectors from [tags]"},
-		fileCase{name: "counts.csv", data: "body,year,q1,q2\nsum,2020,1,2\ntotal,2021,3,4\n", Options: body, vectors: none,
+			fields:  []map[string]any{{"body": "[1, 2]", "tags": []any{int64(1)}}},
+			warning: "took no vectors from [tags]"},
+		fileCase{name: "counts.csv", data: "body,year,q1,q2\nsum,2020,1,2\ntotal,2021,3,4\n",
+			Options: body, vectors: none,
 			fields: []map[string]any{
 				{"body": "sum", "year": int64(2020), "q1": int64(1), "q2": int64(2)},
 				{"body": "total", "year": int64(2021), "q1": int64(3), "q2": int64(4)},

@@ -38,7 +38,8 @@ func TestMultivectorAgreesWithItsOwnTruth(t *testing.T) {
 		t.Errorf("got %v and %s", err, stdout)
 	}
 	write("base.ibin", 1, 1, []int32{299})
-	if _, _, err := segbench(t, "multivector", folder); err == nil || !strings.Contains(err.Error(), "add up to the 300") {
+	_, _, err = segbench(t, "multivector", folder)
+	if err == nil || !strings.Contains(err.Error(), "add up to the 300") {
 		t.Errorf("got %v", err)
 	}
 }

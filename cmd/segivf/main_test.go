@@ -119,8 +119,9 @@ func TestScripts(t *testing.T) {
 				}})
 				ts.Check(err)
 				ts.Check(ix.Upsert(t.Context(), segivf.Doc{
-					ID: "a", Fields: map[string]any{"sparse": true}, Multivectors: map[string][][]float32{"m": {{1, 2}, {3, 4}}},
-					Sparse: map[string]segivf.SparseVector{"s": {Indices: []uint32{7}, Values: []float32{0.5}}},
+					ID: "a", Fields: map[string]any{"sparse": true},
+					Multivectors: map[string][][]float32{"m": {{1, 2}, {3, 4}}},
+					Sparse:       map[string]segivf.SparseVector{"s": {Indices: []uint32{7}, Values: []float32{0.5}}},
 				}))
 				ts.Check(ix.Close())
 			},

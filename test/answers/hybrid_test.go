@@ -30,7 +30,8 @@ func newMixed(t *testing.T, metric segivf.Metric) mixed {
 		q := m.draw()
 		d := segivf.Doc{
 			ID: id, Fields: map[string]any{"body": q.Text, "n": m.random.IntN(40)},
-			Sparse: map[string]segivf.SparseVector{"s": q.Sparse}, Multivectors: map[string][][]float32{"m": q.Multivector},
+			Sparse:       map[string]segivf.SparseVector{"s": q.Sparse},
+			Multivectors: map[string][][]float32{"m": q.Multivector},
 		}
 		if m.random.IntN(10) > 0 {
 			d.Vector = q.Vector
@@ -43,8 +44,9 @@ func newMixed(t *testing.T, metric segivf.Metric) mixed {
 // draw returns a query with something of each kind.
 func (m mixed) draw() segivf.Query {
 	return segivf.Query{
-		Vector: m.data.draw(5)[m.random.IntN(5)], Text: sentence(m.random, 6), Multivector: m.data.draw(1 + m.random.IntN(3)),
-		Sparse: segivf.SparseVector{Indices: []uint32{m.random.Uint32N(9)}, Values: []float32{m.random.Float32()}},
+		Vector: m.data.draw(5)[m.random.IntN(5)], Text: sentence(m.random, 6),
+		Multivector: m.data.draw(1 + m.random.IntN(3)),
+		Sparse:      segivf.SparseVector{Indices: []uint32{m.random.Uint32N(9)}, Values: []float32{m.random.Float32()}},
 	}
 }
 
@@ -71,7 +73,9 @@ func (m mixed) similarities(part segivf.Query, hits []segivf.Hit) (all []float64
 
 func TestFusionsFollowTheirDefinitions(t *testing.T) {
 	definitions := map[segivf.Fusion]func(scores []float64, at int, weight float64) float64{
-		segivf.RRF:         func(_ []float64, at int, weight float64) float64 { return 1 / (float64(at+1)/weight + 2 - 1) },
+		segivf.RRF: func(_ []float64, at int, weight float64) float64 {
+			return 1 / (float64(at+1)/weight + 2 - 1)
+		},
 		segivf.WeightedSum: func(scores []float64, at int, weight float64) float64 { return weight * scores[at] },
 		segivf.DBSF: func(scores []float64, at int, weight float64) float64 {
 			var mean, variance float64
@@ -90,7 +94,8 @@ func TestFusionsFollowTheirDefinitions(t *testing.T) {
 	m := newMixed(t, segivf.L2)
 	for fusion, share := range definitions {
 		for range 10 {
-			q := segivf.Query{From: apart(m.draw(), 20), Fusion: fusion, RankConstant: 2, K: 30, Filter: segivf.Lt("n", 30)}
+			q := segivf.Query{From: apart(m.draw(), 20), Fusion: fusion, RankConstant: 2, K: 30}
+			q.Filter = segivf.Lt("n", 30)
 			q.From[1].K, q.From[3].Filter = 1, segivf.Gt("n", 5)
 			scores := map[string]float64{}
 			for i, part := range q.From {
@@ -241,7 +246,7 @@ func TestIdentifiersWinHybridQueries(t *testing.T) {
 	})
 	near := c.docs[numberedID(0)].Vector
 	far := stretched([][]float32{slices.Clone(near)}, -1, 0)[0]
-	identifiers := []string{"ERR_CONN_RESET", "v1.2.3", "a3f9c2d1", "10.0.0.17", "INV-2024-00123", "48151623", "os.path.join"}
+	identifiers := strings.Fields("ERR_CONN_RESET v1.2.3 a3f9c2d1 10.0.0.17 INV-2024-00123 48151623 os.path.join")
 	for _, id := range append(identifiers, "well-known", "2024") {
 		c.put(segivf.Doc{ID: id, Vector: far, Fields: map[string]any{"body": id + padding}})
 	}

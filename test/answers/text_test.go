@@ -232,7 +232,8 @@ func TestWordsInBufferedRows(t *testing.T) {
 func TestHasPhraseIsTheSameWithATextColumn(t *testing.T) {
 	random := rand.New(rand.NewPCG(17, 3))
 	pieces := []string{
-		"run", "Running", "the", "a1", "s", "cafe", "café", "\u212a", "k", "東", "\u0301", "\u00ad", "\ufe0f", "\xff", "_",
+		"run", "Running", "the", "a1", "s", "cafe", "café", "\u212a", "k", "東",
+		"\u0301", "\u00ad", "\ufe0f", "\xff", "_",
 		"-", ".", "'", " ", " ", " ", " ",
 	}
 	draw := func(most int) (text string) {
@@ -304,7 +305,8 @@ func TestSparseVectors(t *testing.T) {
 	random := rand.New(rand.NewPCG(17, 5))
 	draw := func(most int) (v segivf.SparseVector) {
 		for _, i := range random.Perm(40)[:random.IntN(most)] {
-			v.Indices, v.Values = append(v.Indices, uint32(i)*110_000_000), append(v.Values, float32(random.NormFloat64()))
+			v.Indices = append(v.Indices, uint32(i)*110_000_000)
+			v.Values = append(v.Values, float32(random.NormFloat64()))
 		}
 		return v
 	}
@@ -358,11 +360,13 @@ func TestSparseVectors(t *testing.T) {
 
 func TestSettingVectorsOfEveryKind(t *testing.T) {
 	c := newCorpus(t, withColumns(map[string]segivf.Column{
-		"": {Dim: 1, Metric: segivf.Dot}, "s": {Kind: segivf.SparseColumn}, "m": {Kind: segivf.MultivectorColumn, Dim: 2},
+		"": {Dim: 1, Metric: segivf.Dot}, "s": {Kind: segivf.SparseColumn},
+		"m": {Kind: segivf.MultivectorColumn, Dim: 2},
 	}))
 	one := map[string]segivf.SparseVector{"s": {Indices: []uint32{1}, Values: []float32{2}}}
 	several := map[string][][]float32{"m": {{1, 2}, {3, 4}}}
-	c.put(segivf.Doc{ID: "a", Vector: []float32{1}, Sparse: one}, segivf.Doc{ID: "b", Sparse: one, Multivectors: several})
+	c.put(segivf.Doc{ID: "a", Vector: []float32{1}, Sparse: one},
+		segivf.Doc{ID: "b", Sparse: one, Multivectors: several})
 	c.refresh()
 	var b segivf.Batch
 	b.SetVectorsOf(segivf.Doc{ID: "a", Multivectors: several})
@@ -383,7 +387,8 @@ func TestSettingVectorsOfEveryKind(t *testing.T) {
 func TestBadUsesOfKindsAreRefused(t *testing.T) {
 	ctx := t.Context()
 	columns := map[string]segivf.Column{
-		"": {Dim: 1}, "body": textColumn, "s": {Kind: segivf.SparseColumn}, "m": {Kind: segivf.MultivectorColumn, Dim: 2},
+		"": {Dim: 1}, "body": textColumn, "s": {Kind: segivf.SparseColumn},
+		"m": {Kind: segivf.MultivectorColumn, Dim: 2},
 	}
 	c := newCorpus(t, withColumns(columns))
 	for mention, column := range map[string]segivf.Column{
@@ -415,8 +420,10 @@ func TestBadUsesOfKindsAreRefused(t *testing.T) {
 		`"title"`: {Text: "a", TextColumns: map[string]float32{"title": 1}}, "Match": {Text: "a", Match: 9},
 		"weight": {Text: "a", TextColumns: map[string]float32{"body": 0}}, "not a text": {Text: "a", Column: "s"},
 		"not a dense": {Vector: []float32{1}, Column: "s"}, "0 vectors": {Multivector: [][]float32{}},
-		"vector 0": {Multivector: [][]float32{{1}}}, "256": {From: loop}, "NaN": {Text: "a", Threshold: new(float32(math.NaN()))},
-		"From[1]: Weight": {From: []segivf.Query{words, {Weight: -1}}}, "K is -1": {From: []segivf.Query{{Text: "a", K: -1}}},
+		"vector 0": {Multivector: [][]float32{{1}}}, "256": {From: loop},
+		"NaN":             {Text: "a", Threshold: new(float32(math.NaN()))},
+		"From[1]: Weight": {From: []segivf.Query{words, {Weight: -1}}},
+		"K is -1":         {From: []segivf.Query{{Text: "a", K: -1}}},
 		"just one":        {Vector: []float32{1}, Text: "a", From: []segivf.Query{words}},
 		"RankConstant":    {From: []segivf.Query{words}, RankConstant: -1},
 		"a sparse column": {Text: "a", Filter: segivf.HasWords("s", "a", segivf.AnyWord)},

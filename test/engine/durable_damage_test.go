@@ -185,7 +185,8 @@ func TestDamageToEveryKindOfColumn(t *testing.T) {
 					changed := maps.Clone(files)
 					changed[name] = bytes.Clone(data)
 					changed[name][s.At[0]+at] ^= 0xc1
-					mustNotice(t, fmt.Sprintf("changing byte %d of the %s column's %s in", at, c.Kind, kind), changed, name)
+					how := fmt.Sprintf("changing byte %d of the %s column's %s in", at, c.Kind, kind)
+					mustNotice(t, how, changed, name)
 				}
 			}
 		}

@@ -31,7 +31,8 @@ func textOf(n int) string { return fmt.Sprintf("x%d x%d", n%5, n%7) + strings.Re
 // withKinds gives a fact's document its further values.
 func (f fact) withKinds(d Doc) Doc {
 	if f.a != 0 {
-		d.Sparse, d.Multivectors = map[string]SparseVector{"s": f.sparse()}, map[string][][]float32{"m": f.multivector()}
+		d.Sparse = map[string]SparseVector{"s": f.sparse()}
+		d.Multivectors = map[string][][]float32{"m": f.multivector()}
 	}
 	if f.n != 0 {
 		d.Fields["t"] = textOf(f.n)

@@ -31,12 +31,14 @@ type kindSearch struct {
 // query scans a few cells for a multivector, so that its hits rest on them.
 func (s kindSearch) query() segivf.Query {
 	return segivf.Query{
-		Text: s.Text, Match: s.Match, Sparse: s.Sparse, Multivector: s.Multivector, K: hitsWanted, Probes: 8, Rerank: 60,
+		Text: s.Text, Match: s.Match, Sparse: s.Sparse, Multivector: s.Multivector,
+		K: hitsWanted, Probes: 8, Rerank: 60,
 	}
 }
 
 // vocabulary has words of each form that an analyser treats in its own way.
-var vocabulary = strings.Fields("the running runs Häuser café ERR_CONN_RESET v1.2.3 東京都 soft\u00adware peer reset of 42")
+var vocabulary = strings.Fields(
+	"the running runs Häuser café ERR_CONN_RESET v1.2.3 東京都 soft\u00adware peer reset of 42")
 
 func kindDoc(random *rand.Rand, row int) segivf.Doc {
 	words := make([]string, 1+random.IntN(9))
@@ -76,7 +78,8 @@ func freezeKinds(dir string) error {
 		}
 	}
 	searches := []kindSearch{
-		{Text: "run haus"}, {Text: "cafe v1.2.3 京都", Match: segivf.AllWords}, {Text: "reset of peers", Match: segivf.Phrase},
+		{Text: "run haus"}, {Text: "cafe v1.2.3 京都", Match: segivf.AllWords},
+		{Text: "reset of peers", Match: segivf.Phrase},
 		{Sparse: segivf.SparseVector{Indices: []uint32{1, 7, 1<<32 - 1}, Values: []float32{1, 2, -0.5}}},
 		{Multivector: [][]float32{vector(random, dim), vector(random, dim)}},
 	}

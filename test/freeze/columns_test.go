@@ -19,6 +19,7 @@ func TestFrozenKindsOfColumn(t *testing.T) {
 			t.Errorf("%d deletes in %d segments", s.Deleted, len(s.Segments))
 		}
 		same := func(a, b float32) bool { return near(float64(a), float64(b), rounding) }
+		sameHit := func(a, b hit) bool { return a.ID == b.ID && same(a.Score, b.Score) }
 		for _, state := range []string{"as frozen", "merged"} {
 			ok(t, ix.Check(t.Context()))
 			got, err := askKinds(t.Context(), ix, want.Searches)
@@ -36,7 +37,7 @@ func TestFrozenKindsOfColumn(t *testing.T) {
 				if s.Multivector != nil { // other cells may lead to other runners-up
 					hits, s.Hits = hits[:2], s.Hits[:2]
 				}
-				if !slices.EqualFunc(hits, s.Hits, func(a, b hit) bool { return a.ID == b.ID && same(a.Score, b.Score) }) {
+				if !slices.EqualFunc(hits, s.Hits, sameHit) {
 					t.Errorf("%s: got %v, want %+v", state, hits, s)
 				}
 			}
