@@ -104,7 +104,7 @@ func (t *Terms) search(
 	return r.Guard(func() error {
 		parts, indexes := make([]postings.Part, len(r.Members)), make([]*postings.Index, len(r.Members)*len(t.columns))
 		for i, m := range r.Members {
-			parts[i] = postings.Part{Rows: m.Rows(), Live: m.LiveRows(), ID: m.Segment.ID}
+			parts[i] = postings.Part{Rows: m.Rows(), Live: m.LiveRows(), ID: m.ID}
 			parts[i].Indexes, indexes = indexes[:len(t.columns)], indexes[len(t.columns):]
 			for field, c := range t.columns {
 				if p := m.Postings(c.ID); p != nil {
