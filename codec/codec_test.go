@@ -128,6 +128,15 @@ func goldenText(t *testing.T) string {
 			out.WriteByte('\n')
 		}
 	}
+	for _, dim := range []int{25, 768} {
+		for _, precision := range []Precision{Float16, Int6} {
+			c := must(New(Spec{Dim: dim, Metric: L2, Precision: precision, Coarse: RaBitQ}, pattern(dim, 2)))
+			record, _, _ := encode(t, c, scaled(pattern(dim, 1), 0.3))
+			packed := make([]byte, c.StoredSize)
+			c.Pack(packed, record)
+			fmt.Fprintf(&out, "%d %v: packed %d:%.8x\n", dim, precision, len(packed), sha256.Sum256(packed))
+		}
+	}
 	return out.String()
 }
 

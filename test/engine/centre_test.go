@@ -146,6 +146,25 @@ func (s *shifting) recall(next func() []float32) float64 {
 	return float64(found) / (10 * queries)
 }
 
+func TestPackedRecordsFollowTheCentre(t *testing.T) {
+	for precision, most := range map[Precision]float64{Float16: 0, Int6: 6 * rounding} {
+		old, s := newEmbedder(0, 3), newShifting(t, Options{Precision: precision})
+		s.put(old.next, 0, 2200, 2200, 2200)
+		before, err := s.Get(bg, idOf(7))
+		ok(t, err)
+		other := newEmbedder(1, 3)
+		s.put(other.next, 100, 2200, 2100, 2100)
+		ok(t, s.Compact(bg, 1))
+		s.expect(1, other.mean)
+		after, err := s.Get(bg, idOf(7))
+		ok(t, err)
+		// The old rows now lie about four times as far from the centre.
+		if moved := distance(before.Vector, after.Vector); moved > 4*most || s.loss(100, 2200) > max(most, rounding) {
+			t.Errorf("%v: an old row moved by %v, and the new ones lost %v", precision, moved, s.loss(100, 2200))
+		}
+	}
+}
+
 func TestAnotherModelOverwritesEveryRow(t *testing.T) {
 	const rows = 6000
 	for _, c := range []struct{ batch, refresh int }{{rows, rows}, {500, rows}, {50, 50}, {1, 300}}[sized(0, 3):] {

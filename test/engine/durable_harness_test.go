@@ -118,11 +118,11 @@ func distance(x, y []float32) (sum float64) {
 	return math.Sqrt(sum)
 }
 
-func (f fact) is(d Doc) bool {
+func (f fact) is(d Doc, loss float64) bool {
 	n, _ := d.Fields["n"].(int64)
 	b := f.vector("b")
 	return int(n) == f.n && slices.Equal(d.Vector, f.vector("")) &&
-		len(d.Vectors["b"]) == len(b) && distance(b, d.Vectors["b"]) < 0.3
+		len(d.Vectors["b"]) == len(b) && distance(b, d.Vectors["b"]) < 0.3*loss
 }
 
 func idOf(i int) string { return "id" + strconv.Itoa(i) }
@@ -131,8 +131,27 @@ func idOf(i int) string { return "id" + strconv.Itoa(i) }
 type model struct {
 	facts       map[string]fact
 	checkpoint  string
-	dropped     bool // the column "b"
-	kinds, text bool // see kinds_test.go
+	dropped     bool      // the column "b"
+	kinds, text bool      // see kinds_test.go
+	precision   Precision // of the column "b", unless it is the default
+}
+
+// loss is how much the column "b" rounds its vectors, over what INT8 does.
+func (m model) loss() float64 {
+	switch m.precision {
+	case Float16:
+		return 0.05
+	case Int6:
+		return 4
+	}
+	return 1
+}
+
+// columnB describes the column "b".
+func (m model) columnB() Column {
+	b := twoColumns().Columns["b"]
+	b.Precision = m.precision
+	return b
 }
 
 func (m model) clone() model {
@@ -155,7 +174,7 @@ func (m model) toggled() model {
 // toggle drops the column "b", or adds it again if the model has dropped it.
 func (m model) toggle(ix *Index) error {
 	if m.dropped {
-		return ix.AddColumn(bg, "b", twoColumns().Columns["b"])
+		return ix.AddColumn(bg, "b", m.columnB())
 	}
 	return ix.DropColumn(bg, "b")
 }
@@ -177,7 +196,7 @@ func (m model) differs(v view) error {
 		if err != nil {
 			return err
 		}
-		if f, known := m.facts[d.ID]; !known || !f.is(d) || m.kinds && !f.hasKinds(d) || d.ID <= last {
+		if f, known := m.facts[d.ID]; !known || !f.is(d, m.loss()) || m.kinds && !f.hasKinds(d) || d.ID <= last {
 			return fmt.Errorf("after %q came %+v; the model has %+v (%v)", last, d, f, known)
 		}
 		seen, last = seen+1, d.ID
@@ -205,7 +224,7 @@ func (m model) searchDiffers(v view, column string, from fact, least int, exact 
 	}
 	sign, slack := 1.0, 1e-3
 	if column == "b" {
-		sign, slack = -1, 1.5 // of dot products of about 100
+		sign, slack = -1, 1.5*m.loss() // of dot products of about 100
 	}
 	costs := map[string]float64{}
 	for id, f := range m.facts {

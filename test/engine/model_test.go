@@ -207,7 +207,7 @@ func (w *walk) step() {
 	case kind < 185:
 		id := idOf(w.IntN(w.ids))
 		f, found := w.visible().facts[id]
-		if d, err := w.Get(bg, id); found != (err == nil) || found && !f.is(d) {
+		if d, err := w.Get(bg, id); found != (err == nil) || found && !f.is(d, w.loss()) {
 			w.t.Fatalf("Get(%q) = %+v, %v; want %+v (%v)", id, d, err, f, found)
 		}
 	default:
@@ -240,10 +240,13 @@ func TestModel(t *testing.T) {
 		{"of every kind in files", 1200, sized(200, 60), 64 << 10, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			empty := model{precision: []Precision{Int8, Float16, Int6}[(seed+uint64(i))%3]}
+			withB := func(o *Options) { o.Columns["b"] = empty.columnB() }
 			w := &walk{
-				rig: newRig(t, budget(c.memory)), Rand: rand.New(rand.NewPCG(seed, uint64(i))),
+				rig: newRig(t, budget(c.memory), withB), Rand: rand.New(rand.NewPCG(seed, uint64(i))),
 				ids: c.ids, memory: c.memory,
 			}
+			w.model = empty
 			w.snapshots, w.backup = map[*Snapshot]model{}, faultdir.New()
 			w.fault.SetWindows(i%2 == 1)
 			if c.kinds {

@@ -52,6 +52,11 @@ func kinds() []kind {
 			named[fmt.Sprintf("%v-%v", coarse, metric)] = c
 		}
 	}
+	packed := map[string]segivf.Column{
+		"float16": {Dim: dim, Metric: segivf.L2, Precision: segivf.Float16, Centre: centre},
+		"int6":    {Dim: dim, Precision: segivf.Int6, Centre: centre},
+	}
+	all = append(all, kind{name: "packed-records", columns: packed, commits: []int{1100, 20, 10}})
 	return append(all, kind{name: "named-columns", columns: named, commits: []int{1100, 20, 10}})
 }
 
