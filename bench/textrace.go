@@ -107,7 +107,9 @@ func (ix *index) runLap(ctx context.Context, lap *Lap) (p lapPass, err error) {
 }
 
 // run indexes the documents and times the laps. Each peer is a command that speaks as bench/peers/textpeers.py does.
-func (race *Race) run(ctx context.Context, r Runner, docs []segivf.Doc, o segivf.Options, peers [][]string) (err error) {
+func (race *Race) run(
+	ctx context.Context, r Runner, docs []segivf.Doc, o segivf.Options, peers [][]string,
+) (err error) {
 	ix, err := r.loadDocs(ctx, docs, o)
 	if err != nil {
 		return err
@@ -221,7 +223,7 @@ func (race *Race) Page() report.Page {
 		cells := []string{lap.Name, figure(lap.Times[0].Micros)}
 		for _, t := range lap.Times[1:] {
 			over := times(ratio(t.net(), lap.Times[0].Micros))
-			cells = append(cells, fmt.Sprintf("%s (%s)", figure(t.net()), over), figure(t.CallMicros), share(t.Agreement))
+			cells = append(cells, figure(t.net())+" ("+over+")", figure(t.CallMicros), share(t.Agreement))
 		}
 		searches.Add(cells...)
 	}

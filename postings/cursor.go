@@ -40,9 +40,10 @@ type cursor struct {
 
 	n                                   int
 	gapWidth, valueWidth, positionWidth uint
-	gaps, values, positions             []byte                // each runs to the end of the data
-	bitmap                              []byte                // in place of gaps: the words of a bit set that cover the block
-	ranks                               [maxBitmapWords]uint8 // the postings before each of its words
+	gaps, values, positions             []byte // each runs to the end of the data
+
+	bitmap []byte                // in place of gaps: the words of a bit set that cover the block
+	ranks  [maxBitmapWords]uint8 // the postings before each of its words
 
 	rows simd.Integers
 	ends simd.Integers // of each posting's positions

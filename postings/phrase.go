@@ -56,7 +56,7 @@ func (s *Searcher) eachPhrase(ctx context.Context, p phrase, visit func(row uint
 			continue
 		}
 		rows, scores := lead.within(0, noRow)
-		n := s.admit(simd.KeepAtLeast(s.rows[:], s.scores[:], rows, scores, s.best.bar))
+		n := s.admit(simd.KeepAtLeast(s.rows[:], s.scores[:], rows, scores, s.least()))
 		for _, row := range s.rows[:n] {
 			if score := s.phraseScore(p, row, s.least()); score > 0 {
 				visit(row, score)

@@ -34,7 +34,8 @@ func TestWhatQueriesFind(t *testing.T) {
 		mode Mode
 		want []int
 	}{
-		{"err_conn_reset", Any, []int{1, 0}}, {"err_conn_reset", All, []int{1, 0}}, {"err_conn_reset", Phrase, []int{1}},
+		{"err_conn_reset", Any, []int{1, 0}}, {"err_conn_reset", All, []int{1, 0}},
+		{"err_conn_reset", Phrase, []int{1}},
 		{"conn", Any, []int{0, 1}}, {"10.0.0.1", Phrase, []int{1}}, {"10.0.1", Phrase, nil},
 		{"states of an art", Phrase, []int{2}}, {"state art", Phrase, []int{3}},
 		{"red fox", All, []int{4, 5}}, {"red fox", Phrase, []int{5}}, {"red wolf", All, nil},
@@ -82,7 +83,8 @@ func TestSparseDocumentsKeepTheirBits(t *testing.T) {
 	document, err := AppendSparse(nil, []uint32{math.MaxUint32, 0, 5}, []float32{-0.1, 1e-42, 0})
 	ok(t, err)
 	terms, weights, valid := DecodeSparse(document)
-	if !valid || !slices.Equal(terms, []uint32{0, 5, math.MaxUint32}) || !slices.Equal(weights, []float32{1e-42, 0, -0.1}) {
+	if !valid || !slices.Equal(terms, []uint32{0, 5, math.MaxUint32}) ||
+		!slices.Equal(weights, []float32{1e-42, 0, -0.1}) {
 		t.Errorf("got %v, %v", terms, weights)
 	}
 	if _, _, valid := DecodeSparse(document[1:]); valid {

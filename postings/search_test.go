@@ -85,7 +85,8 @@ func (q question) answer(records []*record) map[*record]float64 {
 	for term, weight := range q.vector {
 		factor := float64(weight)
 		if q.idf {
-			factor *= inverseFrequency(vectors, count(func(rec *record) bool { _, has := rec.vector[term]; return has }))
+			having := count(func(rec *record) bool { _, has := rec.vector[term]; return has })
+			factor *= inverseFrequency(vectors, having)
 		}
 		for _, rec := range records {
 			if value, has := rec.vector[term]; has {

@@ -134,6 +134,8 @@ type head struct {
 	row  uint32
 }
 
+func byFallingTerm(x, y *head) int { return bytes.Compare(y.term, x.term) }
+
 // join encodes the terms of all sources.
 func join(ctx context.Context, e *encoder, sources []source) error {
 	var waiting, least []*head // waiting is in descending order of terms
@@ -150,7 +152,7 @@ func join(ctx context.Context, e *encoder, sources []source) error {
 				return err
 			}
 			if h.term != nil {
-				at, _ := slices.BinarySearchFunc(waiting, h, func(x, y *head) int { return bytes.Compare(y.term, x.term) })
+				at, _ := slices.BinarySearchFunc(waiting, h, byFallingTerm)
 				waiting = slices.Insert(waiting, at, h)
 			}
 		}

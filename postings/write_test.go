@@ -104,7 +104,8 @@ func TestDamageIsSurvived(t *testing.T) {
 }
 
 func useAll(t *testing.T, r *rand.Rand, segment *testSegment, field int, rows []uint32) error {
-	merge := Job{Kind: columnKinds[field], Rows: len(rows), Inputs: []Input{{segment.indexes[field], rows}}, Alloc: onHeap}
+	inputs := []Input{{segment.indexes[field], rows}}
+	merge := Job{Kind: columnKinds[field], Rows: len(rows), Inputs: inputs, Alloc: onHeap}
 	all := []error{Write(t.Context(), io.Discard, merge)}
 	segment.live = Except(segment.where(func(*record) bool { return r.IntN(50) == 0 }))
 	for len(all) < 12 {

@@ -55,7 +55,8 @@ func TestTextWorkloads(t *testing.T) {
 	var relevance bench.Relevance
 	measure(&relevance, "relevance")
 	// The relevant document comes second by its text, and first by its vector.
-	if relevance.Queries != 1 || math.Abs(relevance.NDCG["text"]-1/math.Log2(3)) > 1e-9 || relevance.NDCG["dense"] != 1 {
+	ndcg := relevance.NDCG
+	if relevance.Queries != 1 || math.Abs(ndcg["text"]-1/math.Log2(3)) > 1e-9 || ndcg["dense"] != 1 {
 		t.Errorf("got %+v", relevance)
 	}
 	for command, laps := range map[string]int{"text": 3, "hybrid": 3, "sparse": 1} {

@@ -4,19 +4,6 @@ package simd
 
 const hasPostingKernels = true
 
-// bitPlaces lists the set bits of each byte, by which AVX2 packs the chosen lanes of a register together.
-var bitPlaces = func() (places [256][8]byte) {
-	for set := range places {
-		list := places[set][:0]
-		for bit := range byte(8) {
-			if set>>bit&1 != 0 {
-				list = append(list, bit)
-			}
-		}
-	}
-	return places
-}()
-
 //go:noescape
 func addBitsAVX512(sums *float32, bitmap []byte, values *byte, room int, weight float32) int
 

@@ -70,7 +70,7 @@ TEXT ·expandBitsAVX2(SB), NOSPLIT, $0-36
 	MOVL         base+32(FP), AX
 	SPLAT(AX, X0, Y0)
 	VPBROADCASTD ·laneNumbers+32(SB), Y1
-	LEAQ         ·bitPlaces(SB), R9
+	LEAQ         ·packOrder(SB), R9
 
 loop:
 	MOVBLZX   (SI), AX
@@ -170,7 +170,7 @@ TEXT ·keepAtLeastAVX2(SB), NOSPLIT, $0-64
 	MOVQ         scores_base+24(FP), SI
 	MOVQ         scores_len+32(FP), CX
 	VBROADCASTSS least+48(FP), Y4
-	LEAQ         ·bitPlaces(SB), R9
+	LEAQ         ·packOrder(SB), R9
 	XORQ         R8, R8
 
 loop:
@@ -203,7 +203,7 @@ TEXT ·drainAVX2(SB), NOSPLIT, $0-40
 	SPLAT(AX, X5, Y5)
 	VPBROADCASTD ·laneNumbers+32(SB), Y6
 	LEAQ         (4*const_WindowRows)(SI), CX
-	LEAQ         ·bitPlaces(SB), R9
+	LEAQ         ·packOrder(SB), R9
 	XORQ         R8, R8
 
 loop:
