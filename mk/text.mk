@@ -38,8 +38,7 @@ compare-gcide: $(text_data)/gcide/done bench-install-lucene bench-install-tantiv
 compare-bm25 compare-learned: compare-%: $(text_data)/%/done bench-install-qdrant
 	$(call text_race,sparse,$*,qdrant)
 
-# LanceDB takes milliseconds for a query, so there are fewer beside it. So few stay in the processor's cache, which
-# favours the parts over the hybrid query: the run with no peer is the one to read that ratio from.
+# LanceDB takes milliseconds for a query, so there are few beside it. A second run, with no peer, has them all.
 compare-glosses: $(text_data)/glosses/done bench-install-lancedb
 	$(call text_race,hybrid,glosses,lancedb) --max-queries 100
 	go run ./cmd/segbench hybrid $(text_data)/glosses --markdown $(REPORTS)/glosses-alone.md $(TEXT_FLAGS)
