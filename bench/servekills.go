@@ -65,7 +65,8 @@ func (r Runner) ServeKills(ctx context.Context, d *Data, o ServeOptions) (*Kills
 				if err := result.check(ctx, h, acknowledged, cut); err != nil {
 					return err
 				}
-				acknowledged, cut, err = upsertUntilKilled(ctx, h, d, first, time.Duration(random.Int64N(int64(killWithin))))
+				after := time.Duration(random.Int64N(int64(killWithin)))
+				acknowledged, cut, err = upsertUntilKilled(ctx, h, d, first, after)
 				return err
 			})
 			all = append(all, acknowledged...)

@@ -102,7 +102,8 @@ func (r Runner) overload(ctx context.Context, h *host, d *Data, o ServeOptions, 
 	peaks, start := r.watchMemory("Overloading", h, o.Duration, rounds), time.Now()
 	var paced sync.WaitGroup
 	paced.Go(func() {
-		m.Paced = traffic{connections: writers, duration: o.Duration, interval: pacedInterval}.run(ctx, func(n int) error {
+		steady := traffic{connections: writers, duration: o.Duration, interval: pacedInterval}
+		m.Paced = steady.run(ctx, func(n int) error {
 			switch n % 10 {
 			case 0:
 				return h.upsert(ctx, d, d.Rows+n/10, d.Rows+n/10+1)

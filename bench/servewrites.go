@@ -109,8 +109,9 @@ func (r Runner) singleUpserts(ctx context.Context, h *host, d *Data, each time.D
 
 // Page lays out the result.
 func (w *WritesResult) Page() report.Page {
+	cpu := ratio(w.Batches.CPUSeconds, float64(w.Batches.Points))
 	upserts := figures("Upserts", "batches of 64", figure(w.Batches.PointsPerSecond)+" points/s",
-		"the server's CPU time for each point", figure(1e6*ratio(w.Batches.CPUSeconds, float64(w.Batches.Points)))+" µs")
+		"the server's CPU time for each point", figure(1e6*cpu)+" µs")
 	for _, outcome := range w.Single {
 		upserts.Add("one point, from "+outcome.Name, outcome.String())
 	}

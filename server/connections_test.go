@@ -19,9 +19,10 @@ func limited(t *testing.T, f fixture, start func(*httptest.Server)) (*httptest.S
 	web.Listener = f.Limit(web.Config, web.Listener)
 	track := web.Config.ConnState
 	web.Config.ConnState = func(conn net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			most.Store(max(most.Load(), open.Add(1)))
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			open.Add(-1)
 		}
 		track(conn, state)

@@ -64,7 +64,8 @@ func defaultMemory() int64 {
 // divide shares out so much memory and so many descriptors. The parts that o names are as it says.
 func divide(o Options, memory int64, descriptors int) (limits, error) {
 	if memory < leastMemory {
-		return limits{}, fmt.Errorf("%w: the server needs at least %d MiB of memory", segivf.ErrInvalid, leastMemory/mib)
+		const format = "%w: the server needs at least %d MiB of memory"
+		return limits{}, fmt.Errorf(format, segivf.ErrInvalid, leastMemory/mib)
 	}
 	l, sixteenth := limits{memory: memory}, memory/16
 	l.requests = cmp.Or(o.RequestMemory, min(requestShare*sixteenth, mostRequestMemory))

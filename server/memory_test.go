@@ -19,7 +19,8 @@ func TestThePartsFitInTheWhole(t *testing.T) {
 			must(t, err)
 			bytes := l.requests + l.writes + l.open + l.cache + int64(l.connections)*connectionCost
 			files := spareFiles + l.files + l.connections + collectionFiles*l.maxOpen
-			if bytes != memory || files > descriptors || l.cache < memory/8 || min(l.files, l.connections, l.maxOpen) < 8 {
+			starved := l.cache < memory/8 || min(l.files, l.connections, l.maxOpen) < 8
+			if bytes != memory || files > descriptors || starved {
 				t.Errorf("%d bytes and %d descriptors: %+v", memory, descriptors, l)
 			}
 			if memory >= 2048*mib && (l.requests != 512*mib || l.writes != 512*mib) {

@@ -41,7 +41,7 @@ func (s *Server) newMetrics() *metrics {
 	gauge("segivf_memory_limit_bytes", "The budget for all memory.", func() int64 { return s.limits.memory })
 	gauge("segivf_connections", "Open connections.", func() int64 { return int64(len(s.connections.places)) })
 	gauge("segivf_connections_limit", "The most connections.", func() int64 { return int64(s.limits.connections) })
-	gauge("segivf_collections_open_limit", "The most open collections.", func() int64 { return int64(s.limits.maxOpen) })
+	gauge("segivf_collections_open_limit", "The most that are open.", func() int64 { return int64(s.limits.maxOpen) })
 	return &metrics{
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}),
 		requests: add.NewCounterVec(prometheus.CounterOpts{

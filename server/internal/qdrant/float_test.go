@@ -1,6 +1,7 @@
 package qdrant
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"math/rand/v2"
@@ -53,4 +54,26 @@ func FuzzQuickFloat(f *testing.F) {
 			agrees(t, value)
 		}
 	})
+}
+
+func BenchmarkQuickFloat(b *testing.B) {
+	const numbers = 20_000 // too many for a CPU to learn their lengths
+	for _, bits := range []int{32, 64} {
+		var text []byte
+		for random := rand.New(rand.NewPCG(1, 0)); len(text) < numbers*bits/3; text = append(text, ',') {
+			text = strconv.AppendFloat(text, float64(float32(random.NormFloat64()/10)), 'f', -1, bits)
+		}
+		b.Run(strconv.Itoa(bits), func(b *testing.B) {
+			for at := 0; b.Loop(); {
+				_, length := quickFloat(text[at:])
+				if length == 0 {
+					length = bytes.IndexByte(text[at:], ',')
+				}
+				at += length + 1
+				if at == len(text) {
+					at = 0
+				}
+			}
+		})
+	}
 }

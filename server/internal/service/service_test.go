@@ -31,7 +31,8 @@ type fixture struct {
 
 func newFixture(t *testing.T) fixture {
 	s, err := Open(t.TempDir(), Options{
-		MaxOpen: 1, OpenMemory: 1 << 30, CloseAfter: time.Hour, EditStep: 1 << 20, Logger: slog.New(slog.DiscardHandler),
+		MaxOpen: 1, OpenMemory: 1 << 30, CloseAfter: time.Hour, EditStep: 1 << 20,
+		Logger: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
