@@ -60,7 +60,7 @@ func Load(dir iopath.Dir, last Commit, reads *iopath.Reads) (Commit, error) {
 // Replay returns the commit with the records that its log has gained, and a reference on that set. If the log
 // is damaged, it returns the error with the commit before the damage.
 func (c Commit) Replay(dir iopath.Dir, reads *iopath.Reads) (Commit, error) {
-	added := change{map[string]*segbuild.Row{}, c.Set.Checkpoint, c.Set.Generation}
+	added := replay{map[string]*segbuild.Row{}, c.Set.Checkpoint, c.Set.Generation}
 	after := c
 	data, err := c.Log.unread(dir)
 	if err == nil && c.Log.File != "" {
@@ -97,8 +97,8 @@ func (t Tail) unread(dir iopath.Dir) ([]byte, error) {
 	return data, err
 }
 
-// apply returns a set that has had the change.
-func (c *change) apply(to *segment.Set, reads *iopath.Reads) (set *segment.Set, err error) {
+// apply returns a set that has had the records.
+func (c *replay) apply(to *segment.Set, reads *iopath.Reads) (set *segment.Set, err error) {
 	state := to.Latest().Clone()
 	state.Checkpoint, state.Generation = c.checkpoint, c.generation
 	err = to.Guard(func() error {

@@ -57,27 +57,35 @@ func appendBytes(dst, b []byte) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
 }
 
-// Record returns the record that leads from one state to another, which has the same columns and centres and differs
-// only in some distinct ids, and the tail after it. It returns no record if the log cannot take the change.
-// Call it under the Guard of to.
-func (t Tail) Record(from, to *segment.State, ids []string) (record []byte, after Tail) {
-	if t.IDs+len(ids) > MaxIDs {
+// Change is what a commit alters in a state, whose columns and centres it leaves as they are.
+type Change struct {
+	Generation uint64
+	Checkpoint []byte
+	IDs        []string
+	Row        func(id string) *segbuild.Row // nil for a delete
+}
+
+// Record returns the record of a change to a state, and the tail after it. It returns no record if the log cannot
+// take the change.
+func (t Tail) Record(of *segment.State, c Change) (record []byte, after Tail) {
+	if t.IDs+len(c.IDs) > MaxIDs {
 		return nil, t
 	}
-	record = binary.AppendUvarint(make([]byte, headSize, 2048), to.Generation)
+	record = binary.AppendUvarint(make([]byte, headSize, 2048), c.Generation)
 	switch {
-	case bytes.Equal(from.Checkpoint, to.Checkpoint) && (from.Checkpoint == nil) == (to.Checkpoint == nil):
+	case bytes.Equal(of.Checkpoint, c.Checkpoint) && (of.Checkpoint == nil) == (c.Checkpoint == nil):
 		record = append(record, sameCheckpoint)
-	case to.Checkpoint == nil:
+	case c.Checkpoint == nil:
 		record = append(record, noCheckpoint)
 	default:
-		record = appendBytes(append(record, newCheckpoint), to.Checkpoint)
+		record = appendBytes(append(record, newCheckpoint), c.Checkpoint)
 	}
-	for i, id := range ids {
+	start := len(record)
+	for i, id := range c.IDs {
 		if i == 1 { // the others are probably about as large as the first
-			record = slices.Grow(record, min(len(ids)*len(record), MaxBytes))
+			record = slices.Grow(record, min(len(c.IDs)*(len(record)-start), MaxBytes))
 		}
-		record = appendRow(appendBytes(record, []byte(id)), to, id)
+		record = appendRow(appendBytes(record, []byte(id)), of.Schema, c.Row(id))
 		if record == nil || t.Size+int64(len(record)+sumSize) > MaxBytes {
 			return nil, t
 		}
@@ -85,23 +93,24 @@ func (t Tail) Record(from, to *segment.State, ids []string) (record []byte, afte
 	le.PutUint64(record, t.mark())
 	le.PutUint32(record[8:], uint32(len(record)-headSize))
 	record = le.AppendUint64(record, xxhash.Sum64(record))
-	after = Tail{t.File, t.Size + int64(len(record)), t.IDs + len(ids)}
+	after = Tail{t.File, t.Size + int64(len(record)), t.IDs + len(c.IDs)}
 	if after.Size > MaxBytes {
 		return nil, t
 	}
 	return record, after
 }
 
-// appendRow returns nil if a value is about a centre that its column has left.
-func appendRow(record []byte, state *segment.State, id string) []byte {
-	member, at, live := state.Lookup(id)
-	if !live {
+// appendRow returns nil if a value has lost its column, or is about a centre that its column has left.
+func appendRow(record []byte, schema segment.Schema, row *segbuild.Row) []byte {
+	if row == nil {
 		return append(record, 0)
 	}
-	row := segbuild.CopyRow(state.Members[member].Segment, state.Columns, at)
 	record = appendBytes(binary.AppendUvarint(record, uint64(1+len(row.Values))), row.Fields)
 	for _, v := range row.Values {
-		by := slices.Index(codecs(state.Column(v.Column)), v.Codec)
+		by := -1
+		if column := schema.Column(v.Column); column != nil {
+			by = slices.Index(codecs(column), v.Codec)
+		}
 		if by < 0 {
 			return nil
 		}
@@ -110,8 +119,8 @@ func appendRow(record []byte, state *segment.State, id string) []byte {
 	return record
 }
 
-// change is the sum of some records.
-type change struct {
+// replay is the sum of some records.
+type replay struct {
 	rows       map[string]*segbuild.Row // nil for a delete
 	checkpoint []byte
 	generation uint64
@@ -119,7 +128,7 @@ type change struct {
 
 // read adds the records in data, which follows the tail, and moves the tail past them. Only the last
 // record of a log can be torn, since each is synced before the next is written.
-func (c *change) read(path string, schema segment.Schema, t *Tail, data []byte) error {
+func (c *replay) read(path string, schema segment.Schema, t *Tail, data []byte) error {
 	for len(data) > 0 {
 		body, whole := t.unframe(data)
 		if !whole {
@@ -156,7 +165,7 @@ func (t Tail) unframe(data []byte) (body []byte, whole bool) {
 }
 
 // add applies a record's body, and counts its ids.
-func (c *change) add(schema segment.Schema, body []byte) (ids int, sound bool) {
+func (c *replay) add(schema segment.Schema, body []byte) (ids int, sound bool) {
 	d := decoder{rest: body}
 	generation := d.number()
 	switch d.number() {

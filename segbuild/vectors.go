@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/parallel"
@@ -166,4 +167,27 @@ func (v *vectors) copyCode(ordinal int, dst []byte) {
 	} else {
 		copy(dst, v.buffer[from.row].Value(v.column).Bytes[v.Codec.RecordSize:])
 	}
+}
+
+// EncodeBuffer does ahead of the build what that would do for the raw vectors among the new rows: it puts copies,
+// encoded about their columns' centres, in the place of those rows.
+// It reports false if a vector is about another centre.
+func (j *Job) EncodeBuffer() bool {
+	scratch := scratches.Get().(*codec.Scratch)
+	defer scratches.Put(scratch)
+	for at, row := range j.Buffer {
+		for i, v := range row.Values {
+			column := j.Schema.Column(v.Column)
+			if column == nil || v.Codec == column.Codec {
+				continue
+			}
+			encoded := Value{v.Column, column.Codec, make([]byte, EncodedSize(column.Codec))}
+			if !v.Codec.Raw() || Encode(column.Codec, scratch, v.Codec.Decode(v.Bytes), encoded.Bytes) != nil {
+				return false
+			}
+			row = &Row{ID: row.ID, Fields: row.Fields, Values: slices.Clone(row.Values)}
+			row.Values[i], j.Buffer[at] = encoded, row
+		}
+	}
+	return true
 }

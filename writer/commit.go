@@ -72,10 +72,21 @@ func (s *sets) committed(p progress) bool {
 	return s.durable.batches >= p.batches && s.durable.changes >= p.changes && !s.doubt
 }
 
-// commitIf commits the current set if that is wanted, and then describes the commit.
-// Only one call runs at a time, and no rollback meanwhile. Other edits may go on.
-func (s *sets) commitIf(ctx context.Context, wanted func(lag) bool) (*Event, error) {
+// attempt is a commit that has its set, with a reference and a hold on its files.
+type attempt struct {
+	progress
+	set        *segment.Set
+	generation uint64
+	toLog      bool
+	ids        []string     // for the log
+	early      *earlyRecord // which holds all that has changed, if there is one
+}
+
+// begin takes the current set for a commit if that is wanted, or else returns nil. Only one commit is
+// under way at a time, and no rollback meanwhile. Other edits may go on.
+func (s *sets) begin(wanted func(lag) bool) *attempt {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	behind := s.lagLocked()
 	if !behind.writes {
 		s.durable.batches = s.visible.batches // they were empty
@@ -84,29 +95,26 @@ func (s *sets) commitIf(ctx context.Context, wanted func(lag) bool) (*Event, err
 		s.unlogged = unlogged{}
 	}
 	if !wanted(behind) {
-		s.mu.Unlock()
-		return nil, nil
+		return nil
 	}
 	s.tried++
-	set, next := s.current.Peek(), commit{progress: s.visible}
-	ids, toLog := s.unlogged.ids, behind.writes && s.logServes()
-	s.unlogged = unlogged{}
-	state := set.Clone()
-	state.Generation = s.tried
-	set.Retain()
-	s.files.hold(set.Files()...)
-	s.mu.Unlock()
-	defer s.files.drop(set.Files()...)
-	defer set.Release()
+	a := &attempt{progress: s.visible, set: s.current.Peek(), generation: s.tried, ids: s.unlogged.ids, early: s.early}
+	a.toLog = a.early == nil && behind.writes && s.logServes()
+	s.early, s.unlogged = nil, unlogged{manifestDue: a.early != nil && s.unlogged.manifestDue}
+	a.set.Retain()
+	s.files.hold(a.set.Files()...)
+	return a
+}
 
-	start := time.Now()
-	var err error
-	if toLog {
-		toLog, err = s.log(state, ids, &next)
+// finish makes a commit that has begun, if any has, and then describes it.
+func (s *sets) finish(ctx context.Context, a *attempt) (*Event, error) {
+	if a == nil {
+		return nil, nil
 	}
-	if !toLog && err == nil {
-		err = s.write(ctx, state, &next)
-	}
+	defer s.files.drop(a.set.Files()...)
+	defer a.set.Release()
+	start, next := time.Now(), commit{progress: a.progress}
+	err := s.persist(ctx, a, &next)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
@@ -114,7 +122,26 @@ func (s *sets) commitIf(ctx context.Context, wanted func(lag) bool) (*Event, err
 		return nil, fmt.Errorf("the commit failed, and the one before it stands: %w", err)
 	}
 	s.adopt(next)
-	return &Event{Segments: len(state.Members), Rows: liveRows(state.Members), Duration: time.Since(start)}, nil
+	return &Event{Segments: len(a.set.Members), Rows: liveRows(a.set.Members), Duration: time.Since(start)}, nil
+}
+
+func (s *sets) persist(ctx context.Context, a *attempt, next *commit) error {
+	state := a.set.State
+	state.Generation = a.generation
+	if a.early != nil {
+		next.Manifest = s.durable.Manifest
+		err := <-a.early.done
+		if err == nil {
+			s.logged(state, a.early.tail, next)
+		}
+		return err
+	}
+	if a.toLog {
+		if logged, err := s.log(state, a.ids, next); logged || err != nil {
+			return err
+		}
+	}
+	return s.write(ctx, state.Clone(), next)
 }
 
 func liveRows(members []segment.Member) (rows int) {

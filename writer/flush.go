@@ -37,16 +37,25 @@ func (w *Writer) stall(ctx context.Context) error {
 }
 
 // flush publishes the buffer, after any that an earlier flush failed to. The caller holds flushing.
-func (w *Writer) flush(ctx context.Context) error {
+func (w *Writer) flush(ctx context.Context) error { return w.flushAnd(ctx, nil) }
+
+// beforeBuild is told of a small buffer, the schema that it leads to, and the jobs that are about to build its rows.
+type beforeBuild func(*buffer, segment.Schema, []segbuild.Job)
+
+// flushAnd is flush, and calls before if there is just one buffer.
+func (w *Writer) flushAnd(ctx context.Context, before beforeBuild) error {
 	defer w.files.sweep()
 	for {
 		b, left := w.buffers.seal()
+		if left {
+			before = nil
+		}
 		if !b.empty() {
 			if err := w.stall(ctx); err != nil {
 				return err
 			}
 			start := time.Now()
-			err := w.flushSealed(ctx, b)
+			err := w.flushSealed(ctx, b, before)
 			w.account.flushed(time.Since(start), err != nil && ctx.Err() == nil)
 			if err != nil {
 				clear(w.reviews.unseen) // the next try must come to the same centres
@@ -61,7 +70,7 @@ func (w *Writer) flush(ctx context.Context) error {
 	}
 }
 
-func (w *Writer) flushSealed(ctx context.Context, b *buffer) error {
+func (w *Writer) flushSealed(ctx context.Context, b *buffer, before beforeBuild) error {
 	start, set, rows := time.Now(), w.sets.acquire(), b.live().Sort()
 	defer set.Release()
 	schema, err := w.centresFor(set, b, rows)
@@ -71,8 +80,14 @@ func (w *Writer) flushSealed(ctx context.Context, b *buffer) error {
 	event := Event{Rows: len(rows)}
 	var added []segment.Member
 	keys, groups := segbuild.Apart(rows, func(row *segbuild.Row) segbuild.Nexts { return rowNexts(schema, row) })
-	for _, key := range keys {
-		job := segbuild.Job{Schema: key.Of(schema), Buffer: groups[key], Peers: set.Members}
+	jobs := make([]segbuild.Job, len(keys))
+	for i, key := range keys {
+		jobs[i] = segbuild.Job{Schema: key.Of(schema), Buffer: groups[key], Peers: set.Members}
+	}
+	if before != nil && w.fitsInMemory(segbuild.Job{Buffer: rows}) {
+		before(b, schema, jobs)
+	}
+	for _, job := range jobs {
 		built, err := w.buildForFlush(ctx, job)
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -69,9 +70,16 @@ func (s *sets) log(state segment.State, ids []string, next *commit) (logged bool
 		tail.File = segment.NewFileName(segment.LogFile)
 	}
 	slices.Sort(ids)
+	change := commitlog.Change{Generation: state.Generation, Checkpoint: state.Checkpoint, IDs: slices.Compact(ids)}
+	change.Row = func(id string) *segbuild.Row {
+		if member, row, live := state.Lookup(id); live {
+			return segbuild.CopyRow(state.Members[member].Segment, state.Columns, row)
+		}
+		return nil
+	}
 	var record []byte
 	err = state.Guard(func() error {
-		record, tail = tail.Record(&last.Set.State, &state, slices.Compact(ids))
+		record, tail = tail.Record(&last.Set.State, change)
 		return nil
 	})
 	if err != nil || record == nil {
@@ -88,9 +96,13 @@ func (s *sets) log(state segment.State, ids []string, next *commit) (logged bool
 			return false, err
 		}
 	}
+	s.logged(state, tail, next)
+	return true, nil
+}
+
+func (s *sets) logged(state segment.State, tail commitlog.Tail, next *commit) {
 	next.Set, next.Log = segment.NewSet(state), tail
 	s.files.hold(next.files()...)
-	return true, nil
 }
 
 // startLog writes a log with its first record, and the last manifest again with the log's name.

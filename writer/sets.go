@@ -21,6 +21,8 @@ type sets struct {
 	account *account
 	now     func() time.Time
 
+	early *earlyRecord // guarded by the writer's committing
+
 	mu       sync.Mutex
 	visible  progress
 	durable  commit

@@ -19,7 +19,7 @@ func testSets(t *testing.T) (*sets, *faultdir.Dir, func(*segment.State) error) {
 	_, err := s.load(func(*segment.Schema) (segment.Schema, error) { return schema, nil })
 	ok(t, err)
 	t.Cleanup(s.close)
-	_, err = s.commitIf(t.Context(), pending)
+	_, err = s.finish(t.Context(), s.begin(pending))
 	ok(t, err)
 	return s, dir, func(state *segment.State) error {
 		state.Members = append(state.Members, testMember(t, schema, segment.NewID().String(), 3))
@@ -39,12 +39,12 @@ func TestOnlyAUsersChangeWaitsForACommit(t *testing.T) {
 	ok(t, s.maintain(t.Context(), add))
 	s.expect(t, 3, lag{upkeep: true})
 	ok(t, s.change(add))
-	if event, err := s.commitIf(t.Context(), onlyUpkeep); event != nil || err != nil {
+	if event, err := s.finish(t.Context(), s.begin(onlyUpkeep)); event != nil || err != nil {
 		t.Fatalf("upkeep committed %+v: %v", event, err)
 	}
 	s.expect(t, 6, lag{writes: true})
 	held := s.account.segments.Load()
-	_, err := s.commitIf(t.Context(), pending)
+	_, err := s.finish(t.Context(), s.begin(pending))
 	ok(t, err)
 	s.expect(t, 6, lag{})
 	if left := s.account.segments.Load(); held == 0 || left != 0 {
@@ -71,7 +71,7 @@ func TestAFailedCommitIsInDoubtOnceItHasAName(t *testing.T) {
 		s, dir, add := testSets(t)
 		ok(t, s.change(add))
 		dir.SetHook(func(c faultdir.Call) error { return map[faultdir.Op]error{op: faultdir.EIO}[c.Op] })
-		if _, err := s.commitIf(t.Context(), pending); !errors.Is(err, faultdir.EIO) {
+		if _, err := s.finish(t.Context(), s.begin(pending)); !errors.Is(err, faultdir.EIO) {
 			t.Fatalf("failing %s gave %v", op, err)
 		}
 		s.expect(t, 3, lag{writes: true, doubt: doubt})

@@ -172,10 +172,19 @@ func (w *Writer) Commit(ctx context.Context) error {
 
 // commit refreshes and commits. The caller holds committing, or is alone.
 func (w *Writer) commit(ctx context.Context) error {
-	if err := holding(ctx, w.flush, w.flushing); err != nil {
+	var begun *attempt
+	err := holding(ctx, func(ctx context.Context) error {
+		if err := w.flushAnd(ctx, w.sets.logEarly); err != nil {
+			w.sets.abandonEarly()
+			return err
+		}
+		begun = w.sets.begin(pending)
+		return nil
+	}, w.flushing)
+	if err != nil {
 		return err
 	}
-	return w.commitIf(ctx, pending)
+	return w.finish(ctx, begun)
 }
 
 // commitUpkeep commits what merges and chores have done, if that makes no write durable.
@@ -184,7 +193,11 @@ func (w *Writer) commitUpkeep(ctx context.Context) error {
 }
 
 func (w *Writer) commitIf(ctx context.Context, wanted func(lag) bool) error {
-	event, err := w.sets.commitIf(ctx, wanted)
+	return w.finish(ctx, w.sets.begin(wanted))
+}
+
+func (w *Writer) finish(ctx context.Context, begun *attempt) error {
+	event, err := w.sets.finish(ctx, begun)
 	w.files.sweep()
 	if event != nil {
 		w.meter.add(func(t *Totals) { t.Commits++ })

@@ -2,12 +2,14 @@ package engine_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -206,4 +208,24 @@ func TestADirThatCannotAppendGetsNoLog(t *testing.T) {
 	if r.mustHold(r.fault.Crash()); r.logOf() != "" {
 		t.Error("it has a log")
 	}
+}
+
+// The record is written while its rows are built, so the build can fail when it is already on the disk.
+func TestACommitThatIsCancelledAfterItsRecordIsInDoubt(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that the record comes first
+	r, _, _ := threeRecords(t)
+	committed := r.clone()
+	for tries, err := 0, error(nil); err == nil; tries++ {
+		if committed = r.clone(); tries == 100 {
+			t.Fatal("no build was cancelled")
+		}
+		ctx, cancel := context.WithCancel(bg)
+		r.fault.SetHook(func(faultdir.Call) error { cancel(); return nil })
+		r.fill(0, 3, tries)
+		err = r.Commit(ctx)
+		cancel()
+	}
+	ok(t, r.Rollback(bg))
+	r.model = committed
+	r.mustHold(r.fault.Crash())
 }
