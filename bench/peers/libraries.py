@@ -56,6 +56,8 @@ class Faiss(Peer):
     def exact(self) -> list[Setting]:
         import faiss
 
+        faiss.omp_set_num_threads(1)
+
         @cache
         def flat() -> Any:
             index = faiss.IndexFlat(self.dim, faiss.METRIC_L2 if self.l2 else faiss.METRIC_INNER_PRODUCT)

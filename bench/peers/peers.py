@@ -88,8 +88,7 @@ def serve(peer: Peer, home: Path, avx2: bool) -> None:
     held = avx2 and peer.hold_to_avx2()
     variants = [variant for variant in peer.variants() if current(peer, home / f"{variant}.json")]
     settings = [(variant, setting) for variant in variants for setting in peer.load(variant, home / variant)]
-    if variants:
-        settings += [("", setting) for setting in peer.exact()]
+    settings += [("", setting) for setting in peer.exact()]
     hello = {
         "name": peer.title,
         "version": peer.version(),
