@@ -6,7 +6,7 @@ import (
 )
 
 func TestHitPrinter(t *testing.T) {
-	hits := []Hit{{"7", 0.93, map[string]any{"a": "<b>\u009b"}}, {"é\x1b[2J\t", -1, nil}}
+	hits := []Hit{{ID: "7", Score: 0.93, Fields: map[string]any{"a": "<b>\u009b"}}, {ID: "é\x1b[2J\t", Score: -1}}
 	for want, p := range map[string]HitPrinter{
 		`{"query":0,"hits":[{"id":"7","score":0.93},{"id":"é\u001b[2J\t","score":-1}]}
 {"query":1,"hits":[]}
