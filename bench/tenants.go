@@ -51,7 +51,8 @@ func (r Runner) Tenants(ctx context.Context, d *Data, counts []int) (*TenantsRes
 
 func (r Runner) tenantCase(ctx context.Context, d *Data, tenants int) (c TenantCase, err error) {
 	name := func(i int) string { return "t" + strconv.Itoa(i%tenants) }
-	alone, err := r.load(ctx, d, slices.DeleteFunc(sequence(d.Rows), func(row int) bool { return row%tenants != 0 }), nil)
+	own := slices.DeleteFunc(sequence(d.Rows), func(row int) bool { return row%tenants != 0 })
+	alone, err := r.load(ctx, d, own, nil)
 	if err != nil {
 		return c, err
 	}
@@ -110,7 +111,8 @@ func (ix *index) recallAgainstExact(ctx context.Context, filter func(i int) segi
 			return 0, err
 		}
 		for _, row := range rowsOf(hits[1]) {
-			if wanted++; slices.Contains(rowsOf(hits[0]), row) {
+			wanted++
+			if slices.Contains(rowsOf(hits[0]), row) {
 				found++
 			}
 		}

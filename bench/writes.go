@@ -246,7 +246,8 @@ func (r *SmallCommitsResult) Page() report.Page {
 		upserts+"syncs", strconv.FormatInt(r.Syncs, 10),
 		upserts+"CPU ms for each", figure(r.CPUPerCommit),
 		"search, idle", r.Idle.String(),
-		"search, beside a steady writer", fmt.Sprintf("%v: %s at p99", r.Beside, times(ratio(r.Beside.P99, r.Idle.P99))))
+		"search, beside a steady writer",
+		fmt.Sprintf("%v: %s at p99", r.Beside, times(ratio(r.Beside.P99, r.Idle.P99))))
 	return page("segivf: small commits", r.Machine, r.Data.section(nil, table),
 		"The bare file and the two indexes take turns. The steady writer commits one new row after another.",
 		"Bytes, syncs and CPU time include merges and Close. In that part the syncs are counted, and not made.")

@@ -10,6 +10,7 @@ package commitlog
 import (
 	"bytes"
 	"encoding/binary"
+	"maps"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -164,25 +165,29 @@ func (t Tail) unframe(data []byte) (body []byte, whole bool) {
 	return data[headSize:end], true
 }
 
-// add applies a record's body, and counts its ids.
+// add applies a record's body if that is sound, and counts its ids.
 func (c *replay) add(schema segment.Schema, body []byte) (ids int, sound bool) {
-	d := decoder{rest: body}
-	generation := d.number()
+	d, rows := decoder{rest: body}, map[string]*segbuild.Row{}
+	generation, checkpoint := d.number(), c.checkpoint
 	switch d.number() {
 	case sameCheckpoint:
 	case noCheckpoint:
-		c.checkpoint = nil
+		checkpoint = nil
 	case newCheckpoint:
-		c.checkpoint = bytes.Clone(d.bytes())
+		checkpoint = bytes.Clone(d.bytes())
 	default:
 		d.failed = true
 	}
 	for ; len(d.rest) > 0 && !d.failed; ids++ {
 		id := string(d.bytes())
-		c.rows[id] = d.row(schema, id)
+		rows[id] = d.row(schema, id)
 	}
-	sound, c.generation = !d.failed && generation >= c.generation, generation
-	return ids, sound
+	if d.failed || generation < c.generation {
+		return 0, false
+	}
+	maps.Copy(c.rows, rows)
+	c.generation, c.checkpoint = generation, checkpoint
+	return ids, true
 }
 
 // decoder takes a body apart. Once it has failed, what it returns means nothing.

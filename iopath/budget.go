@@ -64,6 +64,14 @@ func (r *Reads) Keep(dir Dir, name string, f File) File {
 	case f.Size() >= minReopen && r.budget.takeDescriptor():
 		return &countedFile{f, sync.OnceFunc(r.budget.returnDescriptor)}
 	}
+	return Unheld(dir, name, f)
+}
+
+// Unheld is Keep for a file that gives up its descriptor in any case.
+func Unheld(dir Dir, name string, f File) File {
+	if f.Fd() == NoFd {
+		return f
+	}
 	closed := &closedFile{dir, name, f.Size()}
 	_ = f.Close() // it was only read
 	return closed

@@ -74,6 +74,10 @@ func (w *Writer) Open(schema Schema, data []byte, reads *iopath.Reads) (*Segment
 	return s, s.parse(schema, "segment "+s.Name.String(), data, &w.meta)
 }
 
+// heldBytes is the size from which a segment keeps its descriptor. Batched reads of a smaller one gain nothing from
+// that, and an index that takes small commits has a dozen such.
+const heldBytes = 128 << 10
+
 // Open maps a segment and checks its metadata. The caller holds one reference. With reads, the
 // segment takes part in pinning and in the choice of read path, and counts against their budget.
 func Open(dir iopath.Dir, schema Schema, at Place, reads *iopath.Reads) (*Segment, error) {
@@ -92,7 +96,11 @@ func Open(dir iopath.Dir, schema Schema, at Place, reads *iopath.Reads) (*Segmen
 		return nil, err
 	}
 	if reads != nil {
-		s.file, s.matches.reads = reads.Keep(dir, at.File, file), reads
+		keep := reads.Keep
+		if at.Size < heldBytes {
+			keep = iopath.Unheld
+		}
+		s.file, s.matches.reads = keep(dir, at.File, file), reads
 		for _, d := range s.dense {
 			d.Tier = reads.Add(s.file, d.records, at.Offset+d.recordsAt, d.coarse)
 		}

@@ -132,7 +132,8 @@ func (s *scheduler) choose(set *segment.Set) *task {
 		claims := func(t *task) bool { return indexOf(t.inputs, m.Name) >= 0 }
 		return s.damaged[m.Name] || s.resting[m.Name] || slices.ContainsFunc(s.tasks, claims)
 	})
-	keys, groups := segbuild.Apart(free, func(m segment.Member) segbuild.Nexts { return segbuild.NextsOf(set.Schema, m) })
+	nexts := func(m segment.Member) segbuild.Nexts { return segbuild.NextsOf(set.Schema, m) }
+	keys, groups := segbuild.Apart(free, nexts)
 	for _, key := range keys {
 		if chosen := merge.Choose(candidates(set.Schema, groups[key]), limit); chosen != nil {
 			return s.claim(s.life.ctx, &task{set: set, divisor: divisor}, groups[key], chosen)

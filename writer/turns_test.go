@@ -64,7 +64,8 @@ func TestALongMergeStandsAsideForHalfOfItsTime(t *testing.T) {
 		for len(long) == 0 {
 			slowest = max(slowest, work(t.Context(), q, 10, 10))
 		}
-		if took := <-long; took < 1900*time.Millisecond || took > 2100*time.Millisecond || slowest > 25*time.Millisecond {
+		took := <-long
+		if took < 1900*time.Millisecond || took > 2100*time.Millisecond || slowest > 25*time.Millisecond {
 			t.Errorf("the long merge took %v, and a short one %v", took, slowest)
 		}
 	})

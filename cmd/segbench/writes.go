@@ -19,7 +19,9 @@ func writesCommand() *cobra.Command {
 	w.Flags().IntVar(&o.SmallRows, "small-rows", 10_000, "rows of the small index")
 	w.Flags().IntVar(&o.Rounds, "rounds", 1000, "commits to time, of each kind")
 	w.Flags().IntVar(&o.Upserts, "upserts", 20_000, "one-row commits whose bytes are counted")
-	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) { return r.Writes(ctx, d, o) })
+	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
+		return r.Writes(ctx, d, o)
+	})
 }
 
 func tenantsCommand() *cobra.Command {

@@ -40,7 +40,10 @@ func exercise(ix *Index) (all error) {
 	ix.Stats()
 	for name, c := range ix.Columns() {
 		vector := slices.Repeat([]float32{1}, c.Dim)
-		for _, q := range []Query{{}, {Exact: true}, {Probes: 1000}, {Filter: Gte("n", 5)}, {Filter: Not(Eq("n", 5))}} {
+		for _, q := range []Query{
+			{}, {Exact: true}, {Probes: 1000}, {Filter: Gte("n", 5)}, {Filter: Not(Eq("n", 5))},
+			{Filter: Eq("n", 1), Probes: 1}, {Filter: And(Eq("n", 2), Exists("n")), Probes: 1}, {Filter: Eq("n", 3)},
+		} {
 			q.Column, q.K, q.WithFields = name, 10, true
 			switch c.Kind {
 			case DenseColumn:

@@ -160,3 +160,40 @@ func FuzzEnvelope(f *testing.F) {
 		}
 	})
 }
+
+// FuzzLog changes the body of a log's last record, and mends its checksum as docs/formats/log.md has it.
+func FuzzLog(f *testing.F) {
+	r, ends, _ := threeRecords(f)
+	files, name, random := r.fault.Contents(), r.logOf(), rand.New(rand.NewPCG(1, 1))
+	for range sized(150, 6) {
+		f.Add(uint16(random.Uint32()>>random.IntN(32)), []byte{[]byte{0, 1, 2, 0x7f, 0xff}[random.IntN(5)]})
+	}
+	f.Fuzz(func(t *testing.T, at uint16, patch []byte) {
+		log := bytes.Clone(files[name][:ends[2]-8])
+		body := log[ends[1]+12:]
+		copy(body[int(at)%len(body):], patch)
+		dir := faultdir.From(replacing(files, name, binary.LittleEndian.AppendUint64(log, xxhash.Sum64(log[ends[1]:]))))
+		ix, err := openIn(dir, Options{})
+		if err == nil {
+			if ix.Stats().Generation < r.Stats().Generation-1 {
+				t.Error("earlier records were lost")
+			}
+			_, _, _ = exercise(ix), ix.Compact(bg, 1), ix.Close()
+		} else if !names(err, name) {
+			t.Errorf("Open gave %v", err)
+		}
+		ok(t, dir.Leaks())
+	})
+}
+
+// FuzzTenants is FuzzSegment for a segment whose tenants have cells.
+func FuzzTenants(f *testing.F) {
+	fuzzFile(f, segment.SegmentFile, sized(100, 4), func(r *rig) {
+		ok(f, r.SetTenant(bg, "n"))
+		r.apply(func(e *edit) {
+			for i := range 1101 {
+				e.put(idOf(i), fact{a: i, n: i % 6})
+			}
+		})
+	})
+}

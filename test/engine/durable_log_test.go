@@ -31,7 +31,7 @@ func (r *rig) logOf() string {
 }
 
 // threeRecords returns an open index with a segment and a log, and the log's size and the model after each record.
-func threeRecords(t *testing.T) (r *rig, ends []int, models []model) {
+func threeRecords(t testing.TB) (r *rig, ends []int, models []model) {
 	r = newRig(t)
 	r.fill(0, 10, 0)
 	r.reopen()
@@ -216,7 +216,8 @@ func TestACommitThatIsCancelledAfterItsRecordIsInDoubt(t *testing.T) {
 	r, _, _ := threeRecords(t)
 	committed := r.clone()
 	for tries, err := 0, error(nil); err == nil; tries++ {
-		if committed = r.clone(); tries == 100 {
+		committed = r.clone()
+		if tries == 100 {
 			t.Fatal("no build was cancelled")
 		}
 		ctx, cancel := context.WithCancel(bg)

@@ -53,3 +53,17 @@ func TestResourcesBoundOpenFiles(t *testing.T) {
 		t.Errorf("%d descriptors stay open", held)
 	}
 }
+
+func TestASmallIndexHoldsOnlyItsLock(t *testing.T) {
+	r := realRig(t, t.TempDir())
+	r.fill(10, 20, 0)
+	ok(t, r.Close())
+	before := descriptors(t)
+	r.attach(r.dir)
+	smallCommits(3)(r)
+	r.verify()
+	r.rest()
+	if held := descriptors(t) - before; held > 1 || r.logOf() == "" {
+		t.Errorf("it holds %d descriptors, with the log %q", held, r.logOf())
+	}
+}

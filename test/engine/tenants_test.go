@@ -85,10 +85,12 @@ func sameAnswers(t *testing.T, ix, plain *Index, own []Doc) {
 			}
 			delete(ranks, h.ID)
 		}
-		if q.K = []int{10, 10, 3000}[i%3]; len(hits) != min(q.K, len(all)) {
+		q.K = []int{10, 10, 3000}[i%3]
+		if len(hits) != min(q.K, len(all)) {
 			t.Fatalf("filter %d found %d rows of %d", i, len(hits), len(all))
 		}
-		if exact = append(exact, q); len(hits) <= 10 {
+		exact = append(exact, q)
+		if len(hits) <= 10 {
 			wanted += len(hits)
 		}
 	}
@@ -122,7 +124,8 @@ func tenantsChangeNoAnswer(t *testing.T, o Options) {
 
 	// A tenant's search scans its own rows, once each unless it has several cells, and no others.
 	for owner, copies := range map[any]int{7: 1, true: 1, "large": 2} {
-		q := Query{Vector: docs[2].Vector, K: 10, Filter: Eq("owner", owner), Probes: 1 << 20, Explain: new(Explanation)}
+		q := Query{Vector: docs[2].Vector, K: 10, Filter: Eq("owner", owner), Probes: 1 << 20}
+		q.Explain = new(Explanation)
 		_, err := ix.Search(bg, q)
 		rows, _ := ix.Count(bg, q.Filter)
 		if e := q.Explain; err != nil || e.Rows > copies*rows || e.Rows < rows*9/10 || e.Cells > 1+rows/32*(copies-1) {

@@ -36,6 +36,9 @@ func freeze(root string) error {
 	if err := freezeKinds(filepath.Join(dir, "kinds")); err != nil {
 		return err
 	}
+	if err := freezeLive(filepath.Join(dir, "live")); err != nil {
+		return err
+	}
 	return freezeServer(filepath.Join(dir, "server"))
 }
 

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/segivf/segivf"
+)
+
+// liveAnswers are those of an index with tenants, an expiry and a log.
+type liveAnswers struct {
+	Query      []float32
+	Rows       int
+	Checkpoint string
+	Hits       [][]hit // by tenant
+}
+
+const liveTenants = 5
+
+// liveClock is a time at which a tenth of the rows have expired.
+func liveClock() time.Time { return time.Unix(1, 0) }
+
+// freezeLive copies an index while its writer is open, as a crash would leave it.
+func freezeLive(dir string) error {
+	scratch, err := os.MkdirTemp("", "freeze")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	ctx, random := context.Background(), rand.New(rand.NewPCG(5, 5))
+	early := func() time.Time { return time.Unix(0, 0) }
+	options := segivf.Options{Dim: dim, NoCentre: true, Tenant: "owner", Expiry: "until", Clock: early}
+	ix, err := segivf.Open(scratch, options)
+	if err != nil {
+		return err
+	}
+	for i, rows := range [][2]int{{0, 1100}, {1090, 1110}, {1105, 1120}} {
+		var b segivf.Batch
+		for row := rows[0]; row < rows[1]; row++ {
+			fields := map[string]any{"owner": row / 10 % liveTenants, "until": 1 + row%10}
+			b.Upsert(segivf.Doc{ID: rowID(row), Vector: vector(random, dim), Fields: fields})
+		}
+		b.Delete(rowID(1 + i))
+		b.SetCheckpoint(fmt.Append(nil, i))
+		err = errors.Join(err, ix.Write(ctx, &b))
+		if i == 0 { // which ends in a manifest
+			err = errors.Join(err, ix.Compact(ctx, 1))
+		}
+		err = errors.Join(err, ix.Commit(ctx))
+	}
+	err = errors.Join(err, os.CopyFS(dir, os.DirFS(scratch)), ix.Close(), os.Remove(filepath.Join(dir, "LOCK")))
+	if err != nil {
+		return err
+	}
+	a, err := askLive(ctx, dir, vector(random, dim))
+	return errors.Join(err, save(dir, a))
+}
+
+func askLive(ctx context.Context, dir string, query []float32) (a liveAnswers, err error) {
+	ix, err := segivf.Open(dir, segivf.Options{ReadOnly: true, Clock: liveClock})
+	if err != nil {
+		return a, err
+	}
+	a = liveAnswers{query, ix.Stats().Rows, string(ix.Checkpoint()), make([][]hit, liveTenants)}
+	for tenant := range a.Hits {
+		q := segivf.Query{Vector: query, K: hitsWanted, Filter: segivf.Eq("owner", tenant), Probes: 1, Rerank: 100}
+		hits, failure := ix.Search(ctx, q)
+		err = errors.Join(err, failure)
+		for _, h := range hits {
+			a.Hits[tenant] = append(a.Hits[tenant], hit{h.ID, h.Score})
+		}
+	}
+	return a, errors.Join(err, ix.Check(ctx), ix.Close())
+}
