@@ -84,6 +84,9 @@ func (b *Batch) SetVectors(id string, vectors map[string][]float32) {
 // SetVectorsOf is SetVectors with the vectors of every kind that d has. It ignores d.Fields.
 func (b *Batch) SetVectorsOf(d Doc) { b.add(d.vectorsOp(writer.SetVectors)) }
 
+// SkipAbsent makes the batch's Edit and SetVectors pass over an absent id, such as one that has just expired.
+func (b *Batch) SkipAbsent() { b.batch.SkipAbsent = true }
+
 // SetCheckpoint stores up to 1 MiB with the batch, such as the queue offset that it reaches.
 // After a crash, Checkpoint returns that of the last batch that survived.
 func (b *Batch) SetCheckpoint(checkpoint []byte) { b.batch.Checkpoint = &checkpoint }

@@ -238,7 +238,7 @@ func (ix *Index) CompactWith(ctx context.Context, o CompactOptions) error {
 // Check reads through the last commit, as Open would now find it, and every other visible segment.
 // Its error names each file that is damaged or missing.
 func (ix *Index) Check(ctx context.Context) error {
-	return ix.read(func(r reader.Reader) error {
+	return ix.inspect(func(r reader.Reader) error {
 		last, err := commitlog.Load(ix.dir, commitlog.Commit{}, nil)
 		if err != nil {
 			return errors.Join(err, r.Check(ctx))

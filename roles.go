@@ -7,6 +7,7 @@ import (
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/reader"
 	"github.com/segivf/segivf/segment"
+	"github.com/segivf/segivf/writer"
 )
 
 // SetTenant names the field whose value says whose a document is, by a path as in filters; "" names none.
@@ -23,8 +24,14 @@ func (ix *Index) SetTenant(ctx context.Context, path string) error {
 // SetExpiry names the field that says when a document expires, by a path as in filters; "" names none. Its value
 // is a time or a number of Unix seconds, and the earliest counts if there are several. From that moment the
 // document is as if deleted, for good, but in snapshots that were taken before. Others never expire.
-// The change is visible at once. It is durable with the next Commit, and Rollback undoes it.
+// The change is visible at once, and refreshes if there was such a field. It is durable with the next Commit,
+// and Rollback undoes it.
 func (ix *Index) SetExpiry(ctx context.Context, path string) error {
+	if ix.Expiry() != "" { // buffered rows that have expired must stay gone too
+		if err := ix.change(ctx, (*writer.Writer).Refresh); err != nil {
+			return err
+		}
+	}
 	return ix.alter(ctx, func(schema *segment.Schema) error {
 		schema.Expiry = path
 		return schema.Roles.Validate()
@@ -38,7 +45,7 @@ func (v view) Tenant() string { return v.roles().Tenant }
 func (v view) Expiry() string { return v.roles().Expiry }
 
 func (v view) roles() (roles segment.Roles) {
-	_ = v.read(func(r reader.Reader) error {
+	_ = v.inspect(func(r reader.Reader) error {
 		roles = r.Roles
 		return nil
 	})

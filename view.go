@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/segivf/segivf/audit"
 	"github.com/segivf/segivf/fields"
@@ -23,14 +24,19 @@ type view struct {
 	audit   *audit.Auditor // nil if it is off
 }
 
-// read runs do on the current set.
-func (v view) read(do func(reader.Reader) error) error {
+// read runs do on the current set, without the rows that have expired.
+func (v view) read(do func(reader.Reader) error) error { return v.readAt(v.current.Clock, do) }
+
+// inspect is read for what expiry doesn't alter. Finding the expired rows can fail in a damaged segment.
+func (v view) inspect(do func(reader.Reader) error) error { return v.readAt(nil, do) }
+
+func (v view) readAt(clock func() time.Time, do func(reader.Reader) error) error {
 	set, err := v.current.Acquire()
 	if err != nil {
 		return err
 	}
 	defer set.Release()
-	state, err := set.At(v.current.Clock)
+	state, err := set.At(clock)
 	if err != nil {
 		return err
 	}
@@ -158,7 +164,7 @@ func (v view) Scroll(ctx context.Context, s Scroll) iter.Seq2[Doc, error] {
 
 // Checkpoint returns that of the last visible batch that had one. It is nil if none had, and after Close.
 func (v view) Checkpoint() (checkpoint []byte) {
-	_ = v.read(func(r reader.Reader) error {
+	_ = v.inspect(func(r reader.Reader) error {
 		checkpoint = bytes.Clone(r.Checkpoint)
 		return nil
 	})
@@ -167,7 +173,7 @@ func (v view) Checkpoint() (checkpoint []byte) {
 
 // Columns describes the columns, by name. Centre is nil until it is frozen. After Close it returns nil.
 func (v view) Columns() (columns map[string]Column) {
-	_ = v.read(func(r reader.Reader) error {
+	_ = v.inspect(func(r reader.Reader) error {
 		columns = map[string]Column{}
 		for _, c := range r.Columns {
 			columns[c.Name] = describe(c)
@@ -179,7 +185,7 @@ func (v view) Columns() (columns map[string]Column) {
 
 // Check reads every visible segment through, and returns an error that names each damaged file.
 func (v view) Check(ctx context.Context) error {
-	return v.read(func(r reader.Reader) error { return r.Check(ctx) })
+	return v.inspect(func(r reader.Reader) error { return r.Check(ctx) })
 }
 
 // Backup makes dir an index that holds exactly what is visible now, while writes and searches go on.

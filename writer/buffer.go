@@ -129,7 +129,7 @@ func sameColumn(a, b segment.SchemaColumn) bool {
 // write applies a batch whole, with the rows that encode made of it for a schema. Its filters may be
 // slow, so they run on a snapshot before it takes the lock.
 func (b *buffers) write(ctx context.Context, schema segment.Schema, batch Batch, rows []segbuild.Row) error {
-	t := transaction{ops: batch.Ops, rows: rows}
+	t := transaction{ops: batch.Ops, rows: rows, skipAbsent: batch.SkipAbsent}
 	var before latest
 	if slices.ContainsFunc(batch.Ops, func(op Op) bool { return op.filters() }) {
 		var err error

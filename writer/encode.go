@@ -62,6 +62,7 @@ type SparseVector struct {
 type Batch struct {
 	Ops        []Op
 	Checkpoint *[]byte // nil leaves the checkpoint as it is
+	SkipAbsent bool    // an Edit or a SetVectors of an absent id is no error
 }
 
 func (op *Op) vector(column string) []float32 {

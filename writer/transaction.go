@@ -127,6 +127,8 @@ type transaction struct {
 	rows    []segbuild.Row             // by op
 	matches map[int]map[string]version // by op, for those with a filter
 	edited  map[string]bool            // by the ops so far, which findMatches could not foresee
+
+	skipAbsent bool
 }
 
 // findMatches runs each filter on a snapshot, which it changes by the batch's earlier upserts.
@@ -205,7 +207,9 @@ func (t *transaction) confirmed(l latest, i int) []string {
 // change writes a row again with other fields or vectors. The codes that stay are copied.
 func (t *transaction) change(l latest, id string, i int) error {
 	old := l.row(id)
-	if old == nil {
+	if old == nil && t.skipAbsent {
+		return nil
+	} else if old == nil {
 		return errs.ErrNotFound
 	}
 	row := *old

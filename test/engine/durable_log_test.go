@@ -160,6 +160,62 @@ func TestFollowersAndBackupsSeeEachRecord(t *testing.T) {
 	r.mustHold(backup)
 }
 
+// A record is made from the buffer or from a segment, and either way gives back the very same values.
+func TestEveryKindOfValueSurvivesAReplay(t *testing.T) {
+	unraced(t)
+	wide := func(i int) []float32 { return slices.Repeat(factOf(i).vector("b"), 50) } // so that it has a prefix
+	for _, precision := range []Precision{Int8, Int6, Float16} {
+		dir, backup := faultdir.New(), faultdir.New()
+		ix, err := openIn(dir, Options{Columns: map[string]Column{
+			"":  {Dim: len(wide(0)), Precision: precision, NoCentre: true},
+			"s": {Kind: SparseColumn}, "m": {Kind: MultivectorColumn, Dim: 8}, "t": {Kind: TextColumn},
+		}})
+		ok(t, err)
+		follower, err := openIn(dir, Options{ReadOnly: true})
+		ok(t, err)
+		for i := range 8 {
+			d := factOf(i).withKinds(Doc{ID: idOf(i % 6), Vector: wide(i), Fields: map[string]any{}})
+			if ok(t, ix.Upsert(bg, d)); i%2 == 1 {
+				ok(t, ix.Refresh(bg))
+			}
+			ok(t, errors.Join(ix.Commit(bg), follower.Refresh(bg)))
+		}
+		crashed := dir.Crash()
+		if m, err := segment.LatestManifest(crashed, ""); err != nil || len(m.Entries) > 0 {
+			t.Fatalf("not all was logged: %+v, %v", m, err)
+		}
+		ok(t, backUp(follower, backup))
+		restored, restoring := openIn(backup, Options{})
+		recovered, recovering := openIn(crashed, Options{})
+		ok(t, errors.Join(restoring, recovering))
+		queries := []Query{
+			{Vector: wide(3), K: 10, Probes: 1 << 20}, {Text: "y x1", K: 10},
+			{Sparse: factOf(3).sparse(), K: 10}, {Multivector: factOf(3).multivector(), K: 10},
+		}
+		answers := func(ix *Index) (all []any) {
+			for _, q := range queries {
+				hits, err := ix.Search(bg, q)
+				if all = append(all, hits); err != nil || len(hits) == 0 {
+					t.Fatal(hits, err)
+				}
+			}
+			for d, err := range ix.Scroll(bg, Scroll{WithFields: true, WithVectors: true}) {
+				ok(t, err)
+				all = append(all, d)
+			}
+			return all
+		}
+		want := answers(ix)
+		for name, other := range map[string]*Index{"follower": follower, "backup": restored, "recovery": recovered} {
+			if !reflect.DeepEqual(answers(other), want) {
+				t.Errorf("with %v, the %s answers otherwise", precision, name)
+			}
+			ok(t, errors.Join(other.Check(bg), other.Close()))
+		}
+		ok(t, ix.Close())
+	}
+}
+
 func TestALogKeepsToItsLimits(t *testing.T) {
 	unraced(t)
 	r, logs := newRig(t), map[string]bool{}

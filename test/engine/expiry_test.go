@@ -3,6 +3,8 @@ package engine_test
 import (
 	"errors"
 	"math"
+	"os"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -123,6 +125,54 @@ func TestAnExpiredRowCannotBeEdited(t *testing.T) {
 	r.apply(func(e *edit) { e.EditWhere(And(), func(fields map[string]any) error { clear(fields); return nil }) })
 	r.commit()
 	r.verify()
+}
+
+func TestABatchCanSkipTheRowsThatHaveExpired(t *testing.T) {
+	var c clock
+	r := newRig(t, c.tune, func(o *Options) { o.Expiry = "n" })
+	r.apply(func(e *edit) { e.fill(0, 2, 0); e.put(idOf(2), fact{a: 3, b: 3}) })
+	r.commit()
+	c.reach(2, r.model)
+	r.apply(func(e *edit) {
+		e.Edit(idOf(0), addToN)
+		e.SetVectors(idOf(1), map[string][]float32{"b": nil})
+		e.SetVectors(idOf(2), map[string][]float32{"b": nil})
+		e.SkipAbsent()
+		e.facts[idOf(2)] = fact{a: 3}
+	})
+	r.commit()
+	r.verify()
+}
+
+func TestExpiredRowsInTheBufferStayGoneWithoutTheField(t *testing.T) {
+	var c clock
+	r := newRig(t, c.tune, func(o *Options) { o.Expiry = "n" })
+	r.fill(0, 4, 0)
+	c.reach(2, r.model)
+	ok(t, r.SetExpiry(bg, ""))
+	c.Store(9e9)
+	r.commit()
+	r.verify()
+}
+
+func TestDamageThatStopsExpiryLeavesTheCheckpointAndTheColumns(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a mapped file can't be truncated")
+	}
+	var c clock
+	r := realRig(t, t.TempDir(), c.tune, func(o *Options) { o.Expiry = "n" })
+	r.apply(func(e *edit) { e.fill(0, 2100, 0); e.SetCheckpoint([]byte("kept")) })
+	r.reopen(c.tune)
+	r.rest()
+	name := r.Stats().Segments[0].File
+	ok(t, os.Truncate(r.dir.Path(name), 0))
+	c.Store(1000e9)
+	if _, err := r.Count(bg, Filter{}); !errors.Is(err, ErrCorrupt) || !names(err, name) {
+		t.Errorf("Count gave %v", err)
+	}
+	if string(r.Checkpoint()) != "kept" || len(r.Columns()) != 2 || r.Expiry() != "n" {
+		t.Errorf("the checkpoint is %q, the columns %v, and the field %q", r.Checkpoint(), r.Columns(), r.Expiry())
+	}
 }
 
 func TestRolesAreCheckedAndStored(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,6 +109,38 @@ func TestConcurrentWritesShareACommit(t *testing.T) {
 		}
 	}
 	t.Error("every write had a commit of its own")
+}
+
+func TestPointsMayExpireDuringAnEditByFilter(t *testing.T) {
+	const points, lasting = 200, 1 << 32
+	var seconds atomic.Int64
+	f := newFixture(t)
+	f.EditStep = 4 << 10
+	f.Engine.Clock = func() time.Time { return time.Unix(seconds.Add(1), 0) } // so that some point is always due
+	must(t, f.call().Configure(Config{Metadata: Payload{expiryKey: "until"}}))
+	all := Selector{Filter: everything{}}
+	for _, edit := range []Operation{
+		MergePayload{Selector: all, Payload: Payload{"seen": true}}, DeleteVectors{all, []string{""}},
+	} {
+		batch, now := []Point{point(points, Payload{"until": int64(lasting)})}, seconds.Load()
+		for i := range points {
+			batch = append(batch, point(i, Payload{"until": now + int64(points-i)}))
+		}
+		f.upsert(batch...)
+		_, err := f.call().Update(edit)
+		must(t, err)
+		doc, err := f.collection().index.Get(t.Context(), string(batch[0].ID))
+		if _, merges := edit.(MergePayload); err != nil || (doc.Fields["seen"] == true) != merges ||
+			(doc.Vector != nil) != merges {
+			t.Errorf("after a %T, the last point is %+v (%v)", edit, doc, err)
+		}
+	}
+}
+
+type everything struct{}
+
+func (everything) Compile(map[string]segivf.Column, Indexes, Spend) (segivf.Filter, error) {
+	return segivf.And(), nil
 }
 
 func TestACanceledCallStopsItsSearch(t *testing.T) {

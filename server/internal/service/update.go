@@ -164,6 +164,7 @@ func (ch *change) rewrite(s Selector, added int, edit func(map[string]any) error
 				err = ch.index.Write(ctx, &ch.batch)
 				ch.batch, pending = segivf.Batch{}, 0
 			}
+			ch.batch.SkipAbsent() // a point may expire before its step is written
 			put(doc.ID)
 			pending += ch.weight(doc.Fields) + added
 			// The first step spends for them all, so that none is refused once one has been taken.
