@@ -39,7 +39,7 @@ func searchLarge(ctx context.Context) (stop func() error, err error) {
 }
 
 // sink keeps reads from being optimised away.
-var sink byte
+var sink byte //nolint:unused // it is only written
 
 // neighbours are what this program does as another process. Each goes on until it is killed.
 var neighbours = map[string]func(context.Context) error{
