@@ -61,7 +61,7 @@ const (
 
 // Layout shapes the cells of new segments. The defaults suit nearly all data.
 type Layout struct {
-	// CellFactor gives a segment of n rows about CellFactor·√n cells. The default is 8.
+	// CellFactor gives a segment of n rows about CellFactor·√n cells. The default is 8, and 4 for an Int6 column.
 	CellFactor float64
 	// Spill is the number of further cells, up to 3, that get a copy of a row's coarse code.
 	// -1 means none. The default is 1, and none for an Int6 column.

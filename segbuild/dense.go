@@ -110,8 +110,9 @@ func (c *denseBuilder) points() hotstart.Points {
 
 // cluster trains the centroids, and then places each row and copies its code.
 func (c *denseBuilder) cluster(ctx context.Context) (err error) {
+	layout := c.Schema.Layout.For(c.Codec.Precision)
 	config := hotstart.Config{
-		Cells: Cells(c.Schema.Layout, len(c.coded)), Workers: c.Workers, Memory: c.Memory / 2, NoKeeping: c.Refit,
+		Cells: Cells(layout, len(c.coded)), Workers: c.Workers, Memory: c.Memory / 2, NoKeeping: c.Refit,
 	}
 	var (
 		seed *hotstart.Seed
@@ -119,7 +120,6 @@ func (c *denseBuilder) cluster(ctx context.Context) (err error) {
 	)
 	c.Clustering = segment.Clustering{Lineage: c.Name, Table: c.Name}
 	if config.Cells > 1 {
-		layout := c.Schema.Layout.For(c.Codec.Precision)
 		rule = spill.Rule{Copies: max(layout.Spill, 0), Margin: layout.SpillMargin}
 		seed = c.seed()
 	}

@@ -26,10 +26,11 @@ func (l Layout) Or(other Layout) Layout {
 // OrDefault fills the zero fields with their defaults.
 func (l Layout) OrDefault() Layout { return l.Or(Layout{CellFactor: 8, Spill: 1}) }
 
-// For is OrDefault for a column of one precision. Int6 is chosen for its size, so by default it has no spill.
+// For is OrDefault for a column of one precision. Int6 is chosen for its size, so by default it has no spill,
+// and half the cells, which leaves each with as many slots.
 func (l Layout) For(p codec.Precision) Layout {
 	if p == codec.Int6 {
-		l = l.Or(Layout{Spill: -1})
+		l = l.Or(Layout{CellFactor: 4, Spill: -1})
 	}
 	return l.OrDefault()
 }

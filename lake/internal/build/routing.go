@@ -22,7 +22,7 @@ func (p *Plan) chooseRouting() {
 	if largest < 0 || err != nil { // the tasks report that
 		return
 	}
-	cells := segbuild.Cells(schema.Layout, int(rows/2))
+	cells := segbuild.Cells(schema.Layout.For(p.Next.Spec.Precision), int(rows/2))
 	p.Tasks[largest].Routing = cells*schema.Columns[0].Codec.PointSize() >= len(p.Next.Centroids)
 }
 
