@@ -13,7 +13,7 @@ import (
 )
 
 // selectivities are the shares of the rows that filters match.
-var selectivities = []float64{0.0001, 0.001, 0.01, 0.1, 0.5, 0.9}
+var selectivities = []float64{0.0001, 0.001, 0.01, 0.03, 0.1, 0.5, 0.9}
 
 // FilterResult is the cost of a default Query under filters.
 type FilterResult struct {

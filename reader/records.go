@@ -2,6 +2,7 @@ package reader
 
 import (
 	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/iopath"
 )
 
@@ -37,6 +38,7 @@ func (s *search) readRecords(c *codec.Codec, rows []ref, run int, use func(from 
 	if !c.Packs() {
 		return s.fetchRecords(c, rows, use)
 	}
+	simd.Prefetch(s.records) // they come while the signs are looked up
 	s.signs = resize(s.signs, len(rows))
 	for i := 0; c.NeedsSigns() && i < len(rows); i++ {
 		s.signs[i] = s.parts[rows[i].part()].Signs(int(rows[i].row()))
