@@ -28,7 +28,7 @@ func TestMasksHoldJustTheSlotsThatMatch(t *testing.T) {
 		for i := range 45 {
 			var ids []string
 			want := make([]uint16, column.Slots/simd.BlockSlots)
-			for _, n := range random.Perm(rows)[:[]int{1, rows / 100, rows / 50, rows / 5, rows - i}[i%5]] {
+			for _, n := range random.Perm(rows)[:[]int{1, rows / 100, rows / 15, rows / 5, rows - i}[i%5]] {
 				ids = append(ids, fmt.Sprint(n))
 				row, _ := s.Find(fmt.Sprint(n))
 				for _, slot := range column.RowSlots(row) {

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,7 +15,7 @@ import (
 
 // fewMatches is the number of rows for each match from which marking all the matches' slots costs
 // less than reading the rows of the cells that one search looks at.
-const fewMatches = 64
+const fewMatches = 20
 
 // SlotMask says which slots of a column match a filter. It is safe for concurrent use.
 type SlotMask struct {
@@ -65,13 +66,13 @@ func newSlotMask(spare *SlotMask, c *Dense, rows bitset.Set, few bool) *SlotMask
 }
 
 func (m *SlotMask) markRows() {
-	for row := range m.rows.All() {
-		if !m.column.Present.Has(row) {
-			continue
-		}
-		for _, slot := range m.column.RowSlots(row) {
-			if m.column.Holds(slot) {
-				m.blocks[slot/simd.BlockSlots] |= 1 << (slot % simd.BlockSlots)
+	c, blocks := m.column, m.blocks
+	for at, word := range m.rows {
+		for word &= c.Present[at]; word != 0; word &= word - 1 {
+			for _, slot := range c.RowSlots(64*at + bits.TrailingZeros64(word)) {
+				if block := int(slot / simd.BlockSlots); block < len(blocks) {
+					blocks[block] |= 1 << (slot % simd.BlockSlots)
+				}
 			}
 		}
 	}
