@@ -143,6 +143,22 @@ func (everything) Compile(map[string]segivf.Column, Indexes, Spend) (segivf.Filt
 	return segivf.And(), nil
 }
 
+func TestStatsHaveACollectionThatIsClosing(t *testing.T) {
+	f := newFixture(t)
+	call := f.call()
+	_, err := call.Update(Upsert{Points: []Point{point(1, nil)}})
+	must(t, err)
+	f.mu.Lock()
+	f.closeSoon(call.collection)
+	f.mu.Unlock()
+	for _, when := range []string{"before", "after"} {
+		if rows := f.Stats(t.Context()).Collections["c"].Rows; rows != 1 {
+			t.Errorf("%s its last call has ended, it has %d points", when, rows)
+		}
+		call.End()
+	}
+}
+
 func TestACanceledCallStopsItsSearch(t *testing.T) {
 	f := newFixture(t)
 	f.upsert(point(1, nil))

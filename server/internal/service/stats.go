@@ -33,14 +33,13 @@ func (s *Service) Stats(ctx context.Context) Stats {
 	slices.SortFunc(open, func(a, b *collection) int {
 		return cmp.Or(cmp.Compare(rows[b], rows[a]), cmp.Compare(a.name, b.name))
 	})
-	for _, col := range open[:min(len(open), maxDescribed)] {
-		if own := col.index.Stats(); own.Columns != nil { // it may have closed meanwhile
-			stats.Collections[col.name] = own
-		}
-	}
-	if bases, _ := s.candidates(ctx); len(bases) <= maxDescribed { // without a listing there are only the open ones
+	if bases, err := s.candidates(ctx); err == nil && len(bases) <= maxDescribed {
 		for _, base := range bases {
-			s.describeClosed(ctx, base, stats.Collections)
+			s.describe(ctx, base, stats.Collections)
+		}
+	} else {
+		for _, col := range open[:min(len(open), maxDescribed)] {
+			describeOpen(col, stats.Collections)
 		}
 	}
 
@@ -57,17 +56,26 @@ func (s *Service) Stats(ctx context.Context) Stats {
 	return stats
 }
 
-// describeClosed adds a folder's collection to stats, if it is closed and can be read.
-func (s *Service) describeClosed(ctx context.Context, base string, stats map[string]segivf.Stats) {
+// describeOpen adds a collection to stats. It reports false if that is nil, or has closed meanwhile.
+func describeOpen(col *collection, stats map[string]segivf.Stats) bool {
+	if col == nil {
+		return false
+	}
+	own := col.index.Stats()
+	if own.Columns != nil {
+		stats[col.name] = own
+	}
+	return own.Columns != nil
+}
+
+// describe adds a folder's collection to stats, if it can be read. It waits for one that is in the midst of closing.
+func (s *Service) describe(ctx context.Context, base string, stats map[string]segivf.Stats) {
 	f := s.hold(base)
 	defer s.letGo(f)
-	if !f.access.TryAcquire(1) {
+	if describeOpen(f.open.Load(), stats) || f.access.Acquire(ctx, 1) != nil {
 		return
 	}
 	defer f.access.Release(1)
-	if f.open.Load() != nil {
-		return
-	}
 	name, err := s.identify(ctx, f, "")
 	if err != nil || name == "" {
 		return
