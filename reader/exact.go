@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"sync"
@@ -97,6 +98,7 @@ type rowScorer struct {
 	codec.Scorer
 	queries []*codec.Query
 	rows    []ref // that wait to be scored
+	held    []int // by query, the rows that its search had when its floor was last set
 }
 
 var rowScorers = sync.Pool{New: func() any { return new(rowScorer) }}
@@ -112,8 +114,9 @@ func scoreRows(group []*search, at int, among bitset.Set) error {
 		r.queries = append(r.queries, &s.parts[at].frame.Query)
 	}
 	r.Reset(r.queries)
+	r.held = resize(r.held, len(group))
 	for i, s := range group {
-		r.Floors[i] = s.floor
+		r.Floors[i], r.held[i] = s.floor, len(s.similarities)
 	}
 	end := len(among)
 	if own := group[0].parts[at].rows; own != nil {
@@ -176,9 +179,13 @@ func (r *rowScorer) score(group []*search, c *codec.Codec, rows []ref) error {
 	}
 	for i, s := range group {
 		s.work.records += len(rows)
+		// Rows come in the order of their ids, as ties do. So once enough have reached a floor, the rest must beat it.
+		if len(s.similarities)-r.held[i] >= s.depth() {
+			r.Floors[i], r.held[i] = math.Nextafter32(r.Floors[i], highest), len(s.similarities)
+		}
 		if 2*len(s.similarities) > 3*max(s.depth(), s.kept, crowdRows) {
 			s.tighten()
-			r.Floors[i] = s.floor
+			r.Floors[i], r.held[i] = max(r.Floors[i], s.floor), len(s.similarities)
 		}
 	}
 	return group[0].ctx.Err()

@@ -3,8 +3,10 @@ package answers_test
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/segivf/segivf"
@@ -39,6 +41,39 @@ func TestFiltersOfEachSelectivity(t *testing.T) {
 			e.wantRecall(segivf.Query{K: 10, Probes: 1, Rerank: 1}, 0.05)
 		}
 	})
+}
+
+// A segment gives the memory of a filter that it forgets to the next one, while other searches use theirs.
+func TestConcurrentFreshFiltersKeepTheirOwnMatches(t *testing.T) {
+	data, c := newCloud(t, 94, 24, 10, 1), newCorpus(t, segivf.Options{Dim: 24})
+	c.addSegments(data, 3000)
+	queries, want := make([]segivf.Query, 40), make([][]segivf.Hit, 40)
+	for i, v := range data.draw(len(queries)) {
+		from, to := 50*i, 50*i+[]int{30, 400, 1500}[i%3]
+		within := segivf.And(segivf.Gte("n", from), segivf.Lt("n", to))
+		queries[i] = segivf.Query{Vector: v, K: 5, Probes: 20, Filter: within}
+		want[i] = c.search(queries[i])
+		for _, h := range want[i] {
+			if n := numberOf(c.docs[h.ID]); n < from || n >= to || len(want[i]) != 5 {
+				t.Fatalf("from %d to %d there are %s", from, to, hitIDs(want[i]))
+			}
+		}
+	}
+	var searchers sync.WaitGroup
+	for _, step := range []int{1, 1, 3, 7} {
+		searchers.Go(func() {
+			for n := range 200 {
+				from := n * step % len(queries)
+				to := min(from+1+n%3, len(queries))
+				got, err := c.SearchBatch(t.Context(), queries[from:to])
+				if err != nil || !reflect.DeepEqual(got, want[from:to]) {
+					t.Errorf("queries %d to %d find %v, want %v: %v", from, to, got, want[from:to], err)
+					return
+				}
+			}
+		})
+	}
+	searchers.Wait()
 }
 
 func TestDeletingTheNearest(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -45,6 +46,28 @@ func TestExactBatchesEqualSingleSearches(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnExactBatchKeepsFewOfTheRowsThatTie(t *testing.T) {
+	const rows = 20_000
+	c := newCorpus(t, segivf.Options{Dim: 20, Metric: segivf.Dot})
+	c.addSegments(newCloud(t, 93, 20, 0, 1), rows)
+	c.put(segivf.Doc{ID: "000001", Vector: c.docs["000001"].Vector}) // in a later segment
+	c.refresh()
+	// Every row scores 0.
+	queries := slices.Repeat([]segivf.Query{{Vector: make([]float32, 20), K: 3, Exact: true}}, 200)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	found := must(c.SearchBatch(t.Context(), queries))
+	runtime.ReadMemStats(&after)
+	for _, hits := range found {
+		if got, want := hitIDs(hits), "000000 000001 000002"; got != want {
+			t.Fatalf("found %q, want %q", got, want)
+		}
+	}
+	if each := int(after.TotalAlloc-before.TotalAlloc) / len(queries); each > 4*rows {
+		t.Errorf("each query takes %d bytes, among %d rows", each, rows)
+	}
 }
 
 func TestPackedRecordsKeepTheirScoresAndVectors(t *testing.T) {

@@ -57,6 +57,9 @@ func kinds() []kind {
 		"int6":    {Dim: dim, Precision: segivf.Int6, Centre: centre},
 	}
 	all = append(all, kind{name: "packed-records", columns: packed, commits: []int{1100, 20, 10}})
+	// It has a prefix, and enough rows that a search scans their codes.
+	wide := segivf.Column{Dim: 1153, NoCentre: true}
+	all = append(all, kind{name: "wide-prefix", columns: one(wide), commits: []int{250, 10}})
 	return append(all, kind{name: "named-columns", columns: named, commits: []int{1100, 20, 10}})
 }
 
