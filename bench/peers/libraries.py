@@ -7,13 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from peer import DEPTHS, Peer, Setting
-from vectors import Array
+from vectors import Array, Dataset
 
 
 class Faiss(Peer):
     """IVF with 4-bit product codes in the FastScan layout, refined against 8-bit scalars."""
 
     title = "FAISS IVF-PQ FastScan"
+
+    def __init__(self, data: Dataset) -> None:
+        super().__init__(data)
+        # The OpenBLAS in FAISS's wheel doesn't know newer processors, and falls back on kernels five times as slow.
+        flags = Path("/proc/cpuinfo").read_text().split()
+        if "avx2" in flags:
+            os.environ["OPENBLAS_CORETYPE"] = "SkylakeX" if "avx512bw" in flags else "Haswell"
 
     def version(self) -> str:
         return metadata.version("faiss-cpu")
