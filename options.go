@@ -193,7 +193,7 @@ func (o *Options) fill() error {
 		}
 	}
 	o.Columns = columns
-	return cmp.Or(segment.Layout(o.Layout).Validate(), o.roles(segment.Roles{}).Validate())
+	return cmp.Or(segment.Layout(o.Layout).Validate(), o.roles(segment.Roles{}).CheckPaths())
 }
 
 // creates reports whether the options describe a new index.

@@ -17,7 +17,7 @@ import (
 func (ix *Index) SetTenant(ctx context.Context, path string) error {
 	return ix.alter(ctx, func(schema *segment.Schema) error {
 		schema.Tenant = path
-		return schema.Roles.Validate()
+		return schema.CheckPaths()
 	})
 }
 
@@ -34,7 +34,7 @@ func (ix *Index) SetExpiry(ctx context.Context, path string) error {
 	}
 	return ix.alter(ctx, func(schema *segment.Schema) error {
 		schema.Expiry = path
-		return schema.Roles.Validate()
+		return schema.CheckPaths()
 	})
 }
 

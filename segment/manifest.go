@@ -241,7 +241,7 @@ func parseManifest(path string, data []byte) (*Manifest, error) {
 		Index: e.index, Layout: meta.Layout.known, Roles: meta.Roles,
 		unwritable: meta.Features.Writable(path), unknown: whole.unknown, unknownLayout: meta.Layout.unknown,
 	}
-	if err := cmp.Or(m.Schema.Layout.Validate(), meta.Roles.Validate()); err != nil {
+	if err := cmp.Or(m.Schema.Layout.Validate(), meta.CheckPaths()); err != nil {
 		return nil, errs.Corrupt(path, "%v", err)
 	}
 	for _, c := range meta.Columns {

@@ -29,8 +29,8 @@ type Roles struct {
 	Expiry string `json:"expiry"`
 }
 
-// Validate refuses a malformed path.
-func (r Roles) Validate() error {
+// CheckPaths refuses a malformed one.
+func (r Roles) CheckPaths() error {
 	for role, path := range map[string]string{"tenant": r.Tenant, "expiry": r.Expiry} {
 		if _, err := filter.ParsePath(path); path != "" && err != nil {
 			return errs.Invalid("the %s field: %w", role, err)

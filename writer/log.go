@@ -9,11 +9,12 @@ import (
 	"github.com/segivf/segivf/segment"
 )
 
-// A commit goes to the log until one row in staleShare of those on disk, and staleBytes of them, have been
-// overwritten or deleted since the manifest. Less gives space back sooner, and writes more manifests.
+// A commit goes to the log until one row in staleShare of those on disk has been overwritten or deleted since the
+// manifest, and those are staleRows or take staleBytes. Less gives space back sooner, and writes more manifests.
 const (
 	staleShare = 4
-	staleBytes = 64 << 10
+	staleRows  = 64
+	staleBytes = 1 << 20
 )
 
 // unlogged is what the current set has that the last commit lacks.
@@ -57,8 +58,8 @@ func (s *sets) logServes() bool {
 	for _, e := range last.Manifest.Entries {
 		rows, size = rows+e.Live, size+e.Size
 	}
-	stale := float64(rows-liveRows(now.Members)) / float64(max(rows, 1))
-	return stale*staleShare < 1 || stale*float64(size) < staleBytes
+	stale := rows - liveRows(now.Members)
+	return stale*staleShare < rows || stale < staleRows && int64(stale)*(size/int64(max(rows, 1))) < staleBytes
 }
 
 // log commits a state that differs from the last commit in some ids, with one sync. The first record after

@@ -33,7 +33,7 @@ func (s *settings) roles() (roles segment.Roles, err error) {
 		}
 		roles.Expiry = path.Engine()
 	}
-	return roles, roles.Validate()
+	return roles, roles.CheckPaths()
 }
 
 // commitRoles gives an index its roles, and commits them with any earlier write.
