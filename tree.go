@@ -156,7 +156,9 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 	}
 	vectors := countTrue(q.Vector != nil, q.hasSparse(), q.Multivector != nil)
 	if q.Column != "" && vectors == 0 && words != nil {
-		_, err = t.schema.NeedKind(q.Column, segment.TextKind)
+		if _, err := t.schema.NeedKind(q.Column, segment.TextKind); err != nil {
+			return nil, err
+		}
 	}
 	var each query.Limits
 	if vectors+countTrue(words != nil) == 1 {
@@ -191,7 +193,7 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 			parts = append(parts, query.Part{Name: "Identifiers", Of: identifiers, Weight: 1, Decisive: true})
 		}
 	}
-	return parts, err
+	return parts, nil
 }
 
 func countTrue(all ...bool) int {
@@ -232,6 +234,7 @@ func (t *tree) words(q *Query, narrowed *filter.Filter) (*query.Terms, error) {
 		return nil, err
 	}
 	words.Explain, words.Among, t.texts = t.explain, t.among, append(t.texts, words)
-	*narrowed = query.Both(*narrowed, words.FilterOf(clauses))
-	return words, nil
+	asked, err := words.FilterOf(clauses)
+	*narrowed = query.Both(*narrowed, asked)
+	return words, err
 }

@@ -27,6 +27,22 @@ func Example_hybrid() {
 	// Output: 0.29 2.00
 }
 
+func Example_readmeHybrid() {
+	q := ones(2)
+	withIndex(func(ix *segivf.Index) (err error) {
+		for i, body := range []string{"All is well", "The peer has reset the connection"} {
+			check(ix.Upsert(ctx, segivf.Doc{ID: fmt.Sprint(i), Vector: q, Fields: map[string]any{"body": body}}))
+		}
+		check(ix.Commit(ctx))
+		err = ix.AddColumn(ctx, "body", segivf.Column{Kind: segivf.TextColumn}) // the words of the field "body"
+		check(err)
+		hits, err := ix.Search(ctx, segivf.Query{Vector: q, Text: "connection reset by peer", K: 10})
+		fmt.Println(hits[0].ID, hits[1].ID)
+		return err
+	})
+	// Output: 1 0
+}
+
 // withTexts runs a block on an index of two documents with a title, a body and vectors.
 func withTexts(block func(ix *segivf.Index) error) {
 	withIndex(func(ix *segivf.Index) error {

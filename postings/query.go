@@ -75,9 +75,10 @@ func TextQuery(s string, mode Mode, fields ...Field) (*Query, error) {
 		if !(f.Weight > 0 && f.Weight <= MaxWeight) {
 			return nil, errs.Invalid("a text field's weight is above 0 and at most %g, not %v", MaxWeight, f.Weight)
 		}
+		first := len(q.terms)
 		f.Analyzer.Scan(unsafe.Slice(unsafe.StringData(s), len(s)), func(t *text.Token) {
 			whole := t.Kind == text.Whole
-			if t.Kind == text.Character || whole && mode == Phrase || len(q.terms) > MaxQueryTerms {
+			if t.Kind == text.Character || len(q.terms) > MaxQueryTerms {
 				return
 			}
 			start := len(q.text)
@@ -88,6 +89,9 @@ func TextQuery(s string, mode Mode, fields ...Field) (*Query, error) {
 				required: mode == All && len(fields) == 1 && !whole,
 			})
 		})
+		if mode == Phrase && len(q.terms) <= MaxQueryTerms {
+			q.terms = q.terms[:first+len(phraseOf(q.terms[first:]))]
+		}
 	}
 	if len(q.terms) > MaxQueryTerms {
 		return nil, errs.Invalid("a query has at most %d terms, over all of its fields", MaxQueryTerms)
@@ -99,6 +103,17 @@ func TextQuery(s string, mode Mode, fields ...Field) (*Query, error) {
 		q.combine()
 	}
 	return q, nil
+}
+
+// phraseOf leaves a field's words, in place. If all are stop words, as in is_not, its identifiers stand for them.
+func phraseOf(terms []queryTerm) []queryTerm {
+	if slices.ContainsFunc(terms, func(t queryTerm) bool { return !t.whole }) {
+		return slices.DeleteFunc(terms, func(t queryTerm) bool { return t.whole })
+	}
+	for i := range terms {
+		terms[i].whole = false
+	}
+	return terms
 }
 
 // combine makes one term of each that repeats, and notes which terms All needs.

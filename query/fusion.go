@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -81,6 +82,9 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 	}
 	for i, b := range ballots {
 		p, rank := &f.Parts[i], 0
+		if f.Method == Balanced {
+			b.addMisses(*p, &f.scales[i], hits)
+		}
 		for position := range len(b.ranked) + len(b.others) {
 			own := b.at(position)
 			if f.Method == RRF {
@@ -147,6 +151,14 @@ func (f *Fusion) gather(
 	return ballots, all, nil
 }
 
+// addMisses gives a part of postings a score of 0 for the candidates that it does not match, if that is below the
+// worst of its first search. Otherwise a deeper search would rank a weak match, whose share is negative, below none.
+func (b *ballot) addMisses(p Part, s *scale, all []reader.Hit) {
+	if _, terms := p.Of.(*Terms); terms && s.zero > 0 {
+		b.others = append(b.others, without(all, slices.Concat(b.ranked, b.others))...)
+	}
+}
+
 // without returns the rows, which are in order, but for some of them.
 func without(rows, some []reader.Hit) []reader.Hit {
 	rest := slices.Clone(rows)
@@ -207,8 +219,13 @@ func balancedScale(b ballot, p Part, candidates int) scale {
 	if _, terms := p.Of.(*Terms); terms && len(b.ranked)+len(b.others) < candidates {
 		low = min(low, 0)
 	}
+	top := b.ranked
+	if len(top) < balancedDepth && len(b.others) > 0 { // the part has a small K of its own
+		top = slices.Concat(top, b.others)
+		slices.SortFunc(top, func(x, y reader.Hit) int { return cmp.Compare(y.Similarity, x.Similarity) })
+	}
 	var above float64
-	for _, h := range b.ranked[:min(len(b.ranked), balancedDepth)] {
+	for _, h := range top[:min(len(top), balancedDepth)] {
 		above += float64(h.Similarity) - low
 	}
 	if above == 0 { // all tie, and have the share 1

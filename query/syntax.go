@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/segivf/segivf/fields/filter"
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/postings"
 	"github.com/segivf/segivf/text"
 )
 
@@ -35,25 +37,34 @@ func ParseSyntax(source string) (words string, clauses []Clause) {
 
 // FilterOf returns the filter that some clauses put on the columns of a text query. A clause that has only stop
 // words asks for nothing.
-func (t *Terms) FilterOf(clauses []Clause) filter.Filter {
+func (t *Terms) FilterOf(clauses []Clause) (filter.Filter, error) {
 	var all []filter.Filter
+	terms := 0
 	for _, c := range clauses {
 		var either []filter.Filter
 		for _, column := range t.columns {
-			hasTerms := false
-			column.Text.Analyzer.Scan([]byte(c.Text), func(*text.Token) { hasTerms = true })
-			if hasTerms {
+			before := terms
+			column.Text.Analyzer.Scan([]byte(c.Text), func(token *text.Token) {
+				if token.Kind != text.Character {
+					terms++
+				}
+			})
+			if terms > before {
 				either = append(either, filter.HasWords(column.Name, c.Text, filter.WordsInOrder))
 			}
 		}
-		if c.Excluded {
+		switch {
+		case terms > postings.MaxQueryTerms:
+			return filter.Filter{}, errs.Invalid("a query needs or excludes at most %d terms, over all of its columns",
+				postings.MaxQueryTerms)
+		case either != nil && c.Excluded:
 			all = append(all, filter.Not(filter.Or(either...)))
-		} else if either != nil {
+		case either != nil:
 			all = append(all, filter.Or(either...))
 		}
 	}
 	if all == nil {
-		return filter.Filter{}
+		return filter.Filter{}, nil
 	}
-	return filter.And(all...)
+	return filter.And(all...), nil
 }

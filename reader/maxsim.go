@@ -4,7 +4,6 @@ package reader
 
 import (
 	"context"
-
 	"fmt"
 	"math"
 	"slices"

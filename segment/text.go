@@ -89,7 +89,7 @@ func (n named) Words(ctx context.Context, condition *filter.Node) ([]uint64, err
 // irregular rows. So a row needs the terms of all such words.
 func (n named) MayHavePhrase(ctx context.Context, condition *filter.Node) (rows []uint64, known bool, err error) {
 	at := slices.IndexFunc(n.now.Columns, func(c SchemaColumn) bool {
-		return c.Text != nil && slices.Equal(c.Text.steps, condition.Steps)
+		return c.Text != nil && c.Text.Analyzer.IgnoresCase() && slices.Equal(c.Text.steps, condition.Steps)
 	})
 	if at < 0 {
 		return nil, false, nil

@@ -44,6 +44,7 @@ type Analyzer struct {
 	name    string
 	stem    func(*snowballstem.Env) bool
 	accents string // the letters whose accents the stemmer needs to see
+	dotless bool   // whether those include ı, which is then the lower case of I
 
 	once     sync.Once
 	stop     map[string]bool
@@ -69,7 +70,7 @@ var analyzers = byName([]*Analyzer{
 	{name: "spanish", stem: spanish.Stem, accents: "áéíóúüñ"},
 	{name: "swedish", stem: swedish.Stem, accents: "äåö"},
 	{name: "tamil", stem: tamil.Stem},
-	{name: "turkish", stem: turkish.Stem, accents: "çğıöşü"},
+	{name: "turkish", stem: turkish.Stem, accents: "çğıöşü", dotless: true},
 })
 
 func byName(list []*Analyzer) map[string]*Analyzer {
@@ -104,6 +105,9 @@ func NewAnalyzer(name string) (*Analyzer, error) {
 
 // Name returns the name that NewAnalyzer takes.
 func (a *Analyzer) Name() string { return a.name }
+
+// IgnoresCase reports whether a word of ASCII always has the term of its lower case. In Turkish, I is not i.
+func (a *Analyzer) IgnoresCase() bool { return !a.dotless }
 
 // Scan calls visit for each token of text, with positions that never fall. The token and its term are valid only
 // during that call. Scan returns the number of positions, of which a stop word takes one too.

@@ -52,6 +52,7 @@ func TestTerms(t *testing.T) {
 		{"swedish", "och bilarna", "bil:1"},
 		{"tamil", "வீடுகள்", "வீடு:0"},
 		{"turkish", "ve kitapları", "kitap:1"},
+		{"turkish", "KITAPLARI ışıklar IŞIKLAR İzmir Izmir", "kitap:0 isik:1 isik:2 izmir:3 izmir:4"},
 	} {
 		var got []string
 		mustAnalyzer(t, c.language).Scan([]byte(c.text), func(token *Token) {

@@ -21,6 +21,9 @@ var cedillas = map[rune]rune{'ș': 'ş', 'ț': 'ţ'}
 // appendFolded appends a word in compatibility form and lower case, with no accents but on the letters in keep.
 func appendFolded(dst, word []byte, keep string) []byte {
 	for _, r := range string(norm.NFKC.Bytes(word)) {
+		if r == 'I' && strings.ContainsRune(keep, 'ı') {
+			r = 'ı'
+		}
 		r = unicode.ToLower(r)
 		if older, ok := cedillas[r]; ok {
 			r = older

@@ -154,7 +154,7 @@ func (s *scanner) word(start int) int {
 	for ; end < len(text) && lowerASCII[text[end]] != 0; end++ {
 		term = append(term, lowerASCII[text[end]])
 	}
-	if end < len(text) && text[end] >= utf8.RuneSelf {
+	if end < len(text) && text[end] >= utf8.RuneSelf || s.dotless {
 		for end < len(text) {
 			r, size := utf8.DecodeRune(text[end:])
 			if !isMark(r) && (!IsAlphanumeric(r) || isUnspaced(r)) {

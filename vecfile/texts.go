@@ -12,14 +12,17 @@ import (
 // NoVectors, as Options.VectorColumn beside Options.Text, says that no column holds vectors.
 const NoVectors = "none"
 
+// Multivectors is the field that exported rows have theirs in, after any underscores. It is never a text's vector.
+const Multivectors = "multivectors"
+
 // leastUnnamedDim is the length from which a list of numbers beside a text is a vector, whatever its name.
 const leastUnnamedDim = 16
 
 func (s *source) hasText() bool { return len(s.Text) > 0 }
 
-// textName returns the name among Options.Text's columns that a column has in some letter case, or "".
+// textName returns the name among the columns of text that a column has in some letter case, or "".
 func (s *source) textName(column string) string {
-	for _, path := range s.Text {
+	for _, path := range slices.Concat(s.Text, s.Strings) {
 		if names := memberNames(path); names != nil && strings.EqualFold(names[0], strings.TrimSpace(column)) {
 			return names[0]
 		}
@@ -30,7 +33,7 @@ func (s *source) textName(column string) string {
 // isText reports whether all of a column is text.
 func (s *source) isText(column string) bool {
 	names := func(path string) bool { return slices.Equal(memberNames(path), []string{column}) }
-	return slices.ContainsFunc(s.Text, names)
+	return slices.ContainsFunc(s.Text, names) || slices.ContainsFunc(s.Strings, names)
 }
 
 // vectorsBesideText leaves the candidates whose names or lengths say that they are vectors, and not tags or counts.
@@ -39,7 +42,7 @@ func (s *source) vectorsBesideText(columns []string, candidates []candidate) (li
 	var others []candidate
 	for _, c := range dense {
 		switch {
-		case s.isText(columns[c.column]):
+		case s.isText(columns[c.column]), strings.TrimLeft(columns[c.column], "_") == Multivectors:
 		case c.rank(columns) == rankNamed || c.holds == holdsFloats && c.length >= leastUnnamedDim:
 			likely = append(likely, c)
 		case c.holds == holdsFloats:

@@ -31,6 +31,8 @@ type Options struct {
 
 	// Text names the columns, or paths, that hold text. With any, a file or a row may have no vector.
 	Text []string
+	// Strings names more columns of a table whose cells stay text, though they may look like numbers.
+	Strings []string
 }
 
 // NoID, as Options.IDColumn, says that no column holds ids.

@@ -185,6 +185,8 @@ func (w *parquetWriter) Write(row *Row) error {
 		switch value := row.Fields[column.field]; {
 		case column.name == "id":
 			w.row = append(w.row, parquet.ByteArrayValue([]byte(row.ID)).Level(0, 0, c))
+		case column.name == "vector" && len(row.Vector) == 0: // an empty list
+			w.row = append(w.row, parquet.NullValue().Level(0, 0, c))
 		case column.name == "vector":
 			for i, v := range row.Vector {
 				w.row = append(w.row, parquet.FloatValue(v).Level(min(i, 1), 1, c))

@@ -38,6 +38,8 @@ type adder struct {
 	added    int
 	bare     int // rows among those that have no vector
 	previous int // rows in the index before the run
+
+	notedExported bool // see checkExported
 }
 
 func addCommand() *cobra.Command {
@@ -106,7 +108,10 @@ func (a *adder) run(dir string, paths []string) error {
 	if err := a.texts.prepare(a.ix, dir); err != nil {
 		return a.fail(err)
 	}
-	a.file.Text = a.texts.paths()
+	a.file.Text = fieldsOf(a.texts.columns)
+	if a.ix != nil {
+		a.file.Strings = fieldsOf(columnsOf(a.ix, segivf.TextColumn))
+	}
 	start := time.Now()
 	if err := a.addFiles(paths); err != nil {
 		return a.fail(err)
@@ -347,6 +352,9 @@ func (a *adder) write(ctx context.Context, b batch) error {
 		return err
 	}
 	for _, row := range b.rows {
+		if err := a.checkExported(row); err != nil {
+			return fmt.Errorf("%s: %v: %w", b.Name, row.Place, err)
+		}
 		change.Upsert(a.column.doc(row.ID, row.Vector, row.Fields))
 		a.texts.observe(b.Info, row)
 		if len(row.Vector) == 0 {

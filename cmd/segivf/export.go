@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -98,11 +97,11 @@ func (e *exporter) run(path string, force bool) error {
 	return nil
 }
 
-// keepToColumn finds the column to write, and leaves out the rows that have no vector in it. In JSON Lines they
-// stay if a column of another kind may find them.
+// keepToColumn finds the column to write, and leaves out the rows that have no vector in it. They stay if a
+// column of another kind may find them, unless the file is npy.
 func (e *exporter) keepToColumn() (err error) {
 	e.column, err = chooseColumn(e.ix, e.column.name)
-	if err != nil || e.format == "jsonl" && len(columnsOf(e.ix, segivf.DenseColumn)) < len(e.ix.Columns()) {
+	if err != nil || e.format != "npy" && len(columnsOf(e.ix, segivf.DenseColumn)) < len(e.ix.Columns()) {
 		return err
 	}
 	hasVector := segivf.HasVector(e.column.name)
@@ -118,6 +117,9 @@ func (e *exporter) keepToColumn() (err error) {
 func (e *exporter) survey() error {
 	e.numbers = roaring64.New()
 	others := len(columnsOf(e.ix, segivf.SparseColumn)) + len(columnsOf(e.ix, segivf.MultivectorColumn))
+	if others > 0 && e.format != "npy" {
+		note(e.cmd, "add can't read sparse vectors or multivectors back; segivf backup copies an index whole")
+	}
 	scroll := segivf.Scroll{Filter: e.filter, WithFields: e.format == "parquet"}
 	scroll.WithVectors = scroll.WithFields && others > 0
 	for doc, err := range e.ix.Scroll(e.cmd.Context(), scroll) {
@@ -133,26 +135,6 @@ func (e *exporter) survey() error {
 		}
 	}
 	return nil
-}
-
-// exportedFields returns a row's fields, with its sparse vectors and multivectors as further ones.
-func exportedFields(doc segivf.Doc) map[string]any {
-	fields := map[string]any{}
-	maps.Copy(fields, doc.Fields)
-	if len(doc.Sparse) > 0 {
-		fields[freeName("sparse", fields)] = doc.Sparse
-	}
-	if len(doc.Multivectors) > 0 {
-		fields[freeName("multivectors", fields)] = doc.Multivectors
-	}
-	return fields
-}
-
-func freeName(name string, fields map[string]any) string {
-	if _, taken := fields[name]; taken {
-		return freeName("_"+name, fields)
-	}
-	return name
 }
 
 // docs gives the rows by number if their ids are numbers, so that rows which

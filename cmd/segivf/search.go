@@ -57,7 +57,9 @@ func (q *querier) each(path string, use func(name string, rows []vecfile.Row) er
 		for _, notice := range b.notices {
 			note(q.cmd, "%s", notice)
 		}
-		q.text.isColumn = slices.Contains(b.Fields, q.text.field)
+		if err := q.text.checkField(b); err != nil {
+			return err
+		}
 		for rows := range slices.Chunk(b.rows, max(mostHits/q.template.K, 1)) {
 			if err := use(b.Name, rows); err != nil {
 				return err

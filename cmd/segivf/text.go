@@ -80,10 +80,10 @@ func (t *texts) prepare(ix *segivf.Index, dir string) error {
 	return nil
 }
 
-// paths returns the columns' fields.
-func (t *texts) paths() (paths []string) {
-	for _, name := range slices.Sorted(maps.Keys(t.columns)) {
-		paths = append(paths, t.columns[name].Field)
+// fieldsOf returns the paths of some text columns.
+func fieldsOf(columns map[string]segivf.Column) (paths []string) {
+	for _, name := range slices.Sorted(maps.Keys(columns)) {
+		paths = append(paths, columns[name].Field)
 	}
 	return paths
 }
@@ -120,7 +120,7 @@ type textQuery struct {
 	columns []string
 	match   string
 
-	isColumn bool // the file is a table that has the field, though a cell may be empty
+	seen bool // whether the file is known to have the field
 }
 
 var matches = []string{segivf.AnyWord: "any", segivf.AllWords: "all", segivf.Phrase: "phrase", segivf.Syntax: "syntax"}
@@ -188,8 +188,8 @@ func (t *textQuery) fill(q *segivf.Query, row vecfile.Row) error {
 		return nil
 	}
 	found, err := stringsAt(t.field, row)
-	if err == nil && found == nil && t.lacksText(row) {
-		err = fmt.Errorf("expected a string in %s, found the fields %q", t.field, slices.Sorted(maps.Keys(row.Fields)))
+	if value := row.Fields[t.field]; err == nil && found == nil && value != nil {
+		err = fmt.Errorf("expected a string in %s, found %.40s", t.field, report.Text(fmt.Sprint(value)))
 	}
 	if q.Text = string(bytes.Join(found, []byte(" "))); q.Vector == nil {
 		q.Column = ""
@@ -197,10 +197,21 @@ func (t *textQuery) fill(q *segivf.Query, row vecfile.Row) error {
 	return err
 }
 
-// lacksText tells a mistake from an empty query, in a row that has no string.
-func (t *textQuery) lacksText(row vecfile.Row) bool {
-	value, present := row.Fields[t.field]
-	return value != nil || !present && row.Number == 0 && !t.isColumn
+// checkField refuses a name that may be mistyped, since none of a file's first rows has it.
+func (t *textQuery) checkField(b batch) error {
+	if t.field == "" || t.seen || len(b.rows) == 0 {
+		return nil
+	}
+	t.seen = slices.Contains(b.Fields, t.field) || slices.ContainsFunc(b.rows, func(row vecfile.Row) bool {
+		_, present := row.Fields[t.field]
+		found, _ := stringsAt(t.field, row) // fill reports its fault
+		return present || found != nil
+	})
+	if t.seen {
+		return nil
+	}
+	return fmt.Errorf("%s: %v: expected a string in %s, found the fields %q",
+		b.Name, b.rows[0].Place, t.field, slices.Sorted(maps.Keys(b.rows[0].Fields)))
 }
 
 // explained is a search's explanation, which for people goes on with the shares of its hits' scores.

@@ -208,9 +208,14 @@ func TestPagesGroupsBatchesAndSharesOfEveryKindOfQuery(t *testing.T) {
 
 func TestTheDefaultFusionFollowsItsDefinition(t *testing.T) {
 	m := newMixed(t, segivf.L2)
-	for range 20 {
+	for i := range 20 {
 		drawn := m.draw()
 		parts := []segivf.Query{{Vector: drawn.Vector, K: 10}, {Text: fmt.Sprint("w2 w", m.random.IntN(100)), K: 10}}
+		q := segivf.Query{Vector: drawn.Vector, Text: parts[1].Text, K: 10}
+		if i%2 == 1 {
+			parts[0].K = 2
+			q = segivf.Query{From: parts, K: 10}
+		}
 		var candidates []string
 		for _, part := range parts {
 			candidates = append(candidates, strings.Fields(hitIDs(m.hits(part)))...)
@@ -225,14 +230,38 @@ func TestTheDefaultFusionFollowsItsDefinition(t *testing.T) {
 			if part.Text != "" && len(hits) < len(candidates) {
 				low = 0
 			}
-			for _, score := range all[:10] {
+			for _, score := range append(all, slices.Repeat([]float64{low}, 10)...)[:10] {
 				mean += score / 10
 			}
 			for i, h := range hits {
 				scores[h.ID] += (all[i] - low) / (mean - low)
 			}
 		}
-		m.wantScores(segivf.Query{Vector: drawn.Vector, Text: parts[1].Text, K: 10}, scores, 1e-4)
+		m.wantScores(q, scores, 1e-4)
+	}
+}
+
+// The first page's candidates all have the word, so its scale starts above the scores of weaker matches.
+func TestAWeakMatchBeatsNoneOnALaterPage(t *testing.T) {
+	c := newCorpus(t, segivf.Options{Dim: 2, Columns: map[string]segivf.Column{"body": textColumn}})
+	put := func(id, body string, slope float32) {
+		c.put(segivf.Doc{ID: id, Vector: []float32{1, slope}, Fields: map[string]any{"body": body}})
+	}
+	for i := range 10 {
+		put(numberedID(i), "plum"+strings.Repeat(" filler", i), float32(i)/10)
+	}
+	put("none", "pear", 2)
+	put("weak", "plum"+strings.Repeat(" filler", 50), 2)
+	c.refresh()
+	q := segivf.Query{Vector: []float32{1, 0}, Text: "plum", K: 10, Offset: 10, Explain: new(segivf.Explanation)}
+	hits := must(c.Search(t.Context(), q))
+	if hitIDs(hits) != "weak none" {
+		t.Errorf("the second page is %+v", hits)
+	}
+	for _, h := range hits {
+		if sum := sumOf(t, h.Shares); math.Abs(sum-float64(h.Score)) > 1e-4 {
+			t.Errorf("the shares of %+v add up to %v", h, sum)
+		}
 	}
 }
 

@@ -157,7 +157,7 @@ func TestWaysToMatch(t *testing.T) {
 	c.putTexts(
 		"a", "The connection was reset by the peer.",
 		"b", "Peer reviews of connections",
-		"c", "ERR_CONN_RESET in v1.2.3",
+		"c", "ERR_CONN_RESET in v1.2.3 is_not to_be",
 		"d", "連接被對方重設")
 	c.put(segivf.Doc{ID: "e", Fields: map[string]any{"body": []any{"a good peer", 7, []any{"reviewed twice"}}}},
 		segivf.Doc{ID: "f", Fields: map[string]any{"body": 12}}, segivf.Doc{ID: "g"})
@@ -175,7 +175,9 @@ func TestWaysToMatch(t *testing.T) {
 			{"", segivf.AnyWord, ""}, {"the of", segivf.AllWords, ""}, {" ?\xff ", segivf.Phrase, ""},
 			{`peer -connection`, segivf.Syntax, "e"}, {`reset "peer reviews`, segivf.Syntax, "b"},
 			{`+reset peer +the`, segivf.Syntax, "a c"}, {`peer -"good peer" - ""`, segivf.Syntax, "a b"},
-			{`-peer`, segivf.Syntax, ""},
+			{`-peer`, segivf.Syntax, ""}, {`peer -the`, segivf.Syntax, "a b e"},
+			{"is_not", segivf.Phrase, "c"}, {"is_not to_be", segivf.Phrase, "c"}, {"to_be is_not", segivf.Phrase, ""},
+			{`reset +is_not`, segivf.Syntax, "c"}, {`reset -is_not`, segivf.Syntax, "a"},
 		} {
 			ids := strings.Fields(hitIDs(c.search(segivf.Query{Text: want.text, Match: want.match, K: 10})))
 			if slices.Sort(ids); strings.Join(ids, " ") != want.ids {
@@ -265,6 +267,14 @@ func TestHasPhraseIsTheSameWithATextColumn(t *testing.T) {
 	if found < 100 {
 		t.Errorf("only %d phrases match anything", found)
 	}
+}
+
+func TestTurkishCapitals(t *testing.T) {
+	c := newCorpus(t, withColumns(map[string]segivf.Column{"body": {Kind: segivf.TextColumn, Language: "turkish"}}))
+	c.putTexts("a", "KITAPLARI", "b", "kitapları")
+	c.refresh()
+	c.wantHits(segivf.Query{Text: "kitap", K: 10}, "a b")
+	c.wantListed(segivf.HasPhrase("body", "kitaplari"), "a")
 }
 
 func TestAddingATextColumn(t *testing.T) {
@@ -425,6 +435,7 @@ func TestBadUsesOfKindsAreRefused(t *testing.T) {
 		"From[1]: Weight": {From: []segivf.Query{words, {Weight: -1}}},
 		"K is -1":         {From: []segivf.Query{{Text: "a", K: -1}}},
 		"just one":        {Vector: []float32{1}, Text: "a", From: []segivf.Query{words}},
+		"excludes":        {Text: strings.Repeat("-ab ", 5000), Match: segivf.Syntax},
 		"RankConstant":    {From: []segivf.Query{words}, RankConstant: -1},
 		"a sparse column": {Text: "a", Filter: segivf.HasWords("s", "a", segivf.AnyWord)},
 		"a phrase":        {Text: "a", Filter: segivf.HasWords("body", "a", segivf.Syntax)},

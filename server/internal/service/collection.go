@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"sync"
@@ -82,6 +83,8 @@ func (s *Service) openCollection(f *folder, name string) (_ *collection, err err
 		}
 	}
 	c.columns = c.index.Columns()
+	// A program may have added other kinds, which clients can neither describe nor use.
+	maps.DeleteFunc(c.columns, func(_ string, column segivf.Column) bool { return column.Kind != segivf.DenseColumn })
 	c.lastInfo.Store(&Info{})
 	c.used.setToNow()
 	c.measure()

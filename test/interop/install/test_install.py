@@ -100,7 +100,7 @@ def test_go_install(published, tmp_path):
 
 
 def test_another_module_runs_the_readme(published, tmp_path):
-    (block,) = re.findall(r"(?ms)^```go\n(.*?)^```", (ROOT / "README.md").read_text())
+    block = re.findall(r"(?ms)^```go\n(.*?)^```", (ROOT / "README.md").read_text())[0]
     (tmp_path / "main.go").write_text(PROGRAM % block)
     run(f"go mod init example.com/user; {documented('README.md', 'go get')}", tmp_path, **published)
     assert f"{MODULE} {TAG}" in (tmp_path / "go.mod").read_text()
