@@ -154,7 +154,7 @@ func (f *Fusion) gather(
 // addMisses gives a part of postings a score of 0 for the candidates that it does not match, if that is below the
 // worst of its first search. Otherwise a deeper search would rank a weak match, whose share is negative, below none.
 func (b *ballot) addMisses(p Part, s *scale, all []reader.Hit) {
-	if _, terms := p.Of.(*Terms); terms && s.zero > 0 {
+	if _, terms := p.Of.(*Terms); terms && s.zero > 0 && len(b.ranked)+len(b.others) < len(all) {
 		b.others = append(b.others, without(all, slices.Concat(b.ranked, b.others))...)
 	}
 }

@@ -112,7 +112,7 @@ func (l *layout) assign(s *source, rows []record) error {
 	}
 	columns := make([]column, len(l.names))
 	for c := range columns {
-		l.names[c] = cmp.Or(s.textName(l.names[c]), l.names[c])
+		l.names[c] = cmp.Or(nameAmong(s.Text, l.names[c]), nameAmong(s.Strings, l.names[c]), l.names[c])
 		columns[c], l.texts = columnOf(rows, c), append(l.texts, s.isText(l.names[c]))
 	}
 	if err := l.choose(s, columns); err != nil {

@@ -20,9 +20,9 @@ const leastUnnamedDim = 16
 
 func (s *source) hasText() bool { return len(s.Text) > 0 }
 
-// textName returns the name among the columns of text that a column has in some letter case, or "".
-func (s *source) textName(column string) string {
-	for _, path := range slices.Concat(s.Text, s.Strings) {
+// nameAmong returns the first name of one of the paths, which a column has in some letter case, or "".
+func nameAmong(paths []string, column string) string {
+	for _, path := range paths {
 		if names := memberNames(path); names != nil && strings.EqualFold(names[0], strings.TrimSpace(column)) {
 			return names[0]
 		}
@@ -90,7 +90,9 @@ func (p planner) rowsOrTextRows() (route, error) {
 
 // namesText reports whether a record is a header with a column of text.
 func (s *source) namesText(r record) bool {
-	return slices.ContainsFunc(r.cells, func(cell string) bool { return !isInteger(cell) && s.textName(cell) != "" })
+	return slices.ContainsFunc(r.cells, func(cell string) bool {
+		return !isInteger(cell) && nameAmong(s.Text, cell) != ""
+	})
 }
 
 // textHeader returns the position of the header among the records, or -1, and that of the first row of data.
