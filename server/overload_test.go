@@ -195,7 +195,7 @@ func TestExcessIsRefusedBeforeItIsRead(t *testing.T) {
 // BenchmarkOverload sends large requests in a loop, and reports the outcomes and the peak growth of the heap.
 // Run it with -benchtime 1x.
 func BenchmarkOverload(b *testing.B) {
-	const duration = 6 * time.Second
+	const duration = 15 * time.Second
 	vector := "[" + list("0.12345678901234567", 1000) + "]"
 	upsert := `{"points":[` + list(`{"id":#,"vector":`+vector+`}`, 1500) + `]}`
 	anyOf := `{"filter":{"must":{"key":"n","match":{"any":[` + list("#", 200_000) + `]}}}}`
