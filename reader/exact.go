@@ -154,7 +154,8 @@ func (s *search) list(rows []ref, part int, among bitset.Set, at, n int) ([]ref,
 			word &= p.match.Rows[at]
 		}
 		for ; word != 0; word &= word - 1 {
-			if row := 64*at + bits.TrailingZeros64(word); row < limit && !(deletes && p.member.Deletes.Has(row)) {
+			row := 64*at + bits.TrailingZeros64(word)
+			if row < limit && (!deletes || !p.member.Deletes.Has(row)) {
 				rows = append(rows, refTo(uint32(part), uint32(row)))
 			}
 		}

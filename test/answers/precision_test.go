@@ -81,7 +81,8 @@ func TestPackedRecordsKeepTheirScoresAndVectors(t *testing.T) {
 				want := c.search(q)
 				for _, h := range want {
 					given := c.docs[h.ID].Vector
-					if trueScore(segivf.L2, h.Vector, given) > 1.5*loss*trueScore(segivf.L2, make([]float32, dim), given) ||
+					most := 1.5 * loss * math.Sqrt(trueScore(segivf.Dot, given, given))
+					if trueScore(segivf.L2, h.Vector, given) > most ||
 						math.Abs(trueScore(segivf.L2, q.Vector, h.Vector)-float64(h.Score)) > 1e-4 {
 						t.Fatalf("%v comes back as %v, with a score of %v", given, h.Vector, h.Score)
 					}
