@@ -186,6 +186,27 @@ func TestADamagedCollectionFailsAlone(t *testing.T) {
 	}
 }
 
+func TestACollectionWithADamagedLogIsStillListed(t *testing.T) {
+	const collection = "/collections/Logged" // whose folder doesn't give its name
+	killed, dir := openAt(t, t.TempDir(), Options{}), t.TempDir()
+	killed.ok("PUT "+collection, lineConfig)
+	killed.ok("PUT "+collection+"/points", numberedPoints(0, 1))
+	for _, ending := range []string{"*.manifest", "*.log"} {
+		file := only(t, filepath.Join(killed.dir, "*", ending))
+		data, err := os.ReadFile(file)
+		must(t, err)
+		if ending == "*.log" {
+			data[len(data)/2] ^= 1
+		}
+		copied := filepath.Join(dir, strings.TrimPrefix(file, killed.dir))
+		must(t, os.MkdirAll(filepath.Dir(copied), 0o777))
+		must(t, os.WriteFile(copied, data, 0o666))
+	}
+	f := openAt(t, dir, Options{})
+	f.expect("GET /collections", "", `{"collections":[{"name":"Logged"}]}`)
+	f.refuses("POST "+collection+"/points/count", `{}`, 500, ".log is damaged")
+}
+
 func TestDamageToAnOpenCollection(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("a mapped file can't be truncated")

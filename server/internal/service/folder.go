@@ -149,12 +149,13 @@ func isAbsence(err error) bool {
 }
 
 // storedName reads a collection's name from its manifest alone, which is several times quicker than opening it.
+// No log can hold another name, since a collection is closed before it gets its folder.
 func storedName(path string) (string, error) {
 	manifest, err := segment.LatestManifest(iopath.OS(path), "")
-	if err == nil && manifest.Log == "" {
+	if err == nil {
 		return nameIn(filepath.Base(path), manifest.Checkpoint)
 	}
-	// A log may have a later checkpoint, or a writer may have replaced that manifest meanwhile. Open allows for both.
+	// A writer may have replaced that manifest meanwhile, which Open allows for.
 	index, err := peek(path)
 	if err != nil {
 		return "", err
