@@ -20,4 +20,6 @@
 //
 // A column of another [Kind] holds the words of a field, a sparse vector or a multivector. A Query
 // with both a Vector and a Text is a hybrid search, and Query.From nests queries to fuse or rescore.
+//
+// Later releases add fields to structs, so name the fields in your literals.
 package segivf

@@ -15,6 +15,7 @@ import (
 
 const (
 	maxQueries          = 256 // in one Query, with all that From holds
+	maxPages            = 2   // queries with an Offset, one within another; each runs what it holds several times
 	maxWeight           = 1e15
 	defaultRankConstant = 60
 )
@@ -28,6 +29,7 @@ type tree struct {
 	schema  *segment.Schema
 	explain *reader.Explanation
 	queries int
+	pages   int           // around the query that is being translated
 	among   filter.Filter // the tenant whose statistics count in the query that is being translated
 }
 
@@ -49,9 +51,17 @@ func (q *Query) onlyVector() bool {
 func (q *Query) hasSparse() bool { return q.Sparse.Indices != nil || q.Sparse.Values != nil }
 
 func (t *tree) paged(q *Query) (query.Node, error) {
+	if q.Offset == 0 {
+		return t.node(q)
+	}
+	if t.pages == maxPages {
+		return nil, errs.Invalid("at most %d queries that lie one within another can have an Offset", maxPages)
+	}
+	t.pages++
 	node, err := t.node(q)
-	if err != nil || q.Offset == 0 {
-		return node, err
+	t.pages--
+	if err != nil {
+		return nil, err
 	}
 	_, missesNothing := node.(*query.Terms)
 	return query.Page{Of: node, Offset: q.Offset, Exact: missesNothing || q.Exact && q.onlyVector()}, nil

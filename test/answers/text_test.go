@@ -425,6 +425,7 @@ func TestBadUsesOfKindsAreRefused(t *testing.T) {
 	loop := make([]segivf.Query, 1)
 	loop[0].From = loop
 	words := segivf.Query{Text: "a"}
+	pages := []segivf.Query{{Offset: 1, From: []segivf.Query{{Offset: 1, Text: "a"}}}}
 	for mention, q := range map[string]segivf.Query{
 		"bytes": {Text: strings.Repeat(" ", 1<<20+1)}, "terms": {Text: strings.Repeat("ab ", 5000)},
 		`"title"`: {Text: "a", TextColumns: map[string]float32{"title": 1}}, "Match": {Text: "a", Match: 9},
@@ -434,6 +435,7 @@ func TestBadUsesOfKindsAreRefused(t *testing.T) {
 		"NaN":             {Text: "a", Threshold: new(float32(math.NaN()))},
 		"From[1]: Weight": {From: []segivf.Query{words, {Weight: -1}}},
 		"K is -1":         {From: []segivf.Query{{Text: "a", K: -1}}},
+		"an Offset":       {Offset: 1, From: pages},
 		"just one":        {Vector: []float32{1}, Text: "a", From: []segivf.Query{words}},
 		"excludes":        {Text: strings.Repeat("-ab ", 5000), Match: segivf.Syntax},
 		"RankConstant":    {From: []segivf.Query{words}, RankConstant: -1},
