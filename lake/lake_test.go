@@ -106,7 +106,7 @@ func (f *fake) anySnapshot() string {
 func TestRandomHistories(t *testing.T) {
 	for seed, o := range []IndexOptions{
 		{Metric: Cosine}, {Metric: L2, Precision: Int8, Coarse: RaBitQ},
-		{Metric: Dot, ShardRows: 1500}, {Metric: Cosine, Kind: KindFiles},
+		{Metric: Dot, ShardRows: 1500}, {Metric: Cosine, Kind: KindFiles}, {Metric: Dot, Precision: Int6},
 	} {
 		t.Run(fmt.Sprint(o.Metric, seed), func(t *testing.T) {
 			f, tb := newFake(t, uint64(seed))
