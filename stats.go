@@ -39,7 +39,7 @@ type Stats struct {
 // SegmentStats describes one segment.
 type SegmentStats struct {
 	Name    string               `json:"name"`
-	File    string               `json:"file"` // empty while it is only in memory
+	File    string               `json:"file"` // empty while it is only in memory, or in memory and the log
 	Rows    int                  `json:"rows"` // live ones
 	Deleted int                  `json:"deleted"`
 	Bytes   int64                `json:"bytes"`
