@@ -65,8 +65,8 @@ func rowsOf(hits []segivf.Hit) []int {
 
 // The ways in which an index enters a contest.
 
-// recallTargets are the values of Query.Recall on a curve.
-var recallTargets = []float64{0.5, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99}
+// recallTargets are the values of Query.Recall on a curve. On easy data even the least reach about 0.9.
+var recallTargets = []float64{0.02, 0.05, 0.1, 0.2, 0.5, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99}
 
 func (ix *index) byRecall(name string, t *truth) *contender {
 	return ix.byRecallOf(name, t, ks, func(ctx context.Context, q segivf.Query, n int) (pass, error) {
