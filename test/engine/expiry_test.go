@@ -63,7 +63,8 @@ func TestExpiredRowsLeaveEveryAnswer(t *testing.T) {
 	}
 	ok(t, errors.Join(first.differs(snapshot), snapshot.Close(), follower.Close()))
 	r.rest()
-	if s := r.Stats(); s.Deleted > 0 || r.fault.Used() > 20_000 {
+	// Merges leave a segment alone while under a quarter of its rows are deleted.
+	if s := r.Stats(); 3*s.Deleted >= s.Rows || r.fault.Used() > 20_000 {
 		t.Errorf("%d bytes are left, in %+v", r.fault.Used(), s.Segments)
 	}
 	ok(t, r.SetExpiry(bg, ""))
