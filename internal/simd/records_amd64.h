@@ -64,17 +64,6 @@ paired:
 #define AHEAD_INT8 PREFETCHT1 (R13)(AX*1)
 #define AHEAD_FLOAT PREFETCHT1 (R13)(AX*4); PREFETCHT1 64(R13)(AX*4)
 
-// SUM_AHEAD_Z and SUM_AHEAD_Y are SUM_Z and SUM_Y with one of those.
-#define SUM_AHEAD_Z(AHEAD, ADD) \
-	CLEAR2(X0, X1); \
-	EACH_32(AHEAD; ADD(0, Z0), ADD(16, Z1)); \
-	FOLD_Z(Z0, Z1, Y0, X0)
-
-#define SUM_AHEAD_Y(AHEAD, ADD) \
-	CLEAR4(X0, X1, X2, X3); \
-	EACH_32(AHEAD; ADD(0, Y0); ADD(8, Y1), ADD(16, Y2); ADD(24, Y3)); \
-	FOLD_Y(Y0, Y1, Y2, Y3, X0)
-
 // STORE_RECORD stores X0 and loops to the label record. It also ends the kernel.
 #define STORE_RECORD \
 	VMOVSS X0, (DI)(R10*4); \

@@ -68,13 +68,15 @@ summed:
 #define CLEAR4(a, b, c, d) CLEAR2(a, b); CLEAR2(c, d)
 
 // SUM_Z and SUM_Y leave in X0 the sum over CX values, where ADD(at, sums) adds one register's
-// worth, from value AX+at, to sums.
-#define SUM_Z(ADD) \
+// worth, from value AX+at, to sums. AHEAD runs before each 32 values, to prefetch.
+#define NO_AHEAD
+
+#define SUM_Z(AHEAD, ADD) \
 	CLEAR2(X0, X1); \
-	EACH_32(ADD(0, Z0), ADD(16, Z1)); \
+	EACH_32(AHEAD; ADD(0, Z0), ADD(16, Z1)); \
 	FOLD_Z(Z0, Z1, Y0, X0)
 
-#define SUM_Y(ADD) \
+#define SUM_Y(AHEAD, ADD) \
 	CLEAR4(X0, X1, X2, X3); \
-	EACH_32(ADD(0, Y0); ADD(8, Y1), ADD(16, Y2); ADD(24, Y3)); \
+	EACH_32(AHEAD; ADD(0, Y0); ADD(8, Y1), ADD(16, Y2); ADD(24, Y3)); \
 	FOLD_Y(Y0, Y1, Y2, Y3, X0)

@@ -32,7 +32,7 @@ TEXT ·dotAVX2(SB), NOSPLIT, $0-52
 	MOVQ   a_base+0(FP), SI
 	MOVQ   a_len+8(FP), CX
 	MOVQ   b_base+24(FP), DI
-	SUM_Y(DOT)
+	SUM_Y(NO_AHEAD, DOT)
 	VMOVSS X0, ret+48(FP)
 	VZEROUPPER
 	RET
@@ -151,7 +151,7 @@ TEXT ·bitsAVX2(SB), NOSPLIT, $0-60
 	MOVQ         v_base+24(FP), SI
 	MOVQ         v_len+32(FP), CX
 	VBROADCASTSS cut+48(FP), Y6
-	SUM_Y(BITS)
+	SUM_Y(NO_AHEAD, BITS)
 	VMOVSS       X0, ret+56(FP)
 	VZEROUPPER
 	RET

@@ -38,7 +38,7 @@ TEXT ·dotAVX512(SB), NOSPLIT, $0-52
 	MOVQ   a_base+0(FP), SI
 	MOVQ   a_len+8(FP), CX
 	MOVQ   b_base+24(FP), DI
-	SUM_Z(DOT)
+	SUM_Z(NO_AHEAD, DOT)
 	VMOVSS X0, ret+48(FP)
 	VZEROUPPER
 	RET
@@ -109,7 +109,7 @@ TEXT ·bitsAVX512(SB), NOSPLIT, $0-60
 	MOVQ         v_base+24(FP), SI
 	MOVQ         v_len+32(FP), CX
 	VBROADCASTSS cut+48(FP), Z3
-	SUM_Z(BITS)
+	SUM_Z(NO_AHEAD, BITS)
 	VMOVSS       X0, ret+56(FP)
 	VZEROUPPER
 	RET
