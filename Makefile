@@ -63,6 +63,8 @@ $(LINT_ENV)/ready:
 
 PYTHON_SOURCE = $(shell git ls-files '*.py' | grep -vE '(^|/)tests?/|(^|/)(test_[^/]*|conftest)\.py$$')
 
+# A cached finding names the checkout that it was made in, and its nolint comment is looked for there.
+lint: export GOLANGCI_LINT_CACHE := $(CACHE)/golangci-cache/$(shell pwd | cksum | cut -d' ' -f1)
 lint: $(GOLANGCI) $(LINT_ENV)/ready
 	@set -e; for module in $(MODULES); do \
 		echo "linting $$module"; \
