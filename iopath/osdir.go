@@ -247,9 +247,17 @@ type osFile struct {
 func (f *osFile) Size() int64 { return f.size }
 
 func (f *osFile) Map(offset, length int64) (*Mapping, error) {
-	if offset < 0 || length < 0 || length > f.size-offset {
-		return nil, fmt.Errorf("map %s: %d bytes at %d lie outside its %d bytes: %w",
-			f.Name(), length, offset, f.size, io.ErrUnexpectedEOF)
+	if err := checkRange(f.Name(), offset, length, f.size); err != nil {
+		return nil, err
 	}
 	return mapFile(f.File, offset, length, mmap.RDONLY)
+}
+
+// checkRange refuses to map bytes that a file of some size lacks.
+func checkRange(path string, offset, length, size int64) error {
+	if offset < 0 || length < 0 || length > size-offset {
+		const format = "map %s: %d bytes at %d lie outside its %d bytes: %w"
+		return fmt.Errorf(format, path, length, offset, size, io.ErrUnexpectedEOF)
+	}
+	return nil
 }
