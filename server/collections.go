@@ -38,11 +38,7 @@ func updateCollection(c *call, r *qdrant.UpdateCollection) (any, error) {
 func deleteCollection(c *call) (any, error) { return c.Delete() }
 
 func createIndex(c *call, r *qdrant.CreateIndex) (any, error) {
-	index, err := r.Check()
-	if err != nil {
-		return nil, err
-	}
-	operation, err := c.CreateIndex(r.Field, index)
+	operation, err := c.CreateIndex(r.Field, r.Schema.FieldIndex)
 	return c.updateResult(operation), err
 }
 

@@ -1,9 +1,6 @@
 package qdrant
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -146,16 +143,9 @@ type object = map[string]any
 
 // Info returns a collection's info.
 func Info(info *service.Info) any {
-	vectors, schema := 0, object{}
+	vectors := 0
 	for _, column := range info.Stats.Columns {
 		vectors += column.Vectors
-	}
-	for key, field := range info.Indexes {
-		described := object{"data_type": field.Type, "points": info.Indexed[key]}
-		if field.Tenant {
-			described["params"] = object{"type": field.Type, "is_tenant": true}
-		}
-		schema[key] = described
 	}
 	result := object{
 		"status":                "green",
@@ -164,7 +154,7 @@ func Info(info *service.Info) any {
 		"indexed_vectors_count": vectors,
 		"segments_count":        len(info.Stats.Segments),
 		"config":                config(info),
-		"payload_schema":        schema,
+		"payload_schema":        payloadSchema(info),
 	}
 	if a := info.Stats.Audit; a.Queries > 0 {
 		result["audit"] = object{"queries": a.Queries, "recall": a.Recall, "low": a.Low, "high": a.High}
@@ -206,46 +196,4 @@ func config(info *service.Info) object {
 		config["metadata"] = info.Metadata
 	}
 	return config
-}
-
-// CreateIndex declares a payload index.
-type CreateIndex struct {
-	Field  service.Path `json:"field_name"`
-	Schema indexParams  `json:"field_schema"`
-}
-
-type indexParams struct {
-	service.FieldIndex
-	Folding   bool           `json:"ascii_folding"`
-	Stopwords refused        `json:"stopwords"`
-	Stemmer   refused        `json:"stemmer"`
-	Nested    refused        `json:"nested"`
-	Tuning    jsontext.Value `json:",embed"`
-}
-
-func (p *indexParams) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	if d.PeekKind() != '{' {
-		return json.UnmarshalDecode(d, &p.Type)
-	}
-	type fields indexParams
-	return json.UnmarshalDecode(d, (*fields)(p))
-}
-
-// Check returns what to store about the field.
-func (c *CreateIndex) Check() (service.FieldIndex, error) {
-	s := c.Schema.FieldIndex
-	s.Tenant = s.Tenant && (s.Type == "keyword" || s.Type == "uuid") // no other type has that setting
-	switch {
-	case c.Field == nil || s.Type == "":
-		return s, invalid("an index needs field_name and field_schema")
-	case !slices.Contains([]string{"keyword", "integer", "float", "bool", "datetime", "uuid", "text"}, s.Type):
-		return s, invalid("not supported: an index of type %.40q", s.Type)
-	case !slices.Contains([]string{"word", "whitespace", "prefix"}, cmp.Or(s.Tokenizer, "word")):
-		return s, invalid("not supported: the tokenizer %.40q", s.Tokenizer)
-	case c.Schema.Folding:
-		return s, unsupported("ascii_folding")
-	case s.Shortest < 0 || s.Longest < 0:
-		return s, outOfBounds("min_token_len and max_token_len must not be negative")
-	}
-	return s, nil
 }

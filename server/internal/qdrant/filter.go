@@ -137,8 +137,9 @@ type compiler struct {
 	indexes service.Indexes
 	spend   service.Spend
 
-	err  error
-	size int
+	err       error
+	size      int
+	splitters map[string]*splitter
 }
 
 func (c *compiler) fail(err error) segivf.Filter {

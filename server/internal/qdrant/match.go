@@ -3,7 +3,6 @@ package qdrant
 import (
 	"math"
 	"math/big"
-	"slices"
 	"strings"
 	"time"
 
@@ -78,7 +77,7 @@ func (c *compiler) match(m *match, key, within service.Path) segivf.Filter {
 	case m.Substring != nil:
 		return segivf.Contains(path, *m.Substring)
 	}
-	return c.text(m, path, c.indexes[slices.Concat(within, key).String()])
+	return c.text(m, key, within)
 }
 
 type bounds struct {

@@ -162,11 +162,11 @@ func (c *Call) Info() (*Info, error) {
 	}
 	// LangChain asks for this before many of its searches, so the counts are kept until a commit or an expiry.
 	last := c.lastInfo.Load()
-	for key := range info.Indexes {
+	for key, field := range info.Indexes {
 		n, ok := last.Indexed[key]
 		if !ok || last.Stats.Generation != info.Stats.Generation || last.Stats.Rows != info.Stats.Rows {
 			var err error
-			n, err = c.count(segivf.Exists(strict + key))
+			n, err = c.count(field.indexed(key))
 			if err != nil {
 				return nil, err
 			}

@@ -17,7 +17,7 @@ const expiryKey = "segivf_expiry"
 // field, so of several that are marked, the first counts.
 func (s *settings) roles() (roles segment.Roles, err error) {
 	for _, key := range slices.Sorted(maps.Keys(s.Indexes)) {
-		if s.Indexes[key].Tenant {
+		if s.Indexes[key].IsTenant() {
 			roles.Tenant = strict + key
 			break
 		}

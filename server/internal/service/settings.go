@@ -30,20 +30,6 @@ type settings struct {
 	checkpoint []byte // from which they were read
 }
 
-// Indexes are a collection's declared payload indexes, by the String of their paths.
-type Indexes map[string]FieldIndex
-
-// FieldIndex is what a payload index says about its field. The engine indexes fields by
-// itself, so only the rules for splitting text and the mark of a tenant have an effect.
-type FieldIndex struct {
-	Type      string `json:"type"`
-	Tokenizer string `json:"tokenizer,omitzero"`
-	Lowercase *bool  `json:"lowercase,omitzero"`
-	Shortest  int    `json:"min_token_len,omitzero"`
-	Longest   int    `json:"max_token_len,omitzero"`
-	Tenant    bool   `json:"is_tenant,omitzero"`
-}
-
 var errForeign = errors.New("the index was not made by the server")
 
 func readSettings(checkpoint []byte) (*settings, error) {
@@ -143,14 +129,4 @@ func (c *Call) Configure(config Config) error {
 		s.Target = config.target(s.Target)
 	})
 	return err
-}
-
-// CreateIndex declares a payload index.
-func (c *Call) CreateIndex(field Path, index FieldIndex) (operation uint64, err error) {
-	return c.changeSettings(func(s *settings) { s.Indexes[field.String()] = index })
-}
-
-// DeleteIndex withdraws a payload index, if there is one.
-func (c *Call) DeleteIndex(field Path) (operation uint64, err error) {
-	return c.changeSettings(func(s *settings) { delete(s.Indexes, field.String()) })
 }
