@@ -36,8 +36,17 @@ func (f Filter) Err() error {
 //
 // A document's own id is id(), as in id() IN (7, 'a').
 // An error wraps [ErrInvalid] and gives the position of the fault. Empty text is an error.
-func ParseFilter(text string) (Filter, error) {
-	f := Filter{where.Parse(text)}
+func ParseFilter(text string) (Filter, error) { return BindFilter(text) }
+
+// BindFilter is ParseFilter with parameters, whose values are never read as syntax:
+//
+//	BindFilter("author = ? AND year IN ?", name, []int{2020, 2021})
+//	BindFilter("author = :name", map[string]any{"name": name})
+//
+// Each ? takes the next value, and each :name a member of the only value, a map. After IN, a slice stands for its
+// elements. A string stays a string, even if it looks like a time.
+func BindFilter(text string, values ...any) (Filter, error) {
+	f := Filter{where.Parse(text, values...)}
 	return f, f.Err()
 }
 

@@ -12,11 +12,12 @@ import (
 type tokenKind uint8
 
 const (
-	tokenEnd     tokenKind = iota
-	tokenWord              // a keyword or a path
-	tokenString            // in single quotes
-	tokenNumeral           // a number, or a date without quotes
-	tokenSymbol            // an operator or punctuation
+	tokenEnd       tokenKind = iota
+	tokenWord                // a keyword or a path
+	tokenString              // in single quotes
+	tokenNumeral             // a number, or a date without quotes
+	tokenSymbol              // an operator or punctuation
+	tokenParameter           // ? or :name
 )
 
 type token struct {
@@ -57,6 +58,10 @@ func cutToken(s string) (t token, rest string, err error) {
 	case inName(first), first == '"':
 		t.kind = tokenWord
 		rest, err = skipPath(s)
+	case first == '?':
+		t.kind, rest = tokenParameter, s[size:]
+	case first == ':' && strings.IndexFunc(s, inName) == size:
+		t.kind, rest = tokenParameter, strings.TrimLeftFunc(s[size:], inName)
 	case strings.ContainsRune(operatorChars, first):
 		t.kind, rest = tokenSymbol, strings.TrimLeft(s, operatorChars)
 	default:

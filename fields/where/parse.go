@@ -14,12 +14,16 @@ import (
 )
 
 // Parse reads a condition. If it can't, the Filter's error gives the position of the fault, in characters from 1.
-func Parse(source string) filter.Filter {
-	p := parser{source: source, rest: source}
+// Each ? takes the next of the values. If the only value is a map[string]any, each :name takes its member.
+func Parse(source string, values ...any) filter.Filter {
+	p := parser{source: source, rest: source, parameters: parametersOf(values)}
 	p.advance()
 	f := p.disjunction(0)
 	if p.next.kind != tokenEnd {
 		p.expected("AND, OR or the end")
+	}
+	if p.used < len(p.ordered) {
+		p.fail(p.next, "the condition has %d ?, but got %d values", p.used, len(p.ordered))
 	}
 	if p.err != nil {
 		return filter.Invalid(p.err)
@@ -32,6 +36,7 @@ type parser struct {
 	source, rest string
 	next         token
 	err          error
+	parameters
 }
 
 func (p *parser) fail(at token, format string, args ...any) {
@@ -126,17 +131,17 @@ func (p *parser) predicate(path string) filter.Filter {
 	opposite := func(f filter.Filter) filter.Filter { return filter.And(filter.Exists(path), filter.Not(f)) }
 	switch {
 	case p.accept("="):
-		return filter.Eq(path, timeOrSelf(p.value()))
+		return filter.Eq(path, p.operand())
 	case p.accept("!="), p.accept("<>"):
-		return opposite(filter.Eq(path, timeOrSelf(p.value())))
+		return opposite(filter.Eq(path, p.operand()))
 	case p.accept(">"):
-		return filter.Range(path, filter.Bounds{Gt: timeOrSelf(p.value())})
+		return filter.Range(path, filter.Bounds{Gt: p.operand()})
 	case p.accept(">="):
-		return filter.Range(path, filter.Bounds{Gte: timeOrSelf(p.value())})
+		return filter.Range(path, filter.Bounds{Gte: p.operand()})
 	case p.accept("<"):
-		return filter.Range(path, filter.Bounds{Lt: timeOrSelf(p.value())})
+		return filter.Range(path, filter.Bounds{Lt: p.operand()})
 	case p.accept("<="):
-		return filter.Range(path, filter.Bounds{Lte: timeOrSelf(p.value())})
+		return filter.Range(path, filter.Bounds{Lte: p.operand()})
 	case p.accept("IS"):
 		exists := p.accept("NOT")
 		p.require("NULL")
@@ -161,15 +166,13 @@ func (p *parser) words(column string) filter.Filter {
 	} else if p.accept("PHRASE") {
 		mode = filter.WordsInOrder
 	}
-	if p.next.kind != tokenString {
-		p.expected("ANY, PHRASE or words in single quotes")
-	}
+	words := p.text("ANY, PHRASE or words in single quotes")
 	if strings.HasPrefix(column, `"`) {
 		if name, rest, err := filter.CutQuoted(column); err == nil && rest == "" {
 			column = name
 		}
 	}
-	return filter.HasWords(column, p.advance().text, mode)
+	return filter.HasWords(column, words, mode)
 }
 
 // idPredicate reads what follows id(), which stands for the row's id. The parentheses tell it from any field.
@@ -180,9 +183,9 @@ func (p *parser) idPredicate() filter.Filter {
 	case p.accept("!="), p.accept("<>"):
 		return filter.Not(filter.IDs(p.id()))
 	case p.accept("NOT"):
-		return filter.Not(filter.IDs(inList(p, p.id)...))
+		return filter.Not(filter.IDs(inList(p, p.id, p.idOf)...))
 	case p.next.is("IN"):
-		return filter.IDs(inList(p, p.id)...)
+		return filter.IDs(inList(p, p.id, p.idOf)...)
 	default:
 		p.expected("=, !=, IN or NOT IN after id()")
 		return filter.Filter{}
@@ -191,17 +194,34 @@ func (p *parser) idPredicate() filter.Filter {
 
 // id reads an id. Ids are text, so a number stands for its digits as they are written.
 func (p *parser) id() string {
+	if at := p.next; at.kind == tokenParameter {
+		return p.idOf(at, p.parameter())
+	}
 	if p.next.kind != tokenString && p.next.kind != tokenNumeral {
 		p.expected("an id (text goes in single quotes)")
 	}
 	return p.advance().text
 }
 
-// inList reads IN, and then items in parentheses.
-func inList[T any](p *parser, item func() T) []T {
+// inList reads IN, and then a parameter or items in parentheses. A parameter that is a list gives each of its
+// elements to bound.
+func inList[T any](p *parser, item func() T, bound func(token, any) T) []T {
+	some := func() (items []T) {
+		at := p.next
+		if at.kind != tokenParameter {
+			return []T{item()}
+		}
+		for _, value := range elementsOf(p.parameter()) {
+			items = append(items, bound(at, value))
+		}
+		return items
+	}
 	p.require("IN")
+	if p.next.kind == tokenParameter {
+		return some()
+	}
 	p.require("(")
-	items := list(p, ",", item)
+	items := slices.Concat(list(p, ",", some)...)
 	p.require(")")
 	return items
 }
@@ -210,33 +230,55 @@ func inList[T any](p *parser, item func() T) []T {
 func (p *parser) keywordTest(path, expected string) filter.Filter {
 	switch {
 	case p.next.is("IN"):
-		return filter.In(path, inList(p, func() any { return timeOrSelf(p.value()) })...)
+		return filter.In(path, inList(p, p.operand, p.scalarOf)...)
 	case p.accept("BETWEEN"):
+		first := p.next
 		lo := p.value()
 		p.require("AND")
+		second := p.next
 		hi := p.value()
-		if f := filter.Range(path, filter.Bounds{Gte: timeOrSelf(lo), Lte: timeOrSelf(hi)}); f.Err() == nil {
+		asTimes := filter.Bounds{Gte: timeOrSelf(first, lo), Lte: timeOrSelf(second, hi)}
+		if f := filter.Range(path, asTimes); f.Err() == nil {
 			return f
 		}
 		// Of two strings, only one may look like a time.
 		return filter.Range(path, filter.Bounds{Gte: lo, Lte: hi})
 	case p.next.is("LIKE"), p.next.is("ILIKE"):
 		anyCase := p.advance().is("ILIKE")
-		if p.next.kind != tokenString {
-			p.expected("a pattern in single quotes")
-		}
-		return like(path, p.advance().text, anyCase)
+		return like(path, p.text("a pattern in single quotes"), anyCase)
 	default:
 		p.expected(expected)
 		return filter.Filter{}
 	}
 }
 
+const noNull = "nothing compares with NULL: write IS NULL or IS NOT NULL"
+
 var numberPattern = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
 
-// value reads a literal, as a bool, a string, a json.Number or a time.Time.
+// text reads a string, or a parameter that is one.
+func (p *parser) text(expected string) string {
+	at := p.next
+	if at.kind == tokenParameter {
+		return p.textOf(at, p.parameter())
+	}
+	if at.kind != tokenString {
+		p.expected(expected)
+	}
+	return p.advance().text
+}
+
+// operand reads a value to compare with.
+func (p *parser) operand() any {
+	at := p.next
+	return timeOrSelf(at, p.value())
+}
+
+// value reads a parameter, or a literal as a bool, a string, a json.Number or a time.Time.
 func (p *parser) value() any {
 	switch t := p.next; {
+	case t.kind == tokenParameter:
+		return p.scalarOf(t, p.parameter())
 	case t.kind == tokenString:
 		return p.advance().text
 	case t.kind == tokenNumeral && numberPattern.MatchString(t.text):
@@ -248,7 +290,7 @@ func (p *parser) value() any {
 	case t.is("TRUE"), t.is("FALSE"):
 		return p.advance().is("TRUE")
 	case t.is("NULL"):
-		p.fail(t, "nothing compares with NULL: write IS NULL or IS NOT NULL")
+		p.fail(t, noNull)
 	case t.kind == tokenWord:
 		p.expected("a value (text goes in single quotes)")
 	default:
@@ -266,10 +308,10 @@ func (p *parser) time(expected string) any {
 	return t
 }
 
-// timeOrSelf turns a string that is a time into one, as SQL does beside a column of times.
-func timeOrSelf(value any) any {
-	if text, ok := value.(string); ok {
-		if t, ok := filter.ParseTime([]byte(text)); ok {
+// timeOrSelf turns a literal string that is a time into one, as SQL does beside a column of times.
+func timeOrSelf(at token, value any) any {
+	if at.kind == tokenString {
+		if t, ok := filter.ParseTime([]byte(at.text)); ok {
 			return t
 		}
 	}
