@@ -13,6 +13,7 @@ import (
 	"github.com/segivf/segivf/audit"
 	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/pointid"
 	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/reader"
@@ -98,6 +99,7 @@ func open(dir iopath.Dir, o Options) (*Index, error) {
 		return nil, err
 	}
 	ix.current.Clock = o.Clock
+	ix.ids = spelling{form: o.IDs, padded: pointid.IsCollection(ix.Checkpoint())}
 	if err := ix.takeRoles(&o); err != nil {
 		err = errors.Join(err, ix.owner.Close())
 		ix.reads.Close()
@@ -180,7 +182,19 @@ func (ix *Index) change(ctx context.Context, do func(*writer.Writer, context.Con
 // the memory budget forces a flush. Write waits while merges have fallen far behind, and fails while
 // the budget is full and the disk refuses that flush.
 func (ix *Index) Write(ctx context.Context, b *Batch) error {
-	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error { return w.Write(ctx, b.batch) })
+	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error {
+		stored := b.batch
+		if ix.ids.form != StoredIDs {
+			err := ix.read(func(r reader.Reader) (err error) {
+				stored, err = ix.ids.batch(r, stored)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return blame(w.Write(ctx, stored), b.batch)
+	})
 }
 
 // Upsert writes a batch that adds documents, or replaces those with the same ids.
@@ -282,7 +296,7 @@ type Snapshot struct{ view }
 // Snapshot returns what is visible now. The caller closes it.
 func (ix *Index) Snapshot() (s *Snapshot, err error) {
 	err = ix.read(func(r reader.Reader) error {
-		s = &Snapshot{view{current: new(segment.Current), reads: ix.reads, audit: ix.audit}}
+		s = &Snapshot{view{current: new(segment.Current), reads: ix.reads, audit: ix.audit, ids: ix.ids}}
 		s.current.Replace(segment.NewSet(*r.State))
 		return nil
 	})

@@ -121,6 +121,9 @@ type Options struct {
 	// Clock gives the time by which documents expire. The default is time.Now.
 	Clock func() time.Time
 
+	// IDs is how ids are spelt, in all that the index takes and gives.
+	IDs IDForm
+
 	// ReadOnly opens an index without locking or changing it. Refresh then moves to the latest commit.
 	ReadOnly bool
 	// RefreshInterval, if positive, calls Refresh that often.
@@ -161,6 +164,9 @@ func (o *Options) fill() error {
 	}
 	if !(o.Audit >= 0 && o.Audit <= 1) {
 		return errs.Invalid("Audit %v is outside 0 to 1", o.Audit)
+	}
+	if o.IDs > PointIDs {
+		return errs.Invalid("unknown form of ids %d", o.IDs)
 	}
 	if o.Reads > ReadRing {
 		return errs.Invalid("unknown read path %d", o.Reads)

@@ -3,6 +3,7 @@ package segivf
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/segivf/segivf/internal/errs"
@@ -22,6 +23,9 @@ type Query struct {
 	Threshold *float32
 	// WithFields returns each hit's fields, and WithVectors its vectors.
 	WithFields, WithVectors bool
+	// OnlyFields, if not nil, returns just the top-level fields of these names, and OnlyVectors just the vectors of
+	// these columns. They need no WithFields or WithVectors.
+	OnlyFields, OnlyVectors []string
 	// Offset skips that many hits. While the index is unchanged, no document is on two pages of the same K.
 	// One that an early page missed comes on a later one, where it may beat the scores before it.
 	Offset int
@@ -90,8 +94,19 @@ type Hit struct {
 	Shares     []Share     // of Score, if the query has Explain and is more than a vector
 }
 
+func (q *Query) parts() parts { return parts{q.WithFields, q.WithVectors, q.OnlyFields, q.OnlyVectors} }
+
+// treeOf translates a query, which it may change.
+func (v view) treeOf(r reader.Reader, q *Query) (tree, error) {
+	if err := q.parts().check(&r.Schema); err != nil {
+		return tree{}, err
+	}
+	v.ids.query(r, q, maxQueries)
+	return q.tree(&r.Schema)
+}
+
 // hitsOf copies hits out of their segments, with all the ids in one allocation. Call it under Guard.
-func (q *Query) hitsOf(ctx context.Context, r reader.Reader, t *tree, found []reader.Hit) ([]Hit, error) {
+func (v view) hitsOf(ctx context.Context, r reader.Reader, q *Query, t *tree, found []reader.Hit) ([]Hit, error) {
 	size := 0
 	for _, h := range found {
 		size += len(r.Members[h.Member].ID(int(h.Row)))
@@ -103,12 +118,12 @@ func (q *Query) hitsOf(ctx context.Context, r reader.Reader, t *tree, found []re
 		hit, start := &hits[i], ids.Len()
 		ids.Write(r.Members[h.Member].ID(int(h.Row)))
 		hit.ID, hit.Score = ids.String()[start:], h.Score
-		if q.WithFields || q.WithVectors {
-			d, err := docOf(r, int(h.Member), int(h.Row), q.WithFields, q.WithVectors)
-			if err != nil {
+		if p := q.parts(); p.hasFields() || p.hasVectors() || v.ids.form != StoredIDs {
+			d := Doc{ID: hit.ID}
+			if err := v.complete(&d, r, int(h.Member), int(h.Row), p); err != nil {
 				return nil, err
 			}
-			hit.Fields, hit.Vector, hit.Vectors = d.Fields, d.Vector, d.Vectors
+			hit.ID, hit.Fields, hit.Vector, hit.Vectors = d.ID, d.Fields, d.Vector, d.Vectors
 			hit.Sparse, hit.Multivectors = d.Sparse, d.Multivectors
 		}
 		if q.WithHighlights {
@@ -128,13 +143,13 @@ func (q *Query) hitsOf(ctx context.Context, r reader.Reader, t *tree, found []re
 // Search returns the best hits first, and breaks ties by id.
 func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 	err = v.read(func(r reader.Reader) error {
-		t, err := q.tree(&r.Schema)
+		t, err := v.treeOf(r, &q)
 		if err != nil {
 			return err
 		}
 		return query.Run(ctx, r, []query.Request{{Tree: t.root, K: q.K}}, func(_ int, found []reader.Hit) error {
 			v.offer(r, &q, found)
-			hits, err = q.hitsOf(ctx, r, &t, found)
+			hits, err = v.hitsOf(ctx, r, &q, &t, found)
 			return err
 		})
 	})
@@ -145,11 +160,14 @@ func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 // goroutine. Queries that scan over a megabyte in one round read each cell once between them.
 // Neighbours in the list that score every match of the same filter, as under Exact, do so as one matrix product.
 func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error) {
+	if v.ids.form != StoredIDs {
+		queries = slices.Clone(queries)
+	}
 	requests, all := make([]query.Request, len(queries)), make([][]Hit, len(queries))
 	err := v.read(func(r reader.Reader) (err error) {
 		trees := make([]tree, len(queries))
 		for i := range queries {
-			trees[i], err = queries[i].tree(&r.Schema)
+			trees[i], err = v.treeOf(r, &queries[i])
 			if err != nil {
 				return fmt.Errorf("query %d: %w", i, err)
 			}
@@ -157,7 +175,7 @@ func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error)
 		}
 		return query.Run(ctx, r, requests, func(i int, found []reader.Hit) (err error) {
 			v.offer(r, &queries[i], found)
-			all[i], err = queries[i].hitsOf(ctx, r, &trees[i], found)
+			all[i], err = v.hitsOf(ctx, r, &queries[i], &trees[i], found)
 			return err
 		})
 	})
@@ -192,7 +210,7 @@ func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping
 	}
 	var groups []Group
 	err := v.read(func(r reader.Reader) error {
-		t, err := q.tree(&r.Schema)
+		t, err := v.treeOf(r, &q)
 		if err != nil {
 			return err
 		}
@@ -206,7 +224,7 @@ func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping
 		}
 		return r.Guard(func() error {
 			for _, group := range found {
-				hits, err := q.hitsOf(ctx, r, &t, group.Hits)
+				hits, err := v.hitsOf(ctx, r, &q, &t, group.Hits)
 				if err != nil {
 					return err
 				}

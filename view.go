@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/segivf/segivf/audit"
@@ -22,6 +23,7 @@ type view struct {
 	current *segment.Current
 	reads   *iopath.Reads
 	audit   *audit.Auditor // nil if it is off
+	ids     spelling
 }
 
 // read runs do on the current set, without the rows that have expired.
@@ -43,26 +45,59 @@ func (v view) readAt(clock func() time.Time, do func(reader.Reader) error) error
 	return do(reader.Reader{State: state, Reads: v.reads})
 }
 
-func fieldsOf(m segment.Member, row int) (map[string]any, error) {
-	decoded, err := fields.Decode(m.Fields(row))
+// parts says what of a document is read, besides its id.
+type parts struct {
+	fields, vectors         bool
+	onlyFields, onlyVectors []string
+}
+
+func (p parts) hasFields() bool  { return p.fields || p.onlyFields != nil }
+func (p parts) hasVectors() bool { return p.vectors || p.onlyVectors != nil }
+
+func (p parts) check(schema *segment.Schema) error {
+	for _, name := range p.onlyVectors {
+		if _, err := schema.Need(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p parts) fieldsOf(m segment.Member, row int) (decoded map[string]any, err error) {
+	if p.onlyFields == nil {
+		decoded, err = fields.Decode(m.Fields(row))
+	} else {
+		decoded, err = fields.DecodeOnly(m.Fields(row), p.onlyFields)
+	}
 	if err != nil {
 		return nil, errs.Corrupt(m.Path(), "row %d: %v", row, err)
 	}
 	return decoded, nil
 }
 
-func docOf(r reader.Reader, member, row int, withFields, withVectors bool) (d Doc, err error) {
+// docOf copies a document out of its segment. Call it under Guard.
+func (v view) docOf(r reader.Reader, member, row int, p parts) (d Doc, err error) {
+	d.ID = string(r.Members[member].ID(row))
+	err = v.complete(&d, r, member, row, p)
+	return d, err
+}
+
+// complete gives a document that has its stored id the rest of its parts, and the id that callers know.
+func (v view) complete(d *Doc, r reader.Reader, member, row int, p parts) (err error) {
 	m := r.Members[member]
-	d.ID = string(m.ID(row))
-	for i := 0; withVectors && i < len(r.Columns); i++ {
+	for i := 0; p.hasVectors() && i < len(r.Columns); i++ {
+		if p.onlyVectors != nil && !slices.Contains(p.onlyVectors, r.Columns[i].Name) {
+			continue
+		}
 		if err := d.readVector(m, row, &r.Columns[i]); err != nil {
-			return d, err
+			return err
 		}
 	}
-	if withFields {
-		d.Fields, err = fieldsOf(m, row)
+	if p.hasFields() {
+		d.Fields, err = p.fieldsOf(m, row)
 	}
-	return d, err
+	v.ids.show(d, p.hasFields())
+	return err
 }
 
 // readVector gives the document what a row has in one column.
@@ -105,11 +140,11 @@ func (v view) Get(ctx context.Context, id string) (d Doc, err error) {
 	}
 	err = v.read(func(r reader.Reader) error {
 		return r.Guard(func() (err error) {
-			member, row, ok := r.Lookup(id)
+			member, row, ok := r.Lookup(v.ids.stored(r, id))
 			if !ok {
 				return fmt.Errorf("%w: %.64q", ErrNotFound, id)
 			}
-			d, err = docOf(r, member, row, true, true)
+			d, err = v.docOf(r, member, row, parts{fields: true, vectors: true})
 			return err
 		})
 	})
@@ -119,7 +154,7 @@ func (v view) Get(ctx context.Context, id string) (d Doc, err error) {
 // Count returns the number of documents that match. The zero Filter matches all.
 func (v view) Count(ctx context.Context, f Filter) (count int, err error) {
 	err = v.read(func(r reader.Reader) (err error) {
-		count, err = r.Count(ctx, f.f)
+		count, err = r.Count(ctx, v.ids.filter(r, f.f))
 		return err
 	})
 	return count, err
@@ -133,20 +168,26 @@ type Scroll struct {
 	WithVectors bool
 }
 
+func (s *Scroll) parts() parts { return parts{fields: s.WithFields, vectors: s.WithVectors} }
+
 // Scroll yields documents in the byte order of their ids, from the view as it is when the loop
 // starts. An error is the last thing that it yields. A loop that stops early costs only the documents
 // that it passed, unless under about 3% of them match; the filter is then evaluated on the whole index.
 func (v view) Scroll(ctx context.Context, s Scroll) iter.Seq2[Doc, error] {
 	return func(yield func(Doc, error) bool) {
 		err := v.read(func(r reader.Reader) error {
-			cursor, err := r.Scroll(ctx, s.From, s.Filter.f)
+			from, err := v.ids.start(r, s.From)
+			if err != nil {
+				return err
+			}
+			cursor, err := r.Scroll(ctx, from, v.ids.filter(r, s.Filter.f))
 			for more := true; err == nil && more; {
 				var d Doc
 				err = r.Guard(func() (err error) {
 					var member, row int
 					member, row, more, err = cursor.Next()
 					if more {
-						d, err = docOf(r, member, row, s.WithFields, s.WithVectors)
+						d, err = v.docOf(r, member, row, s.parts())
 					}
 					return err
 				})

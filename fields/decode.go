@@ -3,6 +3,7 @@ package fields
 import (
 	"errors"
 	"math"
+	"slices"
 )
 
 var errDamaged = errors.New("stored fields are damaged")
@@ -14,6 +15,26 @@ func Decode(encoded []byte) (map[string]any, error) {
 		return nil, nil
 	}
 	return decodeObject(encoded, 1)
+}
+
+// DecodeOnly is Decode for the members with some names.
+func DecodeOnly(encoded []byte, names []string) (map[string]any, error) {
+	m := map[string]any{}
+	for len(encoded) > 0 {
+		name, v, rest, ok := NextMember(encoded)
+		if !ok {
+			return nil, errDamaged
+		}
+		encoded = rest
+		if at := slices.Index(names, string(name)); at >= 0 {
+			member, err := decode(v, 1)
+			if err != nil {
+				return nil, err
+			}
+			m[names[at]] = member
+		}
+	}
+	return m, nil
 }
 
 func decodeObject(data []byte, depth int) (map[string]any, error) {

@@ -45,6 +45,7 @@ type manifestMeta struct {
 	Columns    []object[manifestColumn] `json:"columns"`
 	Entries    []object[Entry]          `json:"segments"`
 	Log        string                   `json:"log"`
+	Settings   string                   `json:"settings"`
 	Roles
 }
 
@@ -184,7 +185,7 @@ func (m *Manifest) Write(w io.Writer) error {
 	if m.Log != "" {
 		meta.Features.Read = append(meta.Features.Read, logFeature)
 	}
-	meta.Roles = m.Schema.Roles
+	meta.Roles, meta.Settings = m.Schema.Roles, m.Schema.Settings
 	if meta.Tenant != "" {
 		meta.Features.Read = append(meta.Features.Read, tenantFeature)
 	}
@@ -238,7 +239,7 @@ func parseManifest(path string, data []byte) (*Manifest, error) {
 		return nil, errs.Corrupt(path, "it lists the log %.80q", m.Log)
 	}
 	m.Schema = Schema{
-		Index: e.index, Layout: meta.Layout.known, Roles: meta.Roles,
+		Index: e.index, Layout: meta.Layout.known, Roles: meta.Roles, Settings: meta.Settings,
 		unwritable: meta.Features.Writable(path), unknown: whole.unknown, unknownLayout: meta.Layout.unknown,
 	}
 	if err := cmp.Or(m.Schema.Layout.Validate(), meta.CheckPaths()); err != nil {

@@ -17,7 +17,8 @@ type Schema struct {
 	Index  ID
 	Layout Layout
 	Roles
-	Columns []SchemaColumn // by name
+	Columns  []SchemaColumn // by name
+	Settings string         // the server's
 
 	unwritable             error
 	unknown, unknownLayout unknownKeys

@@ -41,6 +41,7 @@ type Segment struct {
 	rows       int
 	bloom      bloom
 	ids        blobs
+	aliases    atomic.Pointer[aliases] // made when one is first looked for
 	fields     blobs
 	fieldIndex []byte
 	tenants    tenants

@@ -9,6 +9,7 @@ import (
 
 	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/pointid"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
 )
@@ -172,7 +173,8 @@ func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, e
 		lost = append(lost, Lost{File: manifest.Log, Err: err})
 	}
 	state = logged.Set.State
-	if lost != nil { // the checkpoint would vouch for rows that are gone
+	// A checkpoint would vouch for rows that are gone. That of a collection only says how its ids are spelt.
+	if lost != nil && !pointid.IsCollection(state.Checkpoint) {
 		state.Checkpoint = nil
 	}
 	return liveRows(state.Members), lost, Backup(ctx, state, to)

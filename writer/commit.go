@@ -56,7 +56,8 @@ func (s *sets) lagLocked() lag {
 }
 
 func sameSchema(a, b segment.Schema) bool {
-	return a.Layout == b.Layout && a.Roles == b.Roles && slices.EqualFunc(a.Columns, b.Columns, sameColumn)
+	return a.Layout == b.Layout && a.Roles == b.Roles && a.Settings == b.Settings &&
+		slices.EqualFunc(a.Columns, b.Columns, sameColumn)
 }
 
 // sameManifest reports whether two sets would have the same manifest, given the same progress.

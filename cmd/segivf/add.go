@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -165,16 +164,10 @@ func (a *adder) fail(cause error) error {
 func (a *adder) open(o segivf.Options) (err error) {
 	o.MemoryBudget = a.budgetMiB << 20
 	o.NoPin = true // nothing searches, and pinned codes would grow with the file
+	o.IDs = segivf.ClientIDs
 	a.ix, err = segivf.Open(a.dir, o)
 	if err != nil {
 		return err
-	}
-	// The server has its own form of ids and vectors: see docs/formats/server.md.
-	var settings struct {
-		Format int `json:"segivf_collection"`
-	}
-	if json.Unmarshal(a.ix.Checkpoint(), &settings) == nil && settings.Format != 0 {
-		return fmt.Errorf("%s is a collection of segivf serve; add its points through the server", a.dir)
 	}
 	if err := setRoles(a.cmd, a.ix); err != nil {
 		return err

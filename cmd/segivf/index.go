@@ -25,7 +25,7 @@ func onIndex(cmd *cobra.Command, a access, run func(ix *segivf.Index, args []str
 	cmd.ValidArgsFunction = completeIndex
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// One command is too short to repay the copy that pinning makes.
-		ix, err := segivf.Open(args[0], segivf.Options{ReadOnly: a == reading, NoPin: true})
+		ix, err := segivf.Open(args[0], segivf.Options{ReadOnly: a == reading, NoPin: true, IDs: segivf.ClientIDs})
 		if err != nil {
 			return err
 		}

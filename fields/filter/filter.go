@@ -121,6 +121,35 @@ func (f Filter) Words() (nodes []*Node) {
 	return nodes
 }
 
+// HasIDs reports whether f names any id.
+func (f Filter) HasIDs() (has bool) {
+	f.Root().visit(func(n *Node) bool {
+		has = has || n.Op == OpIDs
+		return !has
+	})
+	return has
+}
+
+// MapIDs returns f with each id that it names replaced.
+func (f Filter) MapIDs(replace func(id string) string) Filter {
+	if !f.HasIDs() {
+		return f
+	}
+	n := *f.root
+	if n.Op == OpIDs {
+		ids := make([]string, len(n.Names))
+		for i, id := range n.Names {
+			ids[i] = replace(id)
+		}
+		return IDs(ids...)
+	}
+	n.Children, n.size = slices.Clone(n.Children), 0
+	for i, child := range n.Children {
+		n.Children[i] = Filter{root: child}.MapIDs(replace).root
+	}
+	return seal(&n)
+}
+
 // visit calls enter for n, and goes on to its children if that returns true.
 func (n *Node) visit(enter func(*Node) bool) {
 	if enter(n) {
