@@ -30,8 +30,9 @@ const (
 	keywordCost   = 260  // a value to match, and its range of keys in a filter
 	conditionCost = 2000 // a condition, or a word of a text to match
 	stepCost      = 600  // a step of a key, which may be a map in a view of payloads
-	vectorCost    = 500  // a vector, and the map that names it
+	vectorCost    = 800  // a vector, and the map that names it
 	floatCost     = 8    // an element of a vector
+	indexCost     = 32   // an index of a sparse vector, and its sorted copies
 )
 
 var invalid, outOfBounds = service.Invalid.Errorf, service.OutOfBounds.Errorf
@@ -89,7 +90,12 @@ func read(d *jsontext.Decoder, into any, spend service.Spend) error {
 		err = into.Read(d, spend)
 	case *vector:
 		*into, err = readVector(d)
-		cost += vectorCost + floatCost*len(*into)
+		cost += floatCost * len(*into)
+	case *service.Vector:
+		*into, err = readAnyVector(d)
+		cost += vectorCost
+	case *indexList:
+		*into, err = readIndices(d, spend)
 	case *keyword:
 		cost += keywordCost
 	}

@@ -2,6 +2,7 @@ package qdrant
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -67,26 +68,48 @@ func (s score) MarshalJSONTo(e *jsontext.Encoder) error {
 	return e.WriteValue(service.AppendFloat(e.AvailableBuffer(), float64(s), 32))
 }
 
-// vectors are a bare list if the only one is the unnamed one.
+// vectors are a bare list if the only one is the unnamed one, and is a list.
 type vectors service.Vectors
 
 var vectorOptions = json.JoinOptions(json.Deterministic(true), json.WithMarshalers(json.MarshalToFunc(writeVector)))
 
 func (v vectors) MarshalJSONTo(e *jsontext.Encoder) error {
-	if unnamed, ok := v[""]; ok && len(v) == 1 {
+	if unnamed, ok := v[""]; ok && len(v) == 1 && unnamed.Sparse == nil {
 		return writeVector(e, unnamed)
 	}
 	return json.MarshalEncode(e, service.Vectors(v), vectorOptions)
 }
 
-// writeVector writes the shortest text that reads back as the same float32s.
-func writeVector(e *jsontext.Encoder, v vector) error {
-	b := append(slices.Grow(e.AvailableBuffer(), 12*len(v)), '[')
-	for i, x := range v {
+func writeVector(e *jsontext.Encoder, v service.Vector) error {
+	b := e.AvailableBuffer()
+	switch {
+	case v.Sparse != nil:
+		b = appendList(append(b, `{"indices":`...), v.Sparse.Indices, appendIndex)
+		b = append(appendFloats(append(b, `,"values":`...), v.Sparse.Values), '}')
+	case v.Multi != nil:
+		b = appendList(b, v.Multi, appendFloats)
+	default:
+		b = appendFloats(b, v.Dense)
+	}
+	return e.WriteValue(b)
+}
+
+func appendIndex(b []byte, index uint32) []byte { return strconv.AppendUint(b, uint64(index), 10) }
+
+// appendFloats writes the shortest text that reads back as the same float32s.
+func appendFloats(b []byte, v vector) []byte {
+	return appendList(slices.Grow(b, 12*len(v)), v, func(b []byte, x float32) []byte {
+		return service.AppendFloat(b, float64(x), 32)
+	})
+}
+
+func appendList[T any](b []byte, list []T, appendOne func([]byte, T) []byte) []byte {
+	b = append(b, '[')
+	for i, element := range list {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = service.AppendFloat(b, float64(x), 32)
+		b = appendOne(b, element)
 	}
-	return e.WriteValue(append(b, ']'))
+	return append(b, ']')
 }

@@ -15,6 +15,8 @@ import (
 
 func free(int) error { return nil }
 
+func dense(v ...float32) service.Vector { return service.Vector{Dense: v} }
+
 func decoded[T any](t *testing.T, body string) *T {
 	t.Helper()
 	v := new(T)
@@ -27,7 +29,6 @@ func decoded[T any](t *testing.T, body string) *T {
 func TestDecodeNamesTheCauseAndThePlace(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"query":[1,null]}`:              `position 1 of a vector is null, not a finite float32 (at /query)`,
-		`{"query":[[1]]}`:                 `not supported: multivectors (at /query)`,
 		`{"query":{"rrf":{}}}`:            `not supported: fusion`,
 		`{"query":"12"}`:                  `"12" is not a valid point id`,
 		`{"query":1.0}`:                   `1.0 is not a valid point id`,
@@ -77,8 +78,8 @@ func TestEverySpellingOfASearchMeansTheSame(t *testing.T) {
 func TestBothFormsOfAnUpsertMeanTheSame(t *testing.T) {
 	const id = "550e8400-e29b-41d4-a716-446655440000"
 	want := []service.Point{
-		{ID: "00000000000000000007", Vectors: service.Vectors{"": {1}}, Payload: service.Payload{"a": int64(1)}},
-		{ID: "uuid:" + id, Vectors: service.Vectors{"": {2}}},
+		{ID: "00000000000000000007", Vectors: service.Vectors{"": dense(1)}, Payload: service.Payload{"a": int64(1)}},
+		{ID: "uuid:" + id, Vectors: service.Vectors{"": dense(2)}},
 	}
 	for _, body := range []string{
 		`{"points":[{"id":7,"vector":[1],"payload":{"a":1}},{"id":"` + id + `","vector":{"":[2]}}]}`,
@@ -138,8 +139,10 @@ func TestADeleteByOnlyAnEmptyShouldIsRefused(t *testing.T) {
 func TestRecords(t *testing.T) {
 	points := func(emit func(service.Point) error) error {
 		return errors.Join(
-			emit(service.Point{ID: "00000000000000000007", Score: 1, Vectors: service.Vectors{"": {1, 0.1}}}),
-			emit(service.Point{ID: "other", Payload: service.Payload{}, Vectors: service.Vectors{"b": {2}, "": {3}}}),
+			emit(service.Point{ID: "00000000000000000007", Score: 1, Vectors: service.Vectors{"": dense(1, 0.1)}}),
+			emit(service.Point{
+				ID: "other", Payload: service.Payload{}, Vectors: service.Vectors{"b": dense(2), "": dense(3)},
+			}),
 		)
 	}
 	const format = `[{"id":7,%s"vector":[1.0,0.1]},{"id":"other",%s"payload":{},"vector":{"":[3.0],"b":[2.0]}}]`

@@ -64,8 +64,8 @@ type Upsert struct {
 }
 
 type point struct {
-	ID      service.ID    `json:"id"`
-	Vectors named[vector] `json:"vector"`
+	ID      service.ID            `json:"id"`
+	Vectors named[service.Vector] `json:"vector"`
 }
 
 // Operation translates the request, whichever form it has.
@@ -87,9 +87,9 @@ func (u Upsert) Operation() (_ service.Operation, err error) {
 
 // columns are the points of an upsert, as one list for each of their parts.
 type columns struct {
-	IDs      []service.ID      `json:"ids"`
-	Vectors  named[[]vector]   `json:"vectors"`
-	Payloads []service.Payload `json:"payloads"`
+	IDs      []service.ID            `json:"ids"`
+	Vectors  named[[]service.Vector] `json:"vectors"`
+	Payloads []service.Payload       `json:"payloads"`
 }
 
 func (b *columns) points() ([]service.Point, error) {

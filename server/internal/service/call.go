@@ -34,6 +34,7 @@ type Call struct {
 	*collection // set by find
 	using       bool
 	settings    *settings
+	columns     map[string]segivf.Column
 	snapshot    *segivf.Snapshot // set by read
 	heaviest    int              // the weight of the largest point that has been written or sent
 }
@@ -79,7 +80,7 @@ func (c *Call) find() (err error) {
 	if err != nil {
 		return err
 	}
-	c.using = true
+	c.using, c.columns = true, *c.lastColumns.Load()
 	c.settings, err = c.currentSettings()
 	return err
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
-	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -15,10 +13,9 @@ import (
 
 // collection is an open index.
 type collection struct {
-	name    string
-	folder  *folder
-	index   *segivf.Index
-	columns map[string]segivf.Column
+	name   string
+	folder *folder
+	index  *segivf.Index
 
 	// writing is shared by writes, and held alone by one that depends on what is stored.
 	writing sync.RWMutex
@@ -36,6 +33,7 @@ type collection struct {
 	rows, pointBytes, heap atomic.Int64
 	merging                atomic.Bool
 
+	lastColumns  atomic.Pointer[map[string]segivf.Column]
 	lastSettings atomic.Pointer[settings]
 	lastInfo     atomic.Pointer[Info]
 }
@@ -82,14 +80,15 @@ func (s *Service) openCollection(f *folder, name string) (_ *collection, err err
 			return nil, err
 		}
 	}
-	c.columns = c.index.Columns()
-	// A program may have added other kinds, which clients can neither describe nor use.
-	maps.DeleteFunc(c.columns, func(_ string, column segivf.Column) bool { return column.Kind != segivf.DenseColumn })
+	c.loadColumns()
 	c.lastInfo.Store(&Info{})
 	c.used.setToNow()
 	c.measure()
 	return c, nil
 }
+
+// loadColumns notes the index's columns, which may have changed.
+func (c *collection) loadColumns() { c.lastColumns.Store(new(c.index.Columns())) }
 
 func (c *collection) close() (err error) {
 	if c.index != nil {
@@ -129,7 +128,7 @@ func (c *collection) measure() {
 	c.merging.Store(stats.MergesRunning > 0)
 
 	heap := int64(OpenCost + segmentCost*len(stats.Segments))
-	for _, column := range c.columns {
+	for _, column := range *c.lastColumns.Load() {
 		heap += int64(dimensionCost * column.Dim)
 	}
 	for _, segment := range stats.Segments {
@@ -150,50 +149,4 @@ func (c *collection) wrote(heaviest int) {
 	if size := int64(heaviest / 2); size > c.pointBytes.Load() { // a weight has the collector's headroom
 		c.pointBytes.Store(size)
 	}
-}
-
-// weight is about the memory that a point with these fields takes.
-func (c *collection) weight(fields map[string]any) int {
-	n := weight(fields)
-	for _, column := range c.columns {
-		n += 10 * column.Dim
-	}
-	return n
-}
-
-func (c *collection) hasColumns(names ...string) error {
-	for _, name := range names {
-		if _, ok := c.columns[name]; !ok {
-			return Invalid.Errorf("Not existing vector name error: %.100q", name)
-		}
-	}
-	return nil
-}
-
-// conform checks v against its column and, under cosine, scales it to unit length in place.
-func (c *collection) conform(name string, v []float32) error {
-	if err := c.hasColumns(name); err != nil {
-		return err
-	}
-	column := c.columns[name]
-	if len(v) != column.Dim {
-		return Invalid.Errorf("Vector dimension error: expected dim: %d, got %d", column.Dim, len(v))
-	}
-	if column.Metric != segivf.Cosine {
-		return nil
-	}
-	// A vector that is already of unit length must read back as it was written.
-	if norm := math.Sqrt(dot(v, v)); norm != 0 && math.Abs(norm-1) > 5e-7 {
-		for i, x := range v {
-			v[i] = float32(float64(x) / norm)
-		}
-	}
-	return nil
-}
-
-func dot(a, b []float32) (sum float64) {
-	for i, x := range a {
-		sum += float64(x) * float64(b[i])
-	}
-	return sum
 }

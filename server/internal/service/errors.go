@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server/internal/budget"
@@ -65,6 +66,9 @@ func (c *Call) Describe(err error) *Error {
 	e := &Error{Internal, err.Error()}
 	if row, ok := errors.AsType[*segivf.RowError](err); ok && row.ID != "" {
 		e.Text = "point " + ID(row.ID).String() + ": " + row.Err.Error()
+		if errors.Is(err, segivf.ErrNotFound) {
+			e.Text = "Not found: No point with id " + ID(row.ID).String() + " found"
+		}
 	}
 	switch {
 	case errors.Is(err, budget.ErrFull):
@@ -81,12 +85,20 @@ func (c *Call) Describe(err error) *Error {
 	return e
 }
 
+// Violation refuses the value of a field, in the words of Qdrant's validation.
+func Violation(field, format string, args ...any) error {
+	return OutOfBounds.Errorf("Validation error in JSON body: [%s: %s]", field, fmt.Sprintf(format, args...))
+}
+
 // Within refuses a value outside its bounds.
 func Within[T int | float32 | float64](name string, value, least, most T) error {
-	if value < least || value > most {
-		return OutOfBounds.Errorf("%s is %v, but must be from %v to %v", name, value, least, most)
+	if value >= least && value <= most {
+		return nil
 	}
-	return nil
+	if any(most) == math.MaxInt {
+		return Violation(name, "value %v invalid, must be %v or larger", value, least)
+	}
+	return Violation(name, "value %v invalid, must be from %v to %v", value, least, most)
 }
 
 // AtMost refuses a list of too many entries.

@@ -25,7 +25,7 @@ func (c *Call) diversify(s *search) error {
 	}
 	rest := make([]candidate, len(s.hits))
 	for i, hit := range s.hits {
-		vector := vectorsOf(docOf(hit))[s.Using]
+		vector := vectorsOf(docOf(hit))[s.Using].Dense
 		rest[i] = candidate{hit, vector, similarity(s.Vector, vector), math.Inf(-1)}
 	}
 	diversity := float64(s.MMR.Diversity)

@@ -2,9 +2,8 @@ package service
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
-
-	"github.com/segivf/segivf"
 )
 
 // Upsert adds points, or wholly replaces those with the same ids.
@@ -17,9 +16,7 @@ type Upsert struct {
 func (u Upsert) prepare(ch *change) error {
 	return ch.put(u.Points, u.If, u.NoInsert || u.NoUpdate, func(p Point, exists, matches bool) {
 		if matches && !u.NoUpdate || !exists && !u.NoInsert {
-			doc := segivf.Doc{ID: string(p.ID), Vector: p.Vectors[""], Vectors: p.Vectors, Fields: p.Payload}
-			delete(doc.Vectors, "")
-			ch.batch.Upsert(doc)
+			ch.batch.Upsert(p.doc())
 		}
 	})
 }
@@ -31,9 +28,14 @@ type SetVectors struct {
 }
 
 func (s SetVectors) prepare(ch *change) error {
+	for i, p := range s.Points {
+		if p.Vectors != nil && len(p.Vectors) == 0 {
+			return Violation(fmt.Sprintf("points[%d].vector", i), "must specify vectors to update for point")
+		}
+	}
 	err := ch.put(s.Points, s.If, false, func(p Point, exists, matches bool) {
 		if matches || !exists { // a point that is absent stays in the batch, where it is an error
-			ch.batch.SetVectors(string(p.ID), p.Vectors)
+			ch.batch.SetVectorsOf(p.doc())
 		}
 	})
 	for i := 0; i < len(s.Points) && err == nil; i++ {

@@ -16,9 +16,6 @@ type Point struct {
 	Score   float32 // of a hit
 }
 
-// Vectors are a point's vectors by name. The unnamed one is "".
-type Vectors map[string][]float32
-
 // Points calls emit for each point of an answer, until an error. A point is read only when its turn comes, so an
 // answer takes little memory however long it is.
 type Points func(emit func(Point) error) error
@@ -43,7 +40,7 @@ func (c *Call) scroll(from ID, f segivf.Filter, v View) iter.Seq2[segivf.Doc, er
 
 // send emits a point that has just been read. Only one is held at a time, so only the heaviest is spent for.
 func (c *Call) send(doc segivf.Doc, v View, emit func(Point) error) error {
-	if weight := c.weight(doc.Fields); weight > c.heaviest {
+	if weight := c.weigh(doc); weight > c.heaviest {
 		if err := c.spend(weight - c.heaviest); err != nil {
 			return err
 		}

@@ -110,7 +110,7 @@ func (c *Call) Search(requests ...Search) ([]Result, error) {
 	results, held := make([]Result, len(searches)), 0
 	points := func(s *search, hits []segivf.Hit) Points {
 		for i := 0; carried && i < len(hits); i++ {
-			held += c.weight(hits[i].Fields)
+			held += c.weigh(docOf(hits[i]))
 		}
 		return c.points(s, hits)
 	}
@@ -138,7 +138,7 @@ func (c *Call) plan(s *search, carried bool) error {
 		if err := cmp.Or(err, c.hasColumns(s.Using)); err != nil {
 			return err
 		}
-		s.Vector, filter = p.Vectors[s.Using], segivf.And(filter, segivf.Not(segivf.IDs(string(s.ID))))
+		s.Vector, filter = p.Vectors[s.Using].Dense, segivf.And(filter, segivf.Not(segivf.IDs(string(s.ID))))
 		if s.Vector == nil {
 			return NotFound.Errorf("Not found: point %s has no vector named %q", s.ID, s.Using)
 		}
@@ -155,7 +155,7 @@ func (c *Call) plan(s *search, carried bool) error {
 		cost += s.MMR.Candidates * c.weight(nil)
 	}
 	if s.Vector != nil {
-		if err := c.conform(s.Using, s.Vector); err != nil {
+		if _, err := c.conformQuery(s.Using, Vector{Dense: s.Vector}); err != nil {
 			return err
 		}
 		// The engine refuses a zero query under cosine. Qdrant gives every point a score of 0.
@@ -232,5 +232,8 @@ func (c *Call) points(s *search, hits []segivf.Hit) Points {
 }
 
 func docOf(h segivf.Hit) segivf.Doc {
-	return segivf.Doc{ID: h.ID, Fields: h.Fields, Vector: h.Vector, Vectors: h.Vectors}
+	return segivf.Doc{
+		ID: h.ID, Fields: h.Fields,
+		Vector: h.Vector, Vectors: h.Vectors, Sparse: h.Sparse, Multivectors: h.Multivectors,
+	}
 }

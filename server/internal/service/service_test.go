@@ -59,7 +59,7 @@ func (f fixture) collection() *collection {
 // point returns a point whose id and only coordinate are n.
 func point(n int, payload Payload) Point {
 	id, _ := NumberID(fmt.Sprint(n))
-	return Point{ID: id, Vectors: Vectors{"": {float32(n)}}, Payload: payload}
+	return Point{ID: id, Vectors: Vectors{"": {Dense: []float32{float32(n)}}}, Payload: payload}
 }
 
 func (f fixture) upsert(points ...Point) {
@@ -211,7 +211,7 @@ func TestASearchTakesOnePassUnlessItsPointsAreLarge(t *testing.T) {
 		fetched, err := f.call().Search(s)
 		must(t, err)
 		a, b := f.collect(carried[0].Hits), f.collect(fetched[0].Hits)
-		if len(a) != s.Limit || a[0].Vectors[""] == nil || fmt.Sprint(a) != fmt.Sprint(b) {
+		if len(a) != s.Limit || a[0].Vectors[""].IsZero() || fmt.Sprint(a) != fmt.Sprint(b) {
 			t.Errorf("carried %v\nfetched %v", a, b)
 		}
 	}

@@ -3,6 +3,8 @@ package service
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"iter"
 
 	"github.com/segivf/segivf"
 )
@@ -75,8 +77,40 @@ func (ch *change) names(points int) error {
 
 // copies spends for a stored point that the batch writes again, with added bytes.
 func (ch *change) copies(id ID, added int) error {
-	point := ch.index.Scroll(ch.ctx, segivf.Scroll{Filter: segivf.IDs(string(id)), WithFields: true})
-	return each(point, func(doc segivf.Doc) error { return ch.spend(ch.weight(doc.Fields) + added) })
+	point := ch.stored(ch.ctx, segivf.IDs(string(id)))
+	return each(point, func(doc segivf.Doc) error { return ch.spend(ch.weigh(doc) + added) })
+}
+
+// stored yields the points that match, with all that it takes to weigh them.
+func (ch *change) stored(ctx context.Context, f segivf.Filter) iter.Seq2[segivf.Doc, error] {
+	return ch.index.Scroll(ctx, segivf.Scroll{Filter: f, WithFields: true, WithVectors: ch.varies()})
+}
+
+// checkVectors refuses a vector that no collection could take.
+func checkVectors(points []Point) error {
+	for i, p := range points {
+		for name, v := range p.Vectors {
+			if path, why := v.flaw(); why != "" {
+				err := Violation(fmt.Sprintf("points[%d].vector.?%s", i, path), "%s", why)
+				return OutOfBounds.Errorf("%v (in the vector %.255q)", err, name)
+			}
+		}
+	}
+	return nil
+}
+
+// conformPoint puts a point's vectors in the forms that their columns store.
+func (ch *change) conformPoint(p Point) (err error) {
+	if p.ID == "" || p.Vectors == nil {
+		return Invalid.Errorf("a point needs an id and a vector")
+	}
+	for name, v := range p.Vectors {
+		p.Vectors[name], err = ch.conform(name, v, (*Document).asStored)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // put checks points, and adds each to the batch. If it matters, add is told whether the point is stored,
@@ -88,17 +122,15 @@ func (ch *change) put(points []Point, condition Filter, matters bool, add func(p
 	if err := ch.names(len(points)); err != nil {
 		return err
 	}
+	if err := checkVectors(points); err != nil {
+		return err
+	}
 	ids := make([]string, len(points))
 	for i, p := range points {
-		if p.ID == "" || p.Vectors == nil {
-			return in(Invalid.Errorf("a point needs an id and a vector"), "point", i)
+		if err := ch.conformPoint(p); err != nil {
+			return in(err, "point", i)
 		}
-		for name, v := range p.Vectors {
-			if err := ch.conform(name, v); err != nil {
-				return in(err, "point", i)
-			}
-		}
-		ids[i], ch.heaviest = string(p.ID), max(ch.heaviest, ch.weight(p.Payload))
+		ids[i], ch.heaviest = string(p.ID), max(ch.heaviest, ch.weigh(p.doc()))
 	}
 	addAll := func(stored map[ID]bool) {
 		for _, p := range points {
@@ -154,7 +186,7 @@ func (ch *change) rewrite(s Selector, added int, edit func(map[string]any) error
 		return err
 	}
 	ch.fill = func(ctx context.Context) error {
-		matches := ch.index.Scroll(ctx, segivf.Scroll{Filter: filter, WithFields: true})
+		matches := ch.stored(ctx, filter)
 		step, pending, spent, tried := ch.service.EditStep, 0, 0, edit == nil
 		return each(matches, func(doc segivf.Doc) (err error) {
 			if pending >= step && !tried {
@@ -166,7 +198,7 @@ func (ch *change) rewrite(s Selector, added int, edit func(map[string]any) error
 			}
 			ch.batch.SkipAbsent() // a point may expire before its step is written
 			put(doc.ID)
-			pending += ch.weight(doc.Fields) + added
+			pending += ch.weigh(doc) + added
 			// The first step spends for them all, so that none is refused once one has been taken.
 			if more := min(pending, step) - spent; more > 0 && err == nil {
 				spent += more

@@ -84,6 +84,7 @@ func (s *Service) follow(ctx context.Context, col *collection, within time.Durat
 	if err != nil && col.replaced() {
 		return false
 	}
+	col.loadColumns()
 	col.followed.setToNow()
 	col.changed.Store(true)
 	if !errors.Is(err, segivf.ErrClosed) {

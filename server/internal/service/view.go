@@ -26,7 +26,7 @@ func (v View) of(doc segivf.Doc) Point {
 		p.Vectors = vectorsOf(doc)
 	}
 	if names := v.Vectors.Names; names != nil {
-		maps.DeleteFunc(p.Vectors, func(name string, _ []float32) bool { return !slices.Contains(names, name) })
+		maps.DeleteFunc(p.Vectors, func(name string, _ Vector) bool { return !slices.Contains(names, name) })
 	}
 	return p
 }
@@ -36,15 +36,6 @@ func payloadOf(doc segivf.Doc) Payload {
 		return Payload{}
 	}
 	return doc.Fields
-}
-
-func vectorsOf(doc segivf.Doc) Vectors {
-	vectors := Vectors{}
-	maps.Copy(vectors, doc.Vectors)
-	if doc.Vector != nil {
-		vectors[""] = doc.Vector
-	}
-	return vectors
 }
 
 // VectorView selects vectors: none, all, or those named.
