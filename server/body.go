@@ -31,7 +31,9 @@ const (
 // admit makes the call's claim, by the length that the body is said to have.
 func (c *call) admit() (err error) {
 	length := c.request.ContentLength
-	if length > c.server.options.MaxBodyBytes {
+	if c.streams {
+		length = exchangeBytes
+	} else if length > c.server.options.MaxBodyBytes {
 		return c.tooLarge()
 	}
 	if encoding := c.request.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
@@ -54,7 +56,7 @@ func (c *call) readBody() error {
 	if c.unread {
 		_ = control.SetReadDeadline(c.start.Add(c.server.options.ClientTimeout))
 	}
-	for c.unread {
+	for c.unread && !c.streams {
 		if len(c.body) == cap(c.body) {
 			// A body of unknown length doubles. The last byte of room is for finding the end.
 			more := c.request.ContentLength + 1

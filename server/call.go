@@ -18,6 +18,7 @@ type call struct {
 	start   time.Time
 
 	writes  bool
+	streams bool // its handler reads the body
 	claim   *budget.Claim
 	body    []byte
 	unread  bool // some of the body has not been read
@@ -59,12 +60,15 @@ func (h handler) run(c *call) error {
 	if err != nil {
 		return err
 	}
+	if own, ok := result.(reply); ok {
+		return own.send(c)
+	}
 	return c.succeed(result)
 }
 
 // runWrite is run for a request that changes something.
 func (h handler) runWrite(c *call) error {
-	if err := c.server.service.Writable(); err != nil {
+	if err := c.server.mayWrite(c.request.Header); err != nil {
 		return err
 	}
 	c.writes = true

@@ -9,25 +9,21 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/segivf/segivf/server/internal/service"
 )
 
-// guarded lets through requests that have the key, if the route needs it. On a server
+// guarded lets through requests that have a key, if the route needs one. On a server
 // without a key, it lets through those that no web page could have forged.
 func (s *Server) guarded(needsKey bool, next http.Handler) http.Handler {
-	// Digests have one length, so the comparison doesn't give away the key's.
-	want := sha256.Sum256([]byte(s.options.APIKey))
-	isKey := func(key string) bool {
-		got := sha256.Sum256([]byte(key))
-		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
-	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if s.options.APIKey == "" {
+		if !s.hasKeys() {
 			if reason := s.forgeable(r); reason != "" {
 				http.Error(w, reason, http.StatusForbidden)
 				return
 			}
-		} else if needsKey && !isKey(r.Header.Get("Api-Key")) && !isKey(bearerToken(r)) {
+		} else if needsKey && !carries(r.Header, s.options.APIKey) && !carries(r.Header, s.options.ReadOnlyAPIKey) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			const text = "missing or wrong API key: send it as the api-key header or a bearer token"
 			http.Error(w, text, http.StatusUnauthorized)
@@ -37,8 +33,30 @@ func (s *Server) guarded(needsKey bool, next http.Handler) http.Handler {
 	})
 }
 
-func bearerToken(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+func (s *Server) hasKeys() bool { return s.options.APIKey != "" || s.options.ReadOnlyAPIKey != "" }
+
+// mayWrite says why a request with this header can change nothing, if it can't. The table of routes says which
+// requests are changes, for every protocol.
+func (s *Server) mayWrite(header http.Header) error {
+	if s.hasKeys() && !carries(header, s.options.APIKey) {
+		return service.Forbidden.Errorf("Forbidden: this API key is read-only")
+	}
+	return s.service.Writable()
+}
+
+// carries reports whether a header has the key. None has an empty one.
+func carries(header http.Header, key string) bool {
+	// Digests have one length, so the comparison doesn't give away the key's.
+	want := sha256.Sum256([]byte(key))
+	isKey := func(text string) bool {
+		got := sha256.Sum256([]byte(text))
+		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	}
+	return key != "" && (isKey(header.Get("Api-Key")) || isKey(bearerToken(header)))
+}
+
+func bearerToken(header http.Header) string {
+	if scheme, token, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return token
 	}
 	return ""

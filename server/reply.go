@@ -81,10 +81,15 @@ func (c *call) succeed(result any) error {
 	if err == nil || !out.started {
 		return err
 	}
+	c.abort(out, err)
+	return nil
+}
+
+// abort ends a response whose status has been sent. Only a broken connection can show that the rest is missing.
+func (c *call) abort(out *sender, err error) {
 	if !out.gone && c.request.Context().Err() == nil {
 		c.log(err)
 	}
-	// The status has been sent, so only a broken connection can show that the rest is missing.
 	panic(http.ErrAbortHandler)
 }
 
@@ -101,6 +106,7 @@ var statuses = map[service.Kind]int{
 	service.NotFound:    http.StatusNotFound,
 	service.Conflict:    http.StatusConflict,
 	service.ReadOnly:    http.StatusForbidden,
+	service.Forbidden:   http.StatusForbidden,
 	service.Overloaded:  http.StatusTooManyRequests,
 	service.Unavailable: http.StatusServiceUnavailable,
 	service.Canceled:    499, // the customary status for a client that stopped waiting

@@ -20,6 +20,20 @@ func (s *Server) routes() *http.ServeMux {
 		"GET " + C:             collectionInfo,
 		"GET " + C + "/exists": collectionExists,
 
+		"GET /aliases":                       listAllAliases,
+		"GET " + C + "/aliases":              listAliases,
+		"GET /snapshots":                     listSnapshots,
+		"GET " + C + "/snapshots":            listSnapshots,
+		"GET /snapshots/{snapshot}":          downloadSnapshot,
+		"GET " + C + "/snapshots/{snapshot}": downloadSnapshot,
+
+		"GET /cluster":           clusterStatus,
+		"GET /cluster/telemetry": needsCluster,
+		"GET " + C + "/cluster":  collectionCluster,
+		"GET " + C + "/shards":   listShardKeys,
+		"GET /issues":            listIssues,
+		"GET /telemetry":         telemetry,
+
 		"GET " + C + "/points/{id}":          getPoint,
 		"POST " + C + "/points":              decoded(retrieve),
 		"POST " + C + "/points/scroll":       decoded(scroll),
@@ -39,6 +53,21 @@ func (s *Server) routes() *http.ServeMux {
 		"PUT " + C + "/index":            decoded(createIndex),
 		"DELETE " + C + "/index/{field}": deleteIndex,
 
+		"POST /collections/aliases":             decoded(changeAliases),
+		"POST /snapshots":                       createSnapshot,
+		"POST " + C + "/snapshots":              createSnapshot,
+		"DELETE /snapshots/{snapshot}":          deleteSnapshot,
+		"DELETE " + C + "/snapshots/{snapshot}": deleteSnapshot,
+		"PUT /snapshots/recover":                decoded(recoverSnapshot),
+		"PUT " + C + "/snapshots/recover":       decoded(recoverSnapshot),
+
+		"POST /cluster/recover":        needsCluster,
+		"DELETE /cluster/peer/{id}":    needsCluster,
+		"POST " + C + "/cluster":       changeShards,
+		"PUT " + C + "/shards":         changeShards,
+		"POST " + C + "/shards/delete": changeShards,
+		"DELETE /issues":               clearIssues,
+
 		"PUT " + C + "/points":                 decoded(updateOne[qdrant.Upsert]),
 		"POST " + C + "/points/delete":         decoded(updateOne[qdrant.Delete]),
 		"POST " + C + "/points/payload":        decoded(updateOne[qdrant.SetPayload]),
@@ -50,6 +79,9 @@ func (s *Server) routes() *http.ServeMux {
 		"POST " + C + "/points/batch":          decoded(updateMany),
 	} {
 		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(h.runWrite))))
+	}
+	for _, pattern := range []string{"POST /snapshots/upload", "POST " + C + "/snapshots/upload"} {
+		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(handler(uploadSnapshot).runUpload))))
 	}
 	mux.Handle("/", s.observed("/", s.guarded(true, s.answered(noRoute))))
 
@@ -85,15 +117,12 @@ func decoded[T any](h func(*call, *T) (any, error)) handler {
 
 // missingFeature finds, in the routes of Qdrant that this server lacks, the word for the feature.
 var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+(?:/points(?:/search)?)?)?/` +
-	`(aliases|cluster|discover|facet|groups|issues|locks|matrix|optimizations|quotas|` +
-	`recommend|shards|snapshots|telemetry|vectors)(?:/|$)`)
+	`(discover|facet|groups|locks|matrix|optimizations|quotas|` +
+	`recommend|shards|vectors)(?:/|$)`)
 
 func noRoute(c *call) error {
 	r := c.request
 	path := r.URL.EscapedPath()
-	if path == "/collections/aliases" {
-		path = "/aliases"
-	}
 	if match := missingFeature.FindStringSubmatch(path); match != nil {
 		return service.Invalid.Errorf("not supported: %s (%.20s %.200s)", match[1], r.Method, r.URL.EscapedPath())
 	}

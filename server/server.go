@@ -20,10 +20,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server/internal/budget"
+	"github.com/segivf/segivf/server/internal/places"
 	"github.com/segivf/segivf/server/internal/service"
 )
 
@@ -33,9 +35,16 @@ type Options struct {
 	// api-key header or a bearer token. Without one, requests that a web page could have
 	// forged are refused: those with a foreign Origin or Host.
 	APIKey string
+	// ReadOnlyAPIKey is a second key, which allows only the requests that change nothing.
+	// If it is the only one, nothing can be changed.
+	ReadOnlyAPIKey string
 	// Hosts are the names by which a server without a key may be reached, besides
 	// localhost and IP addresses.
 	Hosts []string
+
+	// RestoreFrom lists the folders and the HTTP or HTTPS URLs under which a client may name a snapshot to restore.
+	// Without any, it can only upload one or name one of the server's own.
+	RestoreFrom []string
 
 	// ReadOnly refuses writes, and follows the commits of the process that writes the directory.
 	ReadOnly bool
@@ -56,6 +65,8 @@ type Options struct {
 
 	// MaxBodyBytes limits a request's body: 32 MiB.
 	MaxBodyBytes int64
+	// MaxSnapshotBytes limits a snapshot that is uploaded or restored, and so the disk that it takes: 64 GiB.
+	MaxSnapshotBytes int64
 	// MaxRequests limits the requests whose bodies have arrived, and that are not yet answered: 512. Others get 429.
 	MaxRequests int
 	// RequestMemory limits the memory of the requests in flight, with the collector's headroom: 512 MiB.
@@ -82,7 +93,9 @@ type Options struct {
 // Server is an http.Handler for the collections in one directory. It is safe for concurrent use.
 type Server struct {
 	options Options
+	id      string // tells this run from others
 	service *service.Service
+	places  places.Places
 	mux     *http.ServeMux
 	metrics *metrics
 
@@ -96,7 +109,7 @@ type Server struct {
 // Open returns a server for the collections in dir, which it creates unless o.ReadOnly is set. The error wraps
 // segivf.ErrLocked if another server is writing to dir. Each collection is opened when a request first needs it.
 func Open(dir string, o Options) (*Server, error) {
-	if min(o.Memory, o.MaxBodyBytes, o.RequestMemory, o.CollectionMemory, o.WriteMemory) < 0 ||
+	if min(o.Memory, o.MaxBodyBytes, o.MaxSnapshotBytes, o.RequestMemory, o.CollectionMemory, o.WriteMemory) < 0 ||
 		min(o.MaxConnections, o.MaxOpen, o.MaxRequests) < 0 ||
 		min(o.RefreshInterval, o.CloseAfter, o.ClientTimeout) < 0 {
 		return nil, fmt.Errorf("%w: the server's limits must not be negative", segivf.ErrInvalid)
@@ -108,6 +121,7 @@ func Open(dir string, o Options) (*Server, error) {
 	o.SlowQuery = cmp.Or(o.SlowQuery, 500*time.Millisecond)
 	o.RefreshInterval = cmp.Or(o.RefreshInterval, 500*time.Millisecond)
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 32<<20)
+	o.MaxSnapshotBytes = min(cmp.Or(o.MaxSnapshotBytes, 64<<30), math.MaxInt64/2)
 	o.MaxRequests = cmp.Or(o.MaxRequests, 512)
 	o.CloseAfter = cmp.Or(o.CloseAfter, 5*time.Minute)
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, time.Minute)
@@ -115,6 +129,14 @@ func Open(dir string, o Options) (*Server, error) {
 	l, err := divide(o, cmp.Or(o.Memory, defaultMemory()), descriptorLimit())
 	if err != nil {
 		return nil, err
+	}
+	// Whoever may restore could as well download one of the server's own snapshots, and upload it.
+	allowed, err := places.Parse(append([]string{service.SnapshotsFolder(dir)}, o.RestoreFrom...))
+	if err != nil {
+		return nil, err
+	}
+	if o.APIKey != "" && o.APIKey == o.ReadOnlyAPIKey {
+		return nil, fmt.Errorf("%w: the read-only key is the same as the other", segivf.ErrInvalid)
 	}
 
 	collections, err := service.Open(dir, service.Options{
@@ -124,13 +146,16 @@ func Open(dir string, o Options) (*Server, error) {
 		},
 		Follow: o.RefreshInterval, MaxOpen: l.maxOpen, OpenMemory: l.open, CloseAfter: o.CloseAfter,
 		EditStep: int(min(l.requests/4, mostEditStep)), SlowQuery: o.SlowQuery, Logger: o.Logger,
+		MaxSnapshotBytes: o.MaxSnapshotBytes,
 	})
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
 		options:     o,
+		id:          uuid.NewString(),
 		service:     collections,
+		places:      allowed,
 		limits:      l,
 		connections: newConnections(l.connections),
 		budget:      budget.New(l.requests, o.MaxRequests),

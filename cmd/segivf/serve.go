@@ -22,12 +22,12 @@ import (
 const apiKeyVariable = "SEGIVF_API_KEY"
 
 type serveFlags struct {
-	options                             server.Options
-	listen, certFile, keyFile, logLevel string
-	noKey                               bool
-	memoryMiB, bodyMiB, requestMiB      uint32
-	collectionMiB, writeMiB             uint32
-	drain                               time.Duration
+	options                              server.Options
+	listen, certFile, keyFile, logLevel  string
+	noKey                                bool
+	memoryMiB, bodyMiB, requestMiB       uint32
+	collectionMiB, writeMiB, snapshotMiB uint32
+	drain                                time.Duration
 }
 
 func serveCommand() *cobra.Command {
@@ -51,6 +51,10 @@ in flight and exits. Logs are JSON lines on standard error.`,
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:6333",
 		"`address` to listen on; any but loopback needs --api-key or --no-api-key")
 	flags.StringVar(&f.options.APIKey, "api-key", "", "`key` that clients must send (default $"+apiKeyVariable+")")
+	flags.StringVar(&f.options.ReadOnlyAPIKey, "read-only-api-key", "", "a second `key`, which allows no change")
+	flags.StringSliceVar(&f.options.RestoreFrom, "restore-from", nil,
+		"a `place`, folder or URL, under which clients may name snapshots to restore")
+	flags.Uint32Var(&f.snapshotMiB, "max-snapshot", 64<<10, "largest snapshot to upload or restore, in `MiB`")
 	flags.BoolVar(&f.noKey, "no-api-key", false, "allow an address other than loopback without a key")
 	flags.StringSliceVar(&f.options.Hosts, "allow-host", nil,
 		"host `name` by which a server without a key may be reached, besides localhost and IP addresses")
@@ -105,15 +109,19 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	o.Memory, o.MaxBodyBytes = given("memory", f.memoryMiB), given("max-body", f.bodyMiB)
 	o.RequestMemory, o.WriteMemory = given("request-memory", f.requestMiB), given("write-memory", f.writeMiB)
 	o.CollectionMemory = given("collection-memory", f.collectionMiB)
+	o.MaxSnapshotBytes = given("max-snapshot", f.snapshotMiB)
 	if o.Audit < 0 || o.SlowQuery < 0 {
 		return errors.New("--audit and --slow-query must not be negative")
 	}
 	const off = -1 // in the options, 0 means the default
 	o.Audit, o.SlowQuery = cmp.Or(o.Audit, off), cmp.Or(o.SlowQuery, off)
-	if o.APIKey == "" && cmd.Flags().Changed("api-key") {
-		return errors.New("--api-key is empty")
+	for flag, key := range map[string]string{"api-key": o.APIKey, "read-only-api-key": o.ReadOnlyAPIKey} {
+		if key == "" && cmd.Flags().Changed(flag) {
+			return fmt.Errorf("--%s is empty", flag)
+		}
 	}
 	o.APIKey = cmp.Or(o.APIKey, os.Getenv(apiKeyVariable))
+	hasKey := o.APIKey != "" || o.ReadOnlyAPIKey != ""
 
 	// The server would start, and find no collection.
 	if ix, err := segivf.Open(dir, segivf.Options{ReadOnly: true, NoPin: true}); err == nil {
@@ -126,7 +134,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
-	listener, err := f.bind(o.APIKey != "")
+	listener, err := f.bind(hasKey)
 	if err != nil {
 		return err
 	}
@@ -145,7 +153,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 		go func() { failed <- web.Serve(listener) }()
 	}
 	o.Logger.Info("listening", "url", scheme+listener.Addr().String(), "dir", dir, "read_only", o.ReadOnly, "needs_key",
-		o.APIKey != "")
+		hasKey)
 	select {
 	case err = <-failed:
 	case <-ctx.Done():

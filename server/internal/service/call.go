@@ -28,7 +28,8 @@ type Filter interface {
 type Call struct {
 	service *Service
 	ctx     context.Context
-	name    string
+	asked   string // the name of a collection, or an alias
+	name    string // of the collection
 	spend   Spend
 
 	*collection // set by find
@@ -41,7 +42,7 @@ type Call struct {
 
 // Begin starts a call. The caller must End it, once it has taken the points that the call returned.
 func (s *Service) Begin(ctx context.Context, collection string, spend Spend) *Call {
-	return &Call{service: s, ctx: ctx, name: collection, spend: spend}
+	return &Call{service: s, ctx: ctx, asked: collection, name: collection, spend: spend}
 }
 
 // Leave lets the collection close. The points that the call returned can still be taken, however slowly.
@@ -76,7 +77,10 @@ func (c *Call) find() (err error) {
 	if c.service.Closed() {
 		return ErrShutDown
 	}
-	c.collection, err = c.use()
+	err = c.resolved(func() (err error) {
+		c.collection, err = c.use()
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -69,8 +69,8 @@ func (c *Call) Names() (names []string, err error) {
 	return names, nil
 }
 
-// Exists reports whether the collection does. A damaged one exists.
-func (c *Call) Exists() (bool, error) {
+// exists reports whether a collection has the call's name itself. A damaged one exists.
+func (c *Call) exists() (bool, error) {
 	f := c.service.hold(folderOf(c.name))
 	defer c.service.letGo(f)
 	_, err := c.service.identify(c.ctx, f, c.name)
@@ -88,7 +88,7 @@ func (c *Call) alone(work func(f *folder, exists bool) error) error {
 		return err
 	}
 	defer f.access.Release(whole)
-	exists, err := c.Exists()
+	exists, err := c.exists()
 	if err != nil {
 		return err
 	}
@@ -105,16 +105,15 @@ func (c *Call) Create(columns map[string]segivf.Column, config Config) error {
 	}
 	conflict := Conflict.Errorf("Collection already exists: `%s`", c.name)
 	// Clients try this whenever they start, which must not hold up the collection's other calls.
-	if exists, err := c.Exists(); exists || err != nil {
+	if exists, err := c.exists(); exists || err != nil {
 		return cmp.Or(err, conflict)
 	}
 	return c.alone(func(f *folder, exists bool) error {
 		if exists {
 			return conflict
 		}
-		if _, err := os.Lstat(s.path(f)); !errors.Is(err, fs.ErrNotExist) {
-			const taken = "the folder %s is taken by something that this server did not make"
-			return errors.Join(err, Conflict.Errorf(taken, f.base))
+		if err := c.vacant(f); err != nil {
+			return err
 		}
 		if err := s.shut(f.open.Load()); err != nil {
 			s.Logger.Warn("cannot close a collection whose folder has gone", "collection", c.name, "error", err)
@@ -133,7 +132,83 @@ func (c *Call) Create(columns map[string]segivf.Column, config Config) error {
 	})
 }
 
-// Delete deletes the collection, even a damaged one, and reports whether there was one.
+// vacant says why no collection can be made in a folder that has none.
+func (c *Call) vacant(f *folder) error {
+	if _, err := os.Lstat(c.service.path(f)); !errors.Is(err, fs.ErrNotExist) {
+		const taken = "the folder %s is taken by something that this server did not make"
+		return errors.Join(err, Conflict.Errorf(taken, f.base))
+	}
+	return c.notAlias()
+}
+
+// release closes a folder's collection so that it can be moved away, and fails if another process is writing it.
+func (c *Call) release(f *folder) error {
+	s := c.service
+	if err := s.shut(f.open.Load()); err != nil {
+		s.Logger.Warn("cannot close a collection that is being removed", "collection", c.name, "error", err)
+	}
+	if lock, err := iopath.OS(s.path(f)).Lock(); err == nil {
+		_ = lock.Close() // nothing was written
+	} else if errors.Is(err, segivf.ErrLocked) {
+		return c.unusable(err)
+	}
+	return nil
+}
+
+// restoredPrefix starts the name of a verified folder that is about to replace the one that the rest names.
+// Two folders can't change places in one rename, so a writer that starts finishes that work.
+const restoredPrefix = ".segivf-restored-"
+
+// replace makes the index in a scratch folder the call's collection, in place of any that has its name.
+func (c *Call) replace(scratch string) error {
+	s := c.service
+	return c.alone(func(f *folder, exists bool) error {
+		if !exists {
+			if err := c.vacant(f); err != nil {
+				return err
+			}
+		}
+		if err := c.release(f); err != nil {
+			return err
+		}
+		restored := filepath.Join(s.dir, restoredPrefix+f.base)
+		if err := iopath.Rename(scratch, restored); err != nil {
+			return err
+		}
+		defer s.discard(restored) // if it is still there the restore has failed, and must not happen later
+		defer s.note(f, "", errAbsent)
+		if err := iopath.SyncDir(s.dir); err != nil {
+			return err
+		}
+		return s.finishRestore(f.base)
+	})
+}
+
+// finishRestore moves a verified folder into its place.
+func (s *Service) finishRestore(base string) error {
+	place, old := filepath.Join(s.dir, base), s.scratch()
+	if err := iopath.Rename(place, old); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := iopath.Rename(filepath.Join(s.dir, restoredPrefix+base), place); err != nil {
+		_ = iopath.Rename(old, place) // there may have been none
+		return err
+	}
+	if err := iopath.SyncDir(s.dir); err != nil {
+		return err
+	}
+	s.discard(old)
+	s.Logger.Info("collection restored", "folder", base)
+	return nil
+}
+
+// awaitsRestore tells a follower why a collection may be absent for a moment.
+func (s *Service) awaitsRestore(name string) bool {
+	_, err := os.Lstat(filepath.Join(s.dir, restoredPrefix+folderOf(name)))
+	return err == nil
+}
+
+// Delete deletes the collection with its aliases, even a damaged one, and reports whether there was one.
 func (c *Call) Delete() (found bool, err error) {
 	s := c.service
 	if err := s.Writable(); err != nil {
@@ -142,16 +217,10 @@ func (c *Call) Delete() (found bool, err error) {
 	err = c.alone(func(f *folder, exists bool) error {
 		found = exists
 		if !exists {
-			return nil
+			return s.dropAliases(c.ctx, c.name) // a crash may have come between the two
 		}
-		if err := s.shut(f.open.Load()); err != nil {
-			s.Logger.Warn("cannot close a collection that is being deleted", "collection", c.name, "error", err)
-		}
-		// Another process may be writing it, since a closed collection is not locked.
-		if lock, err := iopath.OS(s.path(f)).Lock(); err == nil {
-			_ = lock.Close() // nothing was written
-		} else if errors.Is(err, segivf.ErrLocked) {
-			return c.unusable(err)
+		if err := c.release(f); err != nil {
+			return err
 		}
 		scratch := s.scratch()
 		if err := iopath.Rename(s.path(f), scratch); err != nil {
@@ -164,7 +233,7 @@ func (c *Call) Delete() (found bool, err error) {
 		}
 		s.discard(scratch)
 		s.Logger.Info("collection deleted", "collection", c.name)
-		return nil
+		return s.dropAliases(c.ctx, c.name)
 	})
 	return found, err
 }

@@ -21,6 +21,7 @@ const (
 	NotFound
 	Conflict
 	ReadOnly
+	Forbidden // by a key, or by the server's options
 	Overloaded
 	Unavailable
 	Canceled

@@ -49,7 +49,9 @@ type Options struct {
 	EditStep int
 	// SlowQuery, if positive, is the time from which a call's searches are logged.
 	SlowQuery time.Duration
-	Logger    *slog.Logger
+	// MaxSnapshotBytes limits an archive that is restored.
+	MaxSnapshotBytes int64
+	Logger           *slog.Logger
 }
 
 const (
@@ -65,6 +67,10 @@ type Service struct {
 	Options
 	dir  string
 	lock io.Closer // nil if read-only
+
+	own     objects
+	aliases aliases
+	jobs    jobs
 
 	turns, visits *semaphore.Weighted
 	places        *semaphore.Weighted // one for each collection that is open, opening or closing
@@ -87,6 +93,7 @@ func Open(dir string, o Options) (*Service, error) {
 	s := &Service{
 		Options: o,
 		dir:     dir,
+		own:     localObjects(dir),
 		turns:   semaphore.NewWeighted(int64(turnsPerCore * runtime.GOMAXPROCS(0))),
 		visits:  semaphore.NewWeighted(maxVisits),
 		places:  semaphore.NewWeighted(int64(o.MaxOpen)),
@@ -107,7 +114,10 @@ func Open(dir string, o Options) (*Service, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.stop = stop
+	s.stop, s.jobs = stop, newJobs(ctx)
+	if err := s.loadAliases(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	s.upkeep.Go(func() { s.tend(ctx) })
 	return s, nil
 }
@@ -129,6 +139,14 @@ func (s *Service) takeOver() (err error) {
 		if strings.HasPrefix(entry.Name(), scratchPrefix) {
 			s.discard(filepath.Join(s.dir, entry.Name()))
 		}
+		if base, verified := strings.CutPrefix(entry.Name(), restoredPrefix); verified {
+			if err := s.finishRestore(base); err != nil {
+				return errors.Join(err, s.lock.Close())
+			}
+		}
+	}
+	if err := s.own.tidy(context.Background()); err != nil {
+		s.Logger.Warn("cannot remove unfinished files", "error", err)
 	}
 	return nil
 }
@@ -184,6 +202,7 @@ func (s *Service) Closed() bool { return s.closed.Load() }
 func (s *Service) Close() (err error) {
 	s.stop()
 	s.upkeep.Wait()
+	s.jobs.wait()
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if s.closed.Swap(true) {

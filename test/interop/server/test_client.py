@@ -144,7 +144,6 @@ def test_missing_features_are_named(client, name):
         "shard_key": lambda: client.count(name, shard_key_selector="s"),
         "geo_radius": lambda: client.delete(name, where("g", geo_radius=circle)),
         "multilingual": lambda: client.create_payload_index(name, "t", m.TextIndexParams(type="text", tokenizer="multilingual")),
-        "snapshots": lambda: client.create_snapshot(name),
     }.items():
         status, text = refusal(call)
         assert status == 400 and "not supported" in text and feature in text, feature
