@@ -24,15 +24,34 @@ func collectionInfo(c *call) (any, error) {
 }
 
 func createCollection(c *call, r *qdrant.CreateCollection) (any, error) {
-	columns, err := r.Columns()
+	columns, config, err := r.Translate()
 	if err != nil {
 		return nil, err
 	}
-	return true, c.Create(columns, r.Config())
+	return true, c.Create(columns, config)
 }
 
 func updateCollection(c *call, r *qdrant.UpdateCollection) (any, error) {
-	return true, c.Configure(r.Config())
+	config, err := r.Config()
+	if err != nil {
+		return nil, err
+	}
+	return true, c.Configure(config)
+}
+
+func createVector(c *call, r *qdrant.CreateVector) (any, error) {
+	name := c.request.PathValue("vector")
+	column, tuning, err := r.Translate(name)
+	if err != nil {
+		return nil, err
+	}
+	operation, err := c.AddVector(name, column, tuning)
+	return c.updateResult(operation), err
+}
+
+func deleteVector(c *call) (any, error) {
+	operation, err := c.DeleteVector(c.request.PathValue("vector"))
+	return c.updateResult(operation), err
 }
 
 func deleteCollection(c *call) (any, error) { return c.Delete() }

@@ -53,6 +53,9 @@ func (s *Server) routes() *http.ServeMux {
 		"PUT " + C + "/index":            decoded(createIndex),
 		"DELETE " + C + "/index/{field}": deleteIndex,
 
+		"PUT " + C + "/vectors/{vector}":    decoded(createVector),
+		"DELETE " + C + "/vectors/{vector}": deleteVector,
+
 		"POST /collections/aliases":             decoded(changeAliases),
 		"POST /snapshots":                       createSnapshot,
 		"POST " + C + "/snapshots":              createSnapshot,
@@ -118,7 +121,7 @@ func decoded[T any](h func(*call, *T) (any, error)) handler {
 // missingFeature finds, in the routes of Qdrant that this server lacks, the word for the feature.
 var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+(?:/points(?:/search)?)?)?/` +
 	`(discover|facet|groups|locks|matrix|optimizations|quotas|` +
-	`recommend|shards|vectors)(?:/|$)`)
+	`recommend|shards)(?:/|$)`)
 
 func noRoute(c *call) error {
 	r := c.request

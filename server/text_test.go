@@ -2,11 +2,8 @@ package server
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/segivf/segivf"
 )
 
 func TestDeleteByTextTakesOnlyItsWord(t *testing.T) {
@@ -36,23 +33,4 @@ func TestDeleteByTextTakesOnlyItsWord(t *testing.T) {
 		f.ok("POST C/points/delete", `{"filter":{"must":{"key":"s","match":{"text":"दिन"}}}}`)
 		f.expect("POST C/points/count", `{}`, fmt.Sprintf(`{"count":%d}`, len(words)-1))
 	}
-}
-
-func TestColumnsThatAProgramAddedAreLeftAlone(t *testing.T) {
-	f := filled(t, Options{})
-	must(t, f.Close())
-	index, err := segivf.Open(filepath.Join(f.dir, "c"), segivf.Options{})
-	must(t, err)
-	must(t, index.AddColumn(t.Context(), "s", segivf.Column{Kind: segivf.TextColumn}))
-	must(t, index.AddColumn(t.Context(), "terms", segivf.Column{Kind: segivf.SparseColumn}))
-	must(t, index.AddColumn(t.Context(), "tokens", segivf.Column{Kind: segivf.MultivectorColumn, Dim: 2}))
-	must(t, index.Close())
-
-	f = openAt(t, f.dir, Options{})
-	if info := f.ok("GET C", ""); strings.Contains(info, "tokens") || strings.Contains(info, `"size":0`) {
-		t.Errorf("the collection is %s", info)
-	}
-	f.ok("PUT C/points", `{"points":[{"id":77,"vector":[50,0],"payload":{"s":"plum"}}]}`)
-	f.refuses("POST C/points/query", `{"query":[1,0],"limit":1,"with_vector":true}`, 200, `"vector":[50`)
-	f.refuses("POST C/points/query", `{"query":[1,0],"using":"tokens"}`, 400, "Not existing vector name")
 }

@@ -1,6 +1,8 @@
 package qdrant
 
 import (
+	"cmp"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -8,28 +10,74 @@ import (
 	"github.com/segivf/segivf/server/internal/service"
 )
 
-var distances = map[segivf.Metric]string{segivf.Cosine: "Cosine", segivf.Dot: "Dot", segivf.L2: "Euclid"}
+var (
+	distances = map[string]segivf.Metric{"Cosine": segivf.Cosine, "Dot": segivf.Dot, "Euclid": segivf.L2}
+	datatypes = map[string]segivf.Precision{"float32": segivf.Float32, "float16": segivf.Float16, "turbo4": segivf.Int6}
+)
+
+const maxSim = "max_sim"
 
 // collectionFields are common to creating a collection and updating one.
 type collectionFields struct {
-	Metadata     service.Payload `json:"metadata"`
-	Quantization service.Payload `json:"quantization_config"`
-	Sparse       refused         `json:"sparse_vectors"`
-	Strict       strictMode      `json:"strict_mode_config"`
-	Recall       *float64        `json:"recall"`
-	HNSW         hnswConfig      `json:"hnsw_config"`
-	Optimizers   ignored         `json:"optimizers_config"`
-	Rescoring    ignored         `json:"rescoring_strategy"`
+	Metadata        service.Payload            `json:"metadata"`
+	Sparse          map[string]service.Payload `json:"sparse_vectors"`
+	Strict          strictMode                 `json:"strict_mode_config"`
+	Recall          *float64                   `json:"recall"`
+	HNSW            service.Payload            `json:"hnsw_config"`
+	Quantization    setting                    `json:"quantization_config"`
+	OldQuantization setting                    `json:"quantization"`
+	Optimizers      setting                    `json:"optimizers_config"`
+	OldOptimizers   setting                    `json:"optimizer_config"`
+	Rescoring       ignored                    `json:"rescoring_strategy"`
 }
 
-type hnswConfig struct {
-	EF     *int           `json:"ef_construct"` // Qdrant also searches with it, unless a search has hnsw_ef
-	Tuning jsontext.Value `json:",embed"`
+// config translates the fields, and adds more of the collection's tuning.
+func (f *collectionFields) config(more object) (service.Config, error) {
+	config := service.Config{
+		Metadata: f.Metadata, Recall: f.Recall,
+		IDF: map[string]bool{}, Dense: map[string]service.Payload{}, Sparse: map[string]service.Payload{},
+		Tuning: collectionTuning.of(with(object{
+			"hnsw_config":         object(f.HNSW),
+			"quantization_config": f.Quantization.value, "quantization": f.OldQuantization.value,
+			"optimizers_config": f.Optimizers.value, "optimizer_config": f.OldOptimizers.value,
+		}, more)),
+	}
+	// Qdrant also searches with this ef, unless a search has its own.
+	switch ef := f.HNSW["ef_construct"].(type) {
+	case nil:
+	case int64:
+		config.EF = new(int(ef))
+	default:
+		return config, invalid("hnsw_config.ef_construct must be an integer")
+	}
+	for name, params := range f.Sparse {
+		column, err := sparseColumn(name, params)
+		if err != nil {
+			return config, err
+		}
+		config.Sparse[name] = sparseTuning.of(params)
+		if params["modifier"] != nil {
+			config.IDF[name] = column.IDF
+		}
+	}
+	return config, nil
 }
 
-// Config translates the settings that have an effect.
-func (f *collectionFields) Config() service.Config {
-	return service.Config{Metadata: f.Metadata, Recall: f.Recall, EF: f.HNSW.EF}
+func sparseColumn(name string, params object) (segivf.Column, error) {
+	column := segivf.Column{Kind: segivf.SparseColumn, IDF: params["modifier"] == "idf"}
+	for member := range params {
+		if sparseTuning[member] == nil {
+			return column, invalid("unknown field %.100q (in the sparse vector %.255q)", member, name)
+		}
+	}
+	index, _ := params["index"].(object)
+	switch modifier := params["modifier"]; {
+	case modifier != nil && sparseTuning["modifier"](modifier) == nil:
+		return column, invalid("the modifier of %.255q must be idf or none", name)
+	case index["datatype"] == "turbo4":
+		return column, service.Violation("sparse_vectors.?.index.datatype", "sparse vectors do not support turbo4")
+	}
+	return column, nil
 }
 
 type strictMode struct{}
@@ -42,12 +90,22 @@ func (*strictMode) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return unsupported("strict mode")
 }
 
-// UpdateCollection changes a collection's metadata and recall target. Its other fields only tune Qdrant.
+// UpdateCollection changes a collection's settings.
 type UpdateCollection struct {
 	collectionFields
-	Vectors      ignored `json:"vectors"`
-	Params       ignored `json:"params"`
-	Quantization ignored `json:"quantization_config"`
+	Vectors setting `json:"vectors"`
+	Params  setting `json:"params"`
+}
+
+// Config translates the request.
+func (u *UpdateCollection) Config() (service.Config, error) {
+	config, err := u.config(object{"params": u.Params.value})
+	vectors, _ := u.Vectors.value.(object)
+	for name, params := range vectors {
+		given, _ := params.(object)
+		config.Dense[name] = vectorTuning.of(given)
+	}
+	return config, err
 }
 
 // CreateCollection makes a collection.
@@ -56,24 +114,98 @@ type CreateCollection struct {
 	Vectors       vectorsConfig `json:"vectors"`
 	Sharding      string        `json:"sharding_method"`
 	InitFrom      refused       `json:"init_from"`
-	Shards        ignored       `json:"shard_number"`
-	Replicas      ignored       `json:"replication_factor"`
-	Consistency   ignored       `json:"write_consistency_factor"`
-	OnDiskPayload ignored       `json:"on_disk_payload"`
-	Payload       ignored       `json:"payload"`
+	Shards        setting       `json:"shard_number"`
+	Replicas      setting       `json:"replication_factor"`
+	Consistency   setting       `json:"write_consistency_factor"`
+	OnDiskPayload setting       `json:"on_disk_payload"`
+	Payload       setting       `json:"payload"`
+	WAL           setting       `json:"wal_config"`
 	IDTracker     ignored       `json:"id_tracker"`
-	WAL           ignored       `json:"wal_config"`
+}
+
+// Translate checks the request, and returns the index's columns and the other settings.
+func (c *CreateCollection) Translate() (columns map[string]segivf.Column, config service.Config, err error) {
+	if c.Sharding != "" && c.Sharding != "auto" {
+		return nil, config, unsupported("custom sharding, which needs a cluster; mark a payload index is_tenant instead")
+	}
+	config, err = c.config(object{"wal_config": c.WAL.value, "params": object{
+		"shard_number": c.Shards.value, "sharding_method": c.Sharding, "replication_factor": c.Replicas.value,
+		"write_consistency_factor": c.Consistency.value,
+		"on_disk_payload":          c.OnDiskPayload.value, "payload": c.Payload.value,
+	}})
+	if err := cmp.Or(err, service.AtMost("vectors", len(c.Vectors)+len(c.Sparse), maxVectors)); err != nil {
+		return nil, config, err
+	}
+	columns = map[string]segivf.Column{}
+	for name, v := range c.Vectors {
+		columns[name], err = v.column(name, c.Quantization.isObject() || c.OldQuantization.isObject())
+		if err != nil {
+			return nil, config, err
+		}
+		config.Dense[name] = v.tuning()
+	}
+	for name := range c.Sparse {
+		if name == "" {
+			return nil, config, invalid("Wrong input: Sparse vector name cannot be empty")
+		}
+		if _, taken := columns[name]; taken {
+			const format = "Wrong input: Dense and sparse vector names must be unique - duplicate found with '%.255s'"
+			return nil, config, invalid(format, name)
+		}
+		columns[name] = segivf.Column{Kind: segivf.SparseColumn, IDF: config.IDF[name]}
+	}
+	return columns, config, nil
 }
 
 type vectorParams struct {
-	Size         *int            `json:"size"`
-	Distance     string          `json:"distance"`
-	Quantization service.Payload `json:"quantization_config"`
-	Datatype     string          `json:"datatype"`
-	Multivector  refused         `json:"multivector_config"`
-	HNSW         ignored         `json:"hnsw_config"`
-	OnDisk       ignored         `json:"on_disk"`
-	Memory       ignored         `json:"memory"`
+	Size        *int   `json:"size"`
+	Distance    string `json:"distance"`
+	Datatype    string `json:"datatype"`
+	Multivector struct {
+		Comparator string `json:"comparator"`
+	} `json:"multivector_config"`
+	Quantization    setting `json:"quantization_config"`
+	OldQuantization setting `json:"quantization"`
+	HNSW            setting `json:"hnsw_config"`
+	OnDisk          setting `json:"on_disk"`
+	Memory          setting `json:"memory"`
+}
+
+// column takes whether the collection asks for quantization.
+func (v *vectorParams) column(name string, quantised bool) (segivf.Column, error) {
+	c := segivf.Column{Metric: distances[v.Distance], Precision: datatypes[cmp.Or(v.Datatype, "float32")]}
+	switch {
+	case v.Size == nil || v.Distance == "":
+		return c, invalid("vector %.40q needs a size and a distance", name)
+	case c.Metric == 0:
+		return c, invalid("there is no distance %.40q: use Cosine, Dot, Euclid or Manhattan", v.Distance)
+	case c.Precision == 0:
+		return c, invalid("there is no datatype %.40q: use float32, float16, uint8 or turbo4", v.Datatype)
+	case v.Multivector.Comparator == maxSim:
+		c.Kind = segivf.MultivectorColumn
+	case v.Multivector.Comparator != "":
+		return c, invalid("there is no comparator %.40q: use %s", v.Multivector.Comparator, maxSim)
+	}
+	if c.Precision == segivf.Float32 && (quantised || v.Quantization.isObject() || v.OldQuantization.isObject()) {
+		c.Precision = segivf.Int8
+	}
+	c.Dim = *v.Size
+	field := "vectors.size"
+	if name != "" {
+		field = "vectors." + name + ".size"
+	}
+	return c, service.Within(field, c.Dim, 1, maxSize)
+}
+
+func (v *vectorParams) tuning() service.Payload {
+	tuning := vectorTuning.of(object{
+		"hnsw_config": v.HNSW.value, "on_disk": v.OnDisk.value, "memory": v.Memory.value,
+		"quantization_config": v.Quantization.value, "quantization": v.OldQuantization.value,
+	})
+	if v.Datatype == "float32" { // the column tells any other
+		tuning["datatype"] = v.Datatype
+	}
+	return tuning
 }
 
 type vectorsConfig map[string]vectorParams
@@ -100,100 +232,25 @@ func (c *vectorsConfig) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return err
 }
 
-// Columns checks the request and returns the index's columns.
-func (c *CreateCollection) Columns() (map[string]segivf.Column, error) {
-	if len(c.Vectors) == 0 {
-		return nil, unsupported("a collection without dense vectors")
-	}
-	if c.Sharding != "" && c.Sharding != "auto" {
-		return nil, unsupported("custom sharding")
-	}
-	if err := service.AtMost("vectors", len(c.Vectors), maxVectors); err != nil {
-		return nil, err
-	}
-	columns := map[string]segivf.Column{}
-	for name, v := range c.Vectors {
-		column := segivf.Column{Precision: segivf.Float32}
-		if v.Quantization != nil || c.Quantization != nil {
-			column.Precision = segivf.Int8
-		}
-		for metric, distance := range distances {
-			if v.Distance == distance {
-				column.Metric = metric
-			}
-		}
-		switch {
-		case v.Size == nil || v.Distance == "":
-			return nil, invalid("vector %.40q needs a size and a distance", name)
-		case column.Metric == 0:
-			return nil, invalid("not supported: the distance %.40q; use Cosine, Dot or Euclid", v.Distance)
-		case v.Datatype != "" && v.Datatype != "float32":
-			return nil, invalid("not supported: the datatype %.40q; use float32", v.Datatype)
-		}
-		column.Dim = *v.Size
-		if err := service.Within("size", column.Dim, 1, maxSize); err != nil {
-			return nil, err
-		}
-		columns[name] = column
-	}
-	return columns, nil
+// CreateVector adds a named vector to a collection.
+type CreateVector struct {
+	Dense  *vectorParams `json:"dense"`
+	Sparse *struct {
+		Modifier setting `json:"modifier"`
+		Datatype setting `json:"datatype"`
+	} `json:"sparse"`
 }
 
-type object = map[string]any
-
-// Info returns a collection's info.
-func Info(info *service.Info) any {
-	vectors := 0
-	for _, column := range info.Stats.Columns {
-		vectors += column.Vectors
+// Translate checks the request, and returns the column with its tuning.
+func (c *CreateVector) Translate(name string) (column segivf.Column, tuning service.Payload, err error) {
+	switch {
+	case (c.Dense == nil) == (c.Sparse == nil):
+		return column, nil, invalid("a vector needs either dense or sparse")
+	case c.Dense != nil:
+		column, err = c.Dense.column(name, false)
+		return column, c.Dense.tuning(), err
 	}
-	result := object{
-		"status":                "green",
-		"optimizer_status":      "ok",
-		"points_count":          info.Stats.Rows,
-		"indexed_vectors_count": vectors,
-		"segments_count":        len(info.Stats.Segments),
-		"config":                config(info),
-		"payload_schema":        payloadSchema(info),
-	}
-	if a := info.Stats.Audit; a.Queries > 0 {
-		result["audit"] = object{"queries": a.Queries, "recall": a.Recall, "low": a.Low, "high": a.High}
-	}
-	return result
-}
-
-// config has Qdrant's defaults for the settings that mean nothing here, but which clients require.
-func config(info *service.Info) object {
-	int8Records := object{"scalar": object{"type": "int8"}}
-	vectors, quantised := object{}, 0
-	for name, c := range info.Columns {
-		params := object{"size": c.Dim, "distance": distances[c.Metric]}
-		if c.Precision == segivf.Int8 {
-			params["quantization_config"] = int8Records
-			quantised++
-		}
-		vectors[name] = params
-	}
-	if unnamed, ok := vectors[""].(object); ok && len(vectors) == 1 {
-		vectors = unnamed
-	}
-	config := object{
-		"params": object{
-			"vectors": vectors, "on_disk_payload": true,
-			"shard_number": 1, "replication_factor": 1, "write_consistency_factor": 1,
-		},
-		"recall":      info.Recall,
-		"hnsw_config": object{"m": 16, "ef_construct": info.EF, "full_scan_threshold": 10_000},
-		"optimizer_config": object{
-			"deleted_threshold": 0.2, "vacuum_min_vector_number": 1000,
-			"default_segment_number": 0, "flush_interval_sec": 5,
-		},
-	}
-	if quantised == len(info.Columns) {
-		config["quantization_config"] = int8Records
-	}
-	if len(info.Metadata) > 0 {
-		config["metadata"] = info.Metadata
-	}
-	return config
+	params := object{"modifier": c.Sparse.Modifier.value, "index": object{"datatype": c.Sparse.Datatype.value}}
+	column, err = sparseColumn(name, params)
+	return column, sparseTuning.of(params), err
 }

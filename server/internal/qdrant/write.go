@@ -64,8 +64,16 @@ type Upsert struct {
 }
 
 type point struct {
-	ID      service.ID            `json:"id"`
-	Vectors named[service.Vector] `json:"vector"`
+	ID         service.ID            `json:"id"`
+	Vectors    named[service.Vector] `json:"vector"`
+	OldVectors named[service.Vector] `json:"vectors"`
+}
+
+func (p point) with(payload service.Payload) service.Point {
+	if p.Vectors == nil {
+		p.Vectors = p.OldVectors
+	}
+	return service.Point{ID: p.ID, Vectors: service.Vectors(p.Vectors), Payload: payload}
 }
 
 // Operation translates the request, whichever form it has.
@@ -80,7 +88,7 @@ func (u Upsert) Operation() (_ service.Operation, err error) {
 		op.Points, err = u.Batch.points()
 	}
 	for _, p := range u.Points {
-		op.Points = append(op.Points, service.Point{ID: p.ID, Vectors: service.Vectors(p.Vectors), Payload: p.Payload})
+		op.Points = append(op.Points, p.with(p.Payload))
 	}
 	return op, err
 }
@@ -128,7 +136,7 @@ type UpdateVectors struct {
 func (u UpdateVectors) Operation() (service.Operation, error) {
 	op := service.SetVectors{If: u.Filter}
 	for _, p := range u.Points {
-		op.Points = append(op.Points, service.Point{ID: p.ID, Vectors: service.Vectors(p.Vectors)})
+		op.Points = append(op.Points, p.with(nil))
 	}
 	return op, nil
 }
@@ -140,7 +148,11 @@ type selector struct {
 	unsharded
 }
 
+// selected takes the ids if there is a filter too, as Qdrant does.
 func (s selector) selected() service.Selector {
+	if s.Points != nil {
+		s.Filter = nil
+	}
 	return service.Selector{IDs: s.Points, Filter: s.Filter}
 }
 
@@ -149,7 +161,7 @@ type Delete struct{ selector }
 
 // Operation translates the request. An empty should matches every point, but in older versions of Qdrant none.
 func (d Delete) Operation() (service.Operation, error) {
-	if emptyShould, tests := cmp.Or(d.Filter, &Filter{}).survey(); emptyShould && !tests {
+	if emptyShould, tests := cmp.Or(d.Filter, &Filter{}).survey(); emptyShould && !tests && d.Points == nil {
 		return nil, invalid("an empty should would delete every point: to do that, send an empty filter")
 	}
 	return service.Delete{Selector: d.selected()}, nil
@@ -157,13 +169,15 @@ func (d Delete) Operation() (service.Operation, error) {
 
 // DeleteVectors removes some vectors of stored points.
 type DeleteVectors struct {
-	Names []string `json:"vector"`
+	Names    []string `json:"vector"`
+	OldNames []string `json:"vectors"`
 	selector
 }
 
 // Operation translates the request.
 func (d DeleteVectors) Operation() (service.Operation, error) {
-	return service.DeleteVectors{Selector: d.selected(), Names: d.Names}, nil
+	both := service.Selector{IDs: d.Points, Filter: d.Filter} // in this operation alone, Qdrant applies both
+	return service.DeleteVectors{Selector: both, Names: append(d.Names, d.OldNames...)}, nil
 }
 
 // SetPayload merges into payloads.
@@ -179,14 +193,11 @@ func (s SetPayload) Operation() (service.Operation, error) {
 	return op, needs("payload", s.Payload != nil)
 }
 
-// OverwritePayload replaces whole payloads.
+// OverwritePayload replaces whole payloads. As in Qdrant, its key has no effect.
 type OverwritePayload SetPayload
 
 // Operation translates the request.
 func (o OverwritePayload) Operation() (service.Operation, error) {
-	if o.Key != nil {
-		return nil, unsupported("key when overwriting a payload")
-	}
 	return service.ReplacePayload{Selector: o.selected(), Payload: o.Payload}, needs("payload", o.Payload != nil)
 }
 

@@ -103,6 +103,11 @@ func (c *Call) Create(columns map[string]segivf.Column, config Config) error {
 	if err := cmp.Or(s.Writable(), checkName(c.name), config.check()); err != nil {
 		return err
 	}
+	first := &settings{Name: c.name, Metadata: config.Metadata}
+	c.columns = columns
+	if err := c.configure(first, config); err != nil {
+		return err
+	}
 	conflict := Conflict.Errorf("Collection already exists: `%s`", c.name)
 	// Clients try this whenever they start, which must not hold up the collection's other calls.
 	if exists, err := c.exists(); exists || err != nil {
@@ -120,7 +125,6 @@ func (c *Call) Create(columns map[string]segivf.Column, config Config) error {
 		}
 		scratch := s.scratch()
 		defer s.discard(scratch)
-		first := &settings{Name: c.name, Metadata: config.Metadata, Target: config.target(Target{})}
 		if err := makeCollection(c.ctx, scratch, first, columns); err != nil {
 			return err
 		}

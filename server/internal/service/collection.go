@@ -39,7 +39,7 @@ type collection struct {
 }
 
 func makeCollection(ctx context.Context, path string, s *settings, columns map[string]segivf.Column) error {
-	index, err := segivf.Open(path, segivf.Options{Columns: columns})
+	index, err := segivf.Open(path, segivf.Options{Columns: columns, Create: true})
 	if err != nil {
 		return err
 	}

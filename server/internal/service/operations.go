@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 )
 
@@ -28,11 +27,6 @@ type SetVectors struct {
 }
 
 func (s SetVectors) prepare(ch *change) error {
-	for i, p := range s.Points {
-		if p.Vectors != nil && len(p.Vectors) == 0 {
-			return Violation(fmt.Sprintf("points[%d].vector", i), "must specify vectors to update for point")
-		}
-	}
 	err := ch.put(s.Points, s.If, false, func(p Point, exists, matches bool) {
 		if matches || !exists { // a point that is absent stays in the batch, where it is an error
 			ch.batch.SetVectorsOf(p.doc())
@@ -44,7 +38,7 @@ func (s SetVectors) prepare(ch *change) error {
 	return err
 }
 
-// Selector chooses points either by id or by filter.
+// Selector chooses points by id and by filter. Beside a filter, an id that is absent is no error.
 type Selector struct {
 	IDs    []ID
 	Filter Filter
@@ -75,7 +69,7 @@ type DeleteVectors struct {
 
 func (d DeleteVectors) prepare(ch *change) error {
 	if len(d.Names) == 0 {
-		return Invalid.Errorf("vector must name the vectors to delete")
+		return Violation("vector", "must specify vector names to delete")
 	}
 	removed := map[string][]float32{}
 	for _, name := range d.Names {

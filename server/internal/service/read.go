@@ -145,6 +145,8 @@ type Info struct {
 	Indexed  map[string]int // the number of points that have each index's field
 	Recall   float64        // what searches aim at
 	EF       int
+	Tuning   Payload
+	Vectors  map[string]Payload // the tuning of each
 }
 
 // Info describes the collection.
@@ -155,7 +157,7 @@ func (c *Call) Info() (*Info, error) {
 	s := c.settings
 	info := &Info{
 		Stats: c.index.Stats(), Columns: c.columns, Metadata: s.Metadata, Indexes: s.Indexes, Indexed: map[string]int{},
-		Recall: s.recall(), EF: cmp.Or(s.Target.EF, DefaultEF),
+		Recall: s.recall(), EF: cmp.Or(s.Target.EF, DefaultEF), Tuning: s.Tuning, Vectors: s.Vectors,
 	}
 	// LangChain asks for this before many of its searches, so the counts are kept until a commit or an expiry.
 	last := c.lastInfo.Load()

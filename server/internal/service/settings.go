@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/segment"
 )
 
 const (
@@ -26,6 +27,9 @@ type settings struct {
 	Indexes  Indexes `json:"payload_schema"`
 	Metadata Payload `json:"metadata"`
 	Target   Target  `json:"target,omitzero"`
+	// Tuning and Vectors have the settings that are only kept for clients to read back.
+	Tuning  Payload            `json:"tuning,omitempty"`
+	Vectors map[string]Payload `json:"vectors,omitempty"`
 
 	checkpoint []byte // from which they were read
 }
@@ -51,16 +55,23 @@ func readSettings(checkpoint []byte) (*settings, error) {
 	return s, err
 }
 
-func (s *settings) commit(ctx context.Context, index *segivf.Index) error {
+// encode also checks the settings.
+func (s *settings) encode() (encoded []byte, roles segment.Roles, err error) {
 	s.Format = settingsFormat
-	checkpoint, err := json.Marshal(s, json.Deterministic(true))
+	encoded, err = json.Marshal(s, json.Deterministic(true))
 	if err != nil {
-		return err
+		return nil, roles, err
 	}
-	if len(checkpoint) > maxSettingsBytes {
-		return Invalid.Errorf("a collection's metadata and payload indexes must fit in %d bytes", maxSettingsBytes)
+	if len(encoded) > maxSettingsBytes {
+		const format = "a collection's metadata, payload indexes and other settings must fit in %d bytes"
+		return nil, roles, Invalid.Errorf(format, maxSettingsBytes)
 	}
-	roles, err := s.roles()
+	roles, err = s.roles()
+	return encoded, roles, err
+}
+
+func (s *settings) commit(ctx context.Context, index *segivf.Index) error {
+	checkpoint, roles, err := s.encode()
 	if err != nil {
 		return err
 	}
@@ -90,6 +101,17 @@ func (c *collection) currentSettings() (*settings, error) {
 
 // changeSettings commits a change to the settings, and returns its number among the collection's operations.
 func (c *Call) changeSettings(change func(*settings)) (operation uint64, err error) {
+	return c.changeColumns(func(s *settings) (alteration, error) {
+		change(s)
+		return nil, nil
+	})
+}
+
+// alteration changes an index's columns.
+type alteration func(context.Context) error
+
+// changeColumns is changeSettings for a change that may be refused, and may return an alteration to go with it.
+func (c *Call) changeColumns(change func(*settings) (alteration, error)) (operation uint64, err error) {
 	if err := c.find(); err != nil {
 		return 0, err
 	}
@@ -99,8 +121,23 @@ func (c *Call) changeSettings(change func(*settings)) (operation uint64, err err
 	if err != nil {
 		return 0, segivf.ErrClosed // nothing else spoils settings that have been read
 	}
-	change(s)
-	return c.folder.operations.Add(1), s.commit(c.ctx, c.index)
+	c.columns = *c.lastColumns.Load()
+	alter, err := change(s)
+	if err != nil {
+		return 0, err
+	}
+	ctx := context.WithoutCancel(c.ctx) // a client that leaves must not stop the change half way
+	if alter != nil {
+		if _, _, err := s.encode(); err != nil {
+			return 0, err
+		}
+		err := alter(ctx)
+		c.loadColumns()
+		if err != nil {
+			return 0, err
+		}
+	}
+	return c.folder.operations.Add(1), s.commit(ctx, c.index)
 }
 
 // Config is the settings that a collection is made with, or a change to them. A nil field changes nothing.
@@ -108,6 +145,10 @@ type Config struct {
 	Metadata Payload // is merged, as into a payload
 	Recall   *float64
 	EF       *int
+	IDF      map[string]bool // of sparse vectors
+	// Tuning has no effect, and is only kept. Dense and Sparse have that of each named vector.
+	Tuning        Payload
+	Dense, Sparse map[string]Payload
 }
 
 func (c Config) target(old Target) Target {
@@ -121,12 +162,15 @@ func (c *Call) Configure(config Config) error {
 	if err := config.check(); err != nil {
 		return err
 	}
-	if len(config.Metadata) == 0 && config.Recall == nil && config.EF == nil {
-		return c.find()
-	}
-	_, err := c.changeSettings(func(s *settings) {
+	_, err := c.changeColumns(func(s *settings) (alteration, error) {
 		config.Metadata.merge(s.Metadata)
-		s.Target = config.target(s.Target)
+		return c.setModifiers(config.IDF), c.configure(s, config)
 	})
 	return err
+}
+
+// configure puts all but the metadata in s.
+func (c *Call) configure(s *settings, config Config) error {
+	s.Target, s.Tuning = config.target(s.Target), config.Tuning.over(s.Tuning)
+	return c.configureVectors(s, config)
 }

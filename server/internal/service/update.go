@@ -53,11 +53,14 @@ func (ch *change) apply() error {
 	if ch.fill == nil {
 		ch.writing.RLock()
 		defer ch.writing.RUnlock()
+		if err := ch.sameColumns(); err != nil {
+			return err
+		}
 		return ch.index.Write(ch.ctx, &ch.batch)
 	}
 	ch.writing.Lock()
 	defer ch.writing.Unlock()
-	if err := ch.index.Refresh(ch.ctx); err != nil {
+	if err := cmp.Or(ch.sameColumns(), ch.index.Refresh(ch.ctx)); err != nil {
 		return err
 	}
 	// A client that leaves must not stop an edit between two of its steps.
@@ -161,10 +164,18 @@ func (ch *change) put(points []Point, condition Filter, matters bool, add func(p
 // selection checks a selector, and returns its filter.
 func (ch *change) selection(s Selector) (segivf.Filter, error) {
 	filter, err := ch.compile(s.Filter)
-	if err == nil && (s.IDs == nil) == filter.IsZero() {
-		err = Invalid.Errorf("give either points or filter")
+	if err == nil && s.IDs == nil && filter.IsZero() {
+		err = Invalid.Errorf("give points or filter")
 	}
 	return filter, cmp.Or(err, ch.names(len(s.IDs)))
+}
+
+func plainIDs(ids []ID) []string {
+	plain := make([]string, len(ids))
+	for i, id := range ids {
+		plain[i] = string(id)
+	}
+	return plain
 }
 
 // edit changes the payload of each selected point, which may grow by that of added.
@@ -178,6 +189,9 @@ func (ch *change) edit(s Selector, added Payload, edit func(fields map[string]an
 func (ch *change) rewrite(s Selector, added int, edit func(map[string]any) error, put func(id string)) error {
 	filter, err := ch.selection(s)
 	ch.heaviest = max(ch.heaviest, added)
+	if err == nil && !filter.IsZero() && s.IDs != nil {
+		filter, s.IDs = segivf.Or(filter, segivf.IDs(plainIDs(s.IDs)...)), nil
+	}
 	for i := 0; i < len(s.IDs) && err == nil; i++ {
 		put(string(s.IDs[i]))
 		err = ch.copies(s.IDs[i], added)
