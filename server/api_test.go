@@ -18,7 +18,8 @@ func TestRoutesAreKept(t *testing.T) {
 	f := openAt(t, t.TempDir(), Options{})
 	recorded, err := os.ReadFile(file)
 	must(t, err)
-	example := strings.NewReplacer("{name}", "c", "{id}", "1", "{field}", "f", "{snapshot}", "s", "{$}", "")
+	example := strings.NewReplacer("{name}", "c", "{id}", "1", "{field}", "f", "{vector}", "v",
+		"{snapshot}", "s", "{$}", "")
 	var routes []string
 	for line := range strings.Lines(string(recorded)) {
 		path := example.Replace(strings.Fields(line)[1])
