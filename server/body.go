@@ -29,7 +29,7 @@ const (
 )
 
 // admit makes the call's claim, by the length that the body is said to have.
-func (c *call) admit() (err error) {
+func (c *call) admit() error {
 	length := c.request.ContentLength
 	if c.streams {
 		length = exchangeBytes
@@ -39,6 +39,10 @@ func (c *call) admit() (err error) {
 	if encoding := c.request.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return refuse(http.StatusUnsupportedMediaType, "not supported: the Content-Encoding %.40q", encoding)
 	}
+	return c.claimFor(length)
+}
+
+func (c *call) claimFor(length int64) (err error) {
 	admit := c.server.budget.Admit
 	if c.writes {
 		admit = c.server.budget.AdmitWrite

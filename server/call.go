@@ -21,8 +21,9 @@ type call struct {
 	streams bool // its handler reads the body
 	claim   *budget.Claim
 	body    []byte
-	unread  bool // some of the body has not been read
-	stalled bool // and its sender has been dropped
+	vectors qdrant.Aside // that the body refers to
+	unread  bool         // some of the body has not been read
+	stalled bool         // and its sender has been dropped
 
 	explanation any // is sent beside the result, unless it is nil
 }
@@ -31,13 +32,15 @@ type call struct {
 func (s *Server) answered(run func(*call) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := &call{server: s, request: r, writer: w, start: time.Now(), unread: r.ContentLength != 0}
-		c.Call = s.service.Begin(r.Context(), r.PathValue("name"), func(n int) error { return c.claim.Spend(n) })
+		c.Call = s.service.Begin(r.Context(), r.PathValue("name"), c.spend)
 		if err := run(c); err != nil {
 			c.body = nil // its memory has been released, and the refusal may take long
 			c.fail(err)
 		}
 	})
 }
+
+func (c *call) spend(bytes int) error { return c.claim.Spend(bytes) }
 
 // run reads the body if there is room for the request, calls h, and sends its result.
 func (h handler) run(c *call) error {
@@ -81,16 +84,21 @@ func (c *call) asks(parameter string) bool { return c.request.URL.Query().Get(pa
 // largeBody is the size from which a body waits its turn to be decoded. A smaller one takes a few milliseconds.
 const largeBody = 256 << 10
 
-// decode fills request from the body. A claim grows most while that goes on, so large bodies take turns: else many
-// could each get a part of what they need, and none finish.
+// decode fills request from the body.
 func (c *call) decode(request any) error {
-	body := c.body
-	c.body = nil
-	if len(body) >= largeBody {
+	body, vectors := c.body, c.vectors
+	c.body, c.vectors = nil, nil
+	return c.inTurn(len(body), func() error { return vectors.Decode(body, request, c.claim.Spend) })
+}
+
+// inTurn decodes a body of that length. A claim grows most while that goes on, so large bodies take turns: else many
+// could each get a part of what they need, and none finish.
+func (c *call) inTurn(length int, decode func() error) error {
+	if length >= largeBody {
 		if err := c.server.decoders.Acquire(c.request.Context(), 1); err != nil {
 			return err
 		}
 		defer c.server.decoders.Release(1)
 	}
-	return qdrant.Decode(body, request, c.claim.Spend)
+	return decode()
 }

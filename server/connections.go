@@ -25,8 +25,6 @@ const (
 //
 // Further connections wait. Meanwhile, each response closes its connection, and idle and stalled ones are dropped.
 func (s *Server) Limit(web *http.Server, inner net.Listener) net.Listener {
-	l := &listener{Listener: inner, server: s, closed: make(chan struct{})}
-	l.stop = sync.OnceFunc(func() { close(l.closed) })
 	before := web.ConnState
 	web.ConnState = func(conn net.Conn, state http.ConnState) {
 		s.connections.track(conn, state)
@@ -34,6 +32,13 @@ func (s *Server) Limit(web *http.Server, inner net.Listener) net.Listener {
 			before(conn, state)
 		}
 	}
+	return s.limited(inner)
+}
+
+// limited returns a listener whose caller must track each connection.
+func (s *Server) limited(inner net.Listener) *listener {
+	l := &listener{Listener: inner, server: s, closed: make(chan struct{})}
+	l.stop = sync.OnceFunc(func() { close(l.closed) })
 	return l
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/segivf/segivf/server/internal/service"
 )
 
+const wrongKey = "missing or wrong API key: send it as the api-key header or a bearer token"
+
 // guarded lets through requests that have a key, if the route needs one. On a server
 // without a key, it lets through those that no web page could have forged.
 func (s *Server) guarded(needsKey bool, next http.Handler) http.Handler {
@@ -23,10 +25,9 @@ func (s *Server) guarded(needsKey bool, next http.Handler) http.Handler {
 				http.Error(w, reason, http.StatusForbidden)
 				return
 			}
-		} else if needsKey && !carries(r.Header, s.options.APIKey) && !carries(r.Header, s.options.ReadOnlyAPIKey) {
+		} else if needsKey && !s.hasKey(r.Header) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			const text = "missing or wrong API key: send it as the api-key header or a bearer token"
-			http.Error(w, text, http.StatusUnauthorized)
+			http.Error(w, wrongKey, http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -34,6 +35,11 @@ func (s *Server) guarded(needsKey bool, next http.Handler) http.Handler {
 }
 
 func (s *Server) hasKeys() bool { return s.options.APIKey != "" || s.options.ReadOnlyAPIKey != "" }
+
+// hasKey reports whether a header has either key.
+func (s *Server) hasKey(header http.Header) bool {
+	return carries(header, s.options.APIKey) || carries(header, s.options.ReadOnlyAPIKey)
+}
 
 // mayWrite says why a request with this header can change nothing, if it can't. The table of routes says which
 // requests are changes, for every protocol.

@@ -59,13 +59,17 @@ func (s *Server) observed(route string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		start, recorder := time.Now(), &statusRecorder{w, http.StatusOK}
 		next.ServeHTTP(recorder, r)
-		took := time.Since(start)
-		s.metrics.requests.WithLabelValues(route, strconv.Itoa(recorder.status)).Inc()
-		s.metrics.seconds.WithLabelValues(route).Observe(took.Seconds())
-		s.options.Logger.LogAttrs(r.Context(), slog.LevelDebug, "request",
-			slog.String("method", r.Method), slog.String("path", r.URL.Path), slog.Int("status", recorder.status),
-			slog.Float64("seconds", took.Seconds()), slog.String("client", r.RemoteAddr))
+		s.observe(route, r, recorder.status, start)
 	})
+}
+
+func (s *Server) observe(route string, r *http.Request, status int, start time.Time) {
+	took := time.Since(start)
+	s.metrics.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
+	s.metrics.seconds.WithLabelValues(route).Observe(took.Seconds())
+	s.options.Logger.LogAttrs(r.Context(), slog.LevelDebug, "request",
+		slog.String("method", r.Method), slog.String("path", r.URL.Path), slog.Int("status", status),
+		slog.Float64("seconds", took.Seconds()), slog.String("client", r.RemoteAddr))
 }
 
 type statusRecorder struct {

@@ -99,6 +99,9 @@ func (c *call) log(err error) {
 	c.server.options.Logger.Error("request failed", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
 }
 
+// statusCanceled is the customary status for a client that stopped waiting.
+const statusCanceled = 499
+
 var statuses = map[service.Kind]int{
 	service.Internal:    http.StatusInternalServerError,
 	service.Invalid:     http.StatusBadRequest,
@@ -109,7 +112,7 @@ var statuses = map[service.Kind]int{
 	service.Forbidden:   http.StatusForbidden,
 	service.Overloaded:  http.StatusTooManyRequests,
 	service.Unavailable: http.StatusServiceUnavailable,
-	service.Canceled:    499, // the customary status for a client that stopped waiting
+	service.Canceled:    statusCanceled,
 }
 
 // refusal is an error that only HTTP has.

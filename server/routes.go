@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strconv"
 
 	"github.com/segivf/segivf/server/internal/qdrant"
 	"github.com/segivf/segivf/server/internal/service"
@@ -11,6 +12,12 @@ import (
 
 // handler returns the result field of a response, which may be one that streams.
 type handler func(c *call) (any, error)
+
+// route is how gRPC finds a handler, and its rules.
+type route struct {
+	handler handler
+	writes  bool
+}
 
 func (s *Server) routes() *http.ServeMux {
 	const C = "/collections/{name}"
@@ -45,6 +52,7 @@ func (s *Server) routes() *http.ServeMux {
 		"POST " + C + "/points/search/batch": searchMany[qdrant.OldQuery](hitsResult),
 	} {
 		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(h.run))))
+		s.byPattern[pattern] = route{h, false}
 	}
 	for pattern, h := range map[string]handler{
 		"PUT " + C:                       decoded(createCollection),
@@ -82,6 +90,7 @@ func (s *Server) routes() *http.ServeMux {
 		"POST " + C + "/points/batch":          decoded(updateMany),
 	} {
 		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(h.runWrite))))
+		s.byPattern[pattern] = route{h, true}
 	}
 	for _, pattern := range []string{"POST /snapshots/upload", "POST " + C + "/snapshots/upload"} {
 		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(handler(uploadSnapshot).runUpload))))
@@ -136,19 +145,32 @@ func noRoute(c *call) error {
 func refuseGRPC(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/grpc")
 	w.Header().Set("Grpc-Status", "12") // UNIMPLEMENTED
-	w.Header().Set("Grpc-Message", "not supported: gRPC; use the REST API")
+	w.Header().Set("Grpc-Message", "not supported: gRPC on the REST port; its own is usually the next")
 	w.WriteHeader(http.StatusUnsupportedMediaType)
 }
 
-var pythonClient = regexp.MustCompile(`^python-client/(1\.\d{1,3})\.`)
+// officialClient finds the minor version in the user agent of one of Qdrant's clients.
+var officialClient = regexp.MustCompile(`^(?:[a-z]+-client|qdrant-js)/v?1\.(\d{1,3})\.`)
 
-// version reports the version of the API. The Python client warns unless that is within one
-// minor version of its own, so it is told its own.
-func version(w http.ResponseWriter, r *http.Request) {
-	minor := "1.21"
-	if match := pythonClient.FindStringSubmatch(r.UserAgent()); match != nil {
-		minor = match[1]
+func clientVersion(userAgent string) (minor int, known bool) {
+	match := officialClient.FindStringSubmatch(userAgent)
+	if match == nil {
+		return 0, false
 	}
+	minor, err := strconv.Atoi(match[1])
+	return minor, err == nil
+}
+
+// apiVersion is the version of the API to report. Qdrant's clients warn unless that is within one minor version of
+// their own, so each is told its own.
+func apiVersion(userAgent string) string {
+	if minor, known := clientVersion(userAgent); known {
+		return "1." + strconv.Itoa(minor) + ".0"
+	}
+	return "1.21.0"
+}
+
+func version(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = io.WriteString(w, `{"title":"segivf","version":"`+minor+`.0"}`) // as for health
+	_, _ = io.WriteString(w, `{"title":"segivf","version":"`+apiVersion(r.UserAgent())+`"}`) // as for health
 }

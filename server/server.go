@@ -1,16 +1,17 @@
-// Package server serves a directory of indexes through the part of Qdrant's REST API that
-// its Python client, LangChain and LlamaIndex use.
+// Package server serves a directory of indexes through Qdrant's API, by REST and gRPC.
 //
 //	s, err := server.Open("data", server.Options{APIKey: key})
 //	if err != nil { ... }
 //	defer s.Close()
 //	mux.Handle("/vectors/", http.StripPrefix("/vectors", s))
+//	go s.ServeGRPC(ctx, listener, nil)
 //
 // A write is answered only once it is committed. docs/server.md lists the routes and limits.
 package server
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"math"
@@ -99,11 +100,16 @@ type Server struct {
 	mux     *http.ServeMux
 	metrics *metrics
 
+	byPattern map[string]route
+	open      context.Context // ends with Close
+	close     context.CancelFunc
+
 	limits             limits
 	connections        *connections
 	crowded            atomic.Int32 // listeners at which a connection waits for a place
 	budget             *budget.Budget
 	decoders, discards *semaphore.Weighted
+	waiting            *semaphore.Weighted // bytes of gRPC calls that have arrived ahead of their admission
 }
 
 // Open returns a server for the collections in dir, which it creates unless o.ReadOnly is set. The error wraps
@@ -161,7 +167,10 @@ func Open(dir string, o Options) (*Server, error) {
 		budget:      budget.New(l.requests, o.MaxRequests),
 		decoders:    semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
 		discards:    semaphore.NewWeighted(discardRate),
+		waiting:     semaphore.NewWeighted(max(l.requests/waitingPart, streamWindow)),
+		byPattern:   map[string]route{},
 	}
+	s.open, s.close = context.WithCancel(context.Background())
 	s.metrics = s.newMetrics()
 	s.mux = s.routes()
 	return s, nil
@@ -185,5 +194,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Close commits and closes every collection. Requests still in flight, and later ones, get
-// 503, so shut the http.Server down first.
-func (s *Server) Close() error { return s.service.Close() }
+// 503, so shut the http.Server down first, and wait for ServeGRPC.
+func (s *Server) Close() error {
+	s.close()
+	return s.service.Close()
+}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"time"
@@ -24,6 +23,7 @@ const apiKeyVariable = "SEGIVF_API_KEY"
 type serveFlags struct {
 	options                              server.Options
 	listen, certFile, keyFile, logLevel  string
+	grpcListen                           string
 	noKey                                bool
 	memoryMiB, bodyMiB, requestMiB       uint32
 	collectionMiB, writeMiB, snapshotMiB uint32
@@ -34,8 +34,8 @@ func serveCommand() *cobra.Command {
 	var f serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve DIR",
-		Short: "Serve a folder of collections to Qdrant's REST clients",
-		Long: `Serve a folder of collections to Qdrant's REST clients.
+		Short: "Serve a folder of collections to Qdrant's clients",
+		Long: `Serve a folder of collections to Qdrant's clients.
 
 Clients create the collections; an index made by segivf add is not served.
 A write is answered once it is committed. SIGTERM or Ctrl-C finishes the requests
@@ -50,6 +50,8 @@ in flight and exits. Logs are JSON lines on standard error.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:6333",
 		"`address` to listen on; any but loopback needs --api-key or --no-api-key")
+	flags.StringVar(&f.grpcListen, "grpc-listen", "",
+		"`address` for gRPC, or "+noGRPC+" (default the port after that of --listen, if it is free)")
 	flags.StringVar(&f.options.APIKey, "api-key", "", "`key` that clients must send (default $"+apiKeyVariable+")")
 	flags.StringVar(&f.options.ReadOnlyAPIKey, "read-only-api-key", "", "a second `key`, which allows no change")
 	flags.StringSliceVar(&f.options.RestoreFrom, "restore-from", nil,
@@ -58,7 +60,7 @@ in flight and exits. Logs are JSON lines on standard error.`,
 	flags.BoolVar(&f.noKey, "no-api-key", false, "allow an address other than loopback without a key")
 	flags.StringSliceVar(&f.options.Hosts, "allow-host", nil,
 		"host `name` by which a server without a key may be reached, besides localhost and IP addresses")
-	pathFlag(cmd, &f.certFile, "tls-cert", "PEM `file` of the certificate chain, for HTTPS")
+	pathFlag(cmd, &f.certFile, "tls-cert", "PEM `file` of the certificate chain, for HTTPS and gRPC")
 	pathFlag(cmd, &f.keyFile, "tls-key", "PEM `file` of the certificate's private key")
 	flags.BoolVar(&f.options.ReadOnly, "read-only", false, "refuse writes, and follow the process that writes DIR")
 	flags.Uint32Var(&f.memoryMiB, "memory", 0,
@@ -129,56 +131,65 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 			dir), ix.Close())
 	}
 
-	ctx := cmd.Context()
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
 	web, err := f.httpServer(o.Logger)
 	if err != nil {
 		return err
 	}
-	listener, err := f.bind(hasKey)
+	listener, grpcListener, err := f.listeners(hasKey, o.Logger)
 	if err != nil {
 		return err
 	}
 	handler, err := server.Open(dir, o)
 	if err != nil {
+		if grpcListener != nil {
+			err = errors.Join(err, grpcListener.Close())
+		}
 		return errors.Join(err, listener.Close())
 	}
 	web.Handler, listener = handler, handler.Limit(web, listener)
 	defer handler.LimitHeap()()
 
-	scheme, failed := "http://", make(chan error, 1)
+	scheme, failed := "http://", make(chan error, 2)
+	grpcAddress, grpcDrained := noGRPC, make(chan struct{})
+	if secure := web.TLSConfig.Clone(); grpcListener != nil {
+		grpcAddress = grpcListener.Addr().String()
+		go func() {
+			defer close(grpcDrained)
+			failed <- handler.ServeGRPC(ctx, grpcListener, secure)
+		}()
+	} else {
+		close(grpcDrained)
+	}
 	if web.TLSConfig != nil {
 		scheme = "https://"
 		go func() { failed <- web.ServeTLS(listener, "", "") }()
 	} else {
 		go func() { failed <- web.Serve(listener) }()
 	}
-	o.Logger.Info("listening", "url", scheme+listener.Addr().String(), "dir", dir, "read_only", o.ReadOnly, "needs_key",
-		hasKey)
+	o.Logger.Info("listening", "url", scheme+listener.Addr().String(), "grpc", grpcAddress, "dir", dir,
+		"read_only", o.ReadOnly, "needs_key", hasKey)
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
 	}
 
 	o.Logger.Info("draining")
+	stop()
 	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.drain)
 	defer cancel()
-	if web.Shutdown(patience) != nil {
+	drained := web.Shutdown(patience) == nil
+	select {
+	case <-grpcDrained:
+	case <-patience.Done():
+		drained = drained && grpcListener == nil
+	}
+	if !drained {
 		o.Logger.Warn("dropping the requests that are still in flight")
 		err = errors.Join(err, web.Close())
 	}
 	return errors.Join(err, handler.Close())
-}
-
-func (f *serveFlags) bind(hasKey bool) (net.Listener, error) {
-	address, err := net.ResolveTCPAddr("tcp", f.listen)
-	if err != nil {
-		return nil, fmt.Errorf("--listen: %w", err)
-	}
-	if !address.IP.IsLoopback() && !hasKey && !f.noKey {
-		return nil, fmt.Errorf("other machines could reach %q: give --api-key or $%s, or else --no-api-key",
-			f.listen, apiKeyVariable)
-	}
-	return net.ListenTCP("tcp", address)
 }
 
 func (f *serveFlags) httpServer(log *slog.Logger) (*http.Server, error) {
@@ -191,7 +202,7 @@ func (f *serveFlags) httpServer(log *slog.Logger) (*http.Server, error) {
 	}
 	web.Protocols.SetHTTP1(true)
 	web.Protocols.SetHTTP2(true)
-	web.Protocols.SetUnencryptedHTTP2(true) // so that a gRPC client hears why it is refused
+	web.Protocols.SetUnencryptedHTTP2(true) // so that a gRPC client hears that this is not its port
 	if f.certFile == "" && f.keyFile == "" {
 		return web, nil
 	}

@@ -62,7 +62,10 @@ func countTrue(facts ...bool) (n int) {
 // Decode fills the request v from body, and keeps no part of body. An unknown field is an error, since it may be one
 // that changes the answer. It spends for each value as it goes, since a few bytes of JSON can take hundreds in
 // memory, but not for the text of strings. Every error is a *service.Error, or one of spend's.
-func Decode(body []byte, v any, spend service.Spend) error {
+func Decode(body []byte, v any, spend service.Spend) error { return Aside(nil).Decode(body, v, spend) }
+
+// Decode is the package's Decode, for a body that refers to the vectors of a.
+func (a Aside) Decode(body []byte, v any, spend service.Spend) error {
 	var refusal error
 	spendOnce := func(bytes int) error {
 		if refusal == nil {
@@ -70,13 +73,13 @@ func Decode(body []byte, v any, spend service.Spend) error {
 		}
 		return refusal
 	}
-	reader := json.UnmarshalFromFunc(func(d *jsontext.Decoder, into any) error { return read(d, into, spendOnce) })
+	reader := json.UnmarshalFromFunc(func(d *jsontext.Decoder, into any) error { return a.read(d, into, spendOnce) })
 	err := decode(body, v, json.RejectUnknownMembers(true), json.WithUnmarshalers(reader))
 	return cmp.Or(refusal, err)
 }
 
 // read spends for one value, and reads it if it has one of the service's types.
-func read(d *jsontext.Decoder, into any, spend service.Spend) error {
+func (a Aside) read(d *jsontext.Decoder, into any, spend service.Spend) error {
 	cost := slotCost * int(reflect.TypeOf(into).Elem().Size())
 	err := errors.ErrUnsupported // which asks for the usual decoding
 	switch into := into.(type) {
@@ -89,7 +92,7 @@ func read(d *jsontext.Decoder, into any, spend service.Spend) error {
 	case *service.Payload:
 		err = into.Read(d, spend)
 	case *vector:
-		*into, err = readVector(d)
+		*into, err = a.readVector(d)
 		cost += floatCost * len(*into)
 	case *service.Vector:
 		*into, err = readAnyVector(d)

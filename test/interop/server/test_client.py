@@ -152,7 +152,7 @@ def test_missing_features_are_named(client, name):
 def test_grpc_is_named(server):
     port = httpx.URL(server.url).port
     client = QdrantClient(url=server.url, grpc_port=port, prefer_grpc=True, check_compatibility=False)
-    with pytest.raises(Exception, match="not supported: gRPC"):
+    with pytest.raises(Exception, match="gRPC on the REST port"):
         client.get_collections()
     client.close()
 
