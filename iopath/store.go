@@ -26,6 +26,9 @@ type Store interface {
 	// List returns every object under a folder, at any depth. A missing folder is
 	// empty. An unfinished Put may show as an object whose name ends in ".tmp".
 	List(ctx context.Context, folder string) ([]Object, error)
+	// Entries returns what lies directly in a folder, in the order of names: all of it, or the first limit entries
+	// if limit is above 0. A subfolder's name ends in a slash.
+	Entries(ctx context.Context, folder string, limit int) ([]Object, error)
 	// Remove deletes an object. One that has already gone is not an error.
 	Remove(ctx context.Context, name string) error
 }
@@ -39,4 +42,24 @@ type Object struct {
 	Name     string
 	Size     int64
 	Modified time.Time
+}
+
+// Traffic counts the requests that a Store has sent, with their retries.
+type Traffic struct {
+	Gets, Heads, Puts, Lists, Deletes int64 // each step of an upload in parts is a put
+	Failures                          int64 // those of them that got no answer, or an error of the server's own
+	BytesRead, BytesWritten           int64
+}
+
+// A MeteredStore counts its requests.
+type MeteredStore interface {
+	Store
+	Traffic() Traffic
+}
+
+// A PartStore uploads large objects in parts, which stay behind, unlisted, if the process dies.
+type PartStore interface {
+	Store
+	// AbortUploads frees the parts of the unfinished objects under a folder whose relative names are chosen.
+	AbortUploads(ctx context.Context, folder string, chosen func(name string) bool) error
 }

@@ -112,6 +112,28 @@ func (localStore) List(ctx context.Context, folder string) (objects []Object, er
 	return objects, err
 }
 
+func (localStore) Entries(_ context.Context, folder string, limit int) (objects []Object, err error) {
+	entries, err := os.ReadDir(folder)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, bare(err)
+	}
+	for _, entry := range entries {
+		switch info, err := os.Stat(filepath.Join(folder, entry.Name())); {
+		case errors.Is(err, fs.ErrNotExist): // it has been removed meanwhile
+		case err != nil:
+			return nil, err
+		case info.IsDir():
+			objects = append(objects, Object{Name: entry.Name() + "/"})
+		default:
+			objects = append(objects, Object{entry.Name(), info.Size(), info.ModTime()})
+		}
+		if limit > 0 && len(objects) == limit {
+			break
+		}
+	}
+	return objects, nil
+}
+
 func (localStore) Remove(_ context.Context, name string) error {
 	if err := os.Remove(name); !errors.Is(err, fs.ErrNotExist) {
 		return bare(err)

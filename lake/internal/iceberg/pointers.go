@@ -8,7 +8,7 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
-	"github.com/segivf/segivf/lake/internal/storage"
+	"github.com/segivf/segivf/internal/retry"
 	"github.com/segivf/segivf/lake/internal/table"
 )
 
@@ -77,7 +77,7 @@ func (t *Table) Retract(ctx context.Context, list []table.Pointer) error {
 
 // change commits on the table's present state, and tries again when another writer gets in first.
 func (t *Table) change(ctx context.Context, commit func(*state) error) error {
-	err := storage.Retry(ctx, icetable.ErrCommitFailed, func() error {
+	err := retry.While(ctx, icetable.ErrCommitFailed, func() error {
 		loaded, err := t.load(ctx)
 		if err != nil {
 			return err

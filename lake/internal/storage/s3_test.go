@@ -6,14 +6,12 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
@@ -96,7 +94,7 @@ func TestAStalledBodyIsAskedForAgain(t *testing.T) {
 	if err := c.Copy(ctx, &part, "s3://bucket/x", 10, 6); part.String() != "abcdef" || err != nil {
 		t.Errorf("the range is %q, %v", &part, err)
 	}
-	stalls.Store(1 + resumes)
+	stalls.Store(4) // the first answer, and three more
 	if _, err := c.ReadAll(ctx, "s3://bucket/x"); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("a server that always stalls gave %v", err)
 	}
@@ -109,26 +107,6 @@ func TestAStalledBodyIsAskedForAgain(t *testing.T) {
 	stalls.Store(1)
 	if objects, err := c.List(ctx, "s3://bucket"); len(objects) != 1 || err != nil {
 		t.Errorf("the listing is %v, %v", objects, err)
-	}
-}
-
-func TestWritesKeepAWaitingReadAlive(t *testing.T) {
-	near, far := net.Pipe()
-	defer near.Close()
-	conn := watchedConn{near, 500 * time.Millisecond}
-	const writes = 30
-	go func() {
-		_, _ = io.CopyN(io.Discard, far, writes)
-		_, _ = far.Write([]byte{1})
-	}()
-	go func() {
-		for range writes {
-			time.Sleep(25 * time.Millisecond)
-			_, _ = conn.Write([]byte{0})
-		}
-	}()
-	if _, err := conn.Read(make([]byte, 1)); err != nil {
-		t.Errorf("the reply to a slow upload: %v", err)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package storage finds the iopath.Store that a URI lies in, and has the driver for S3.
+// Package storage finds the iopath.Store that a URI lies in.
 //
 // A URI is a local path, file:///path or s3://bucket/key (also s3a and s3n).
 // As in table metadata, nothing in it is percent-encoded.
@@ -12,12 +12,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/parallel"
@@ -214,25 +212,4 @@ func (c *Client) List(ctx context.Context, folder string) (objects []iopath.Obje
 // Remove deletes an object, if it is there.
 func (c *Client) Remove(ctx context.Context, uri string) error {
 	return c.with("remove", uri, func(s iopath.Store, name string) error { return s.Remove(ctx, name) })
-}
-
-// Writers that collide wait for a random time, whose limit doubles from
-// firstPause. conflictTries then outlasts about five seconds of collisions.
-const (
-	firstPause    = 20 * time.Millisecond
-	conflictTries = 10
-)
-
-// Retry calls write again while it fails with conflict.
-func Retry(ctx context.Context, conflict error, write func() error) error {
-	for try := 0; ; try++ {
-		if err := write(); !errors.Is(err, conflict) || try+1 == conflictTries {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(rand.N(firstPause << try)):
-		}
-	}
 }
