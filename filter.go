@@ -118,6 +118,11 @@ func Nested(path string, f Filter) Filter { return Filter{filter.Nested(path, f.
 // IDs matches the documents with these ids. Of none, it matches nothing.
 func IDs(ids ...string) Filter { return Filter{filter.IDs(ids...)} }
 
+// MatchID matches documents whose id passes test, which has the rules of [MatchText]'s. It reads every id in question.
+func MatchID(name string, test func(id string) bool) Filter {
+	return Filter{filter.MatchID(name, test)}
+}
+
 // HasVector matches documents that have a vector in the column.
 func HasVector(column string) Filter { return Filter{filter.HasVector(column)} }
 

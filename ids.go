@@ -111,12 +111,20 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 	if s.form == StoredIDs || !f.HasIDs() {
 		return f
 	}
-	return f.MapIDs(func(id string) string {
+	stored := func(id string) string {
+		if s.padded {
+			id, _ = pointid.Pad(pointid.Normalise(id)) // a condition in text has ids as clients write them
+		}
 		_ = r.Guard(func() error { // the filter looks the id up too, and reports the damage
 			id = s.stored(r, id)
 			return nil
 		})
 		return id
+	}
+	return f.MapIDs(stored, func(id string) string {
+		d := Doc{ID: id}
+		s.show(&d, false)
+		return d.ID
 	})
 }
 

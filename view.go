@@ -181,24 +181,38 @@ func (v view) Scroll(ctx context.Context, s Scroll) iter.Seq2[Doc, error] {
 				return err
 			}
 			cursor, err := r.Scroll(ctx, from, v.ids.filter(r, s.Filter.f))
-			for more := true; err == nil && more; {
-				var d Doc
-				err = r.Guard(func() (err error) {
-					var member, row int
-					member, row, more, err = cursor.Next()
-					if more {
-						d, err = v.docOf(r, member, row, s.parts())
-					}
-					return err
-				})
-				if more = more && err == nil && yield(d, nil); more {
-					err = ctx.Err()
-				}
+			if err != nil {
+				return err
 			}
-			return err
+			return v.yieldDocs(ctx, r, cursor.Next, s.parts(), func(d Doc) bool { return yield(d, nil) })
 		})
 		if err != nil {
 			yield(Doc{}, err)
+		}
+	}
+}
+
+// yieldDocs yields the documents at a cursor's rows. It reads under Guard, but doesn't yield under it.
+func (v view) yieldDocs(
+	ctx context.Context, r reader.Reader, next func() (member, row int, ok bool, err error), p parts,
+	yield func(Doc) bool,
+) error {
+	for {
+		var d Doc
+		var more bool
+		err := r.Guard(func() (err error) {
+			var member, row int
+			member, row, more, err = next()
+			if more {
+				d, err = v.docOf(r, member, row, p)
+			}
+			return err
+		})
+		if err != nil || !more || !yield(d) {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 	}
 }

@@ -12,10 +12,15 @@ import (
 
 const everyCondition = `{"must":[{"key":"n","range":{"gte":1,"lt":1e19}},{"has_id":[2,10]},{"has_vector":""}],
 	"should":[{"key":"s","match":{"text":"fox red"}},{"key":"n","match":{"any":[1,"a"]}},
-		{"key":"t","range":{"gt":"2024-01-01"}},
+		{"key":"t","range":{"gt":"2024-01-01"}},{"slice":{"total":2,"index":1}},{"where":"n > 1"},
 		{"nested":{"key":"l","filter":{"must_not":{"key":"a","match":{"except":[1]}}}}}],
 	"min_should":{"min_count":1,"conditions":[{"is_null":{"key":"l[0].a"}},
 		{"key":"l","values_count":{"gt":0}},{"key":"x","is_empty":true}]}}`
+
+const everyArea = `{"should":[{"key":"g","geo_radius":{"center":{"lat":1,"lon":2},"radius":3}},
+	{"key":"g","geo_bounding_box":{"top_left":{"lat":2,"lon":1},"bottom_right":{"lat":1,"lon":2}}},
+	{"key":"g","geo_polygon":{"interiors":[],"exterior":{"points":[
+		{"lat":0,"lon":0},{"lat":1,"lon":0},{"lat":0,"lon":1},{"lat":0,"lon":0}]}}}]}`
 
 // samples are valid requests that between them use every decoder.
 var samples = map[string]string{
@@ -23,7 +28,10 @@ var samples = map[string]string{
 		"quantization_config":{"scalar":{}},"metadata":{"a":[1]},"sparse_vectors":{}}`,
 	"PATCH C": `{"metadata":{"a":null},"strict_mode_config":{"enabled":false}}`,
 	"PUT C/index": `{"field_name":"s",
-		"field_schema":{"type":"text","tokenizer":"prefix","min_token_len":1,"max_token_len":3}}`,
+		"field_schema":{"type":"text","tokenizer":"prefix","min_token_len":1,"max_token_len":3,
+		"stopwords":{"languages":["english"],"custom":["a"]},"stemmer":{"type":"snowball","language":"english"}}}`,
+	"POST C/facet":          `{"key":"n","limit":2,"exact":true,"filter":` + everyArea + `}`,
+	"POST C/points/scroll/": `{"order_by":{"key":"n","direction":"desc","start_from":1},"limit":1}`,
 	"PUT C/points": `{"points":[{"id":2,"vector":{"":[1,2]},"payload":{"n":[1,2.5,{"a":null}]}}],
 		"update_mode":"upsert"}`,
 	"PUT C/points/vectors": `{"points":[{"id":10,"vector":[1,2]}],"update_filter":` + everyCondition + `}`,

@@ -49,9 +49,13 @@ func TestMemoryIsCounted(t *testing.T) {
 	}
 	f := filled(t, Options{})
 	for name, c := range map[string][2]string{
-		"integers":   {"POST C/points/count", where(`{"key":"n","match":{"any":[` + list("#", n) + `]}}`)},
-		"keywords":   {"POST C/points/count", where(`{"key":"n","match":{"except":[` + list(`"#"`, n) + `]}}`)},
-		"has_id":     {"POST C/points/query", where(`{"has_id":[` + list("#", n) + `]}`)},
+		"integers": {"POST C/points/count", where(`{"key":"n","match":{"any":[` + list("#", n) + `]}}`)},
+		"keywords": {"POST C/points/count", where(`{"key":"n","match":{"except":[` + list(`"#"`, n) + `]}}`)},
+		"has_id":   {"POST C/points/query", where(`{"has_id":[` + list("#", n) + `]}`)},
+		"corners": {"POST C/points/count", where(`{"key":"g","geo_polygon":{"exterior":{"points":[{"lat":1,"lon":1},` +
+			list(`{"lat":0.#,"lon":2}`, 20_000) + `,{"lat":1,"lon":1}]}}}`)},
+		"areas":      {"POST C/points/count", where(list(`{"key":"g","geo_radius":{"center":{"lat":1,"lon":1},"radius":#}}`, 800))},
+		"language":   {"POST C/points/count", where(`{"where":"n in (` + list("#", 4000) + `)"}`)},
 		"conditions": {"POST C/points/count", where(list(`{"key":"n","range":{"gt":#}}`, 4000))},
 		"words": {
 			"POST C/points/query/batch", searches(where(`{"key":"s","match":{"text_any":"` + list("#", 500) + `"}}`)),

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server/internal/qdrant"
 	"github.com/segivf/segivf/server/internal/service"
 )
@@ -27,12 +28,29 @@ func retrieve(c *call, r *qdrant.Retrieve) (any, error) {
 
 func scroll(c *call, r *qdrant.Scroll) (any, error) {
 	from, limit := r.Page()
-	points, next, err := c.Scroll(from, limit, r.Filter, r.View(true))
 	// Next comes after Points, so it is written once they have set it.
-	return struct {
+	type page struct {
 		Points qdrant.Records `json:"points"`
 		Next   *qdrant.ID     `json:"next_page_offset"`
-	}{qdrant.Records{Points: points}, (*qdrant.ID)(next)}, err
+	}
+	if r.OrderBy == nil || r.OrderBy.Key == nil {
+		points, next, err := c.Scroll(from, limit, r.Filter, r.View(true))
+		return page{qdrant.Records{Points: points}, (*qdrant.ID)(next)}, err
+	}
+	if r.Offset != nil {
+		return nil, service.Invalid.Errorf("an offset can't go with order_by: use start_from, and leave out the ids seen")
+	}
+	points, err := c.ScrollBy(service.Order(*r.OrderBy), limit, r.Filter, r.View(true))
+	return page{Points: qdrant.Records{Points: points}}, err
+}
+
+func facet(c *call, r *qdrant.Facet) (any, error) {
+	type hit struct {
+		Value any `json:"value"`
+		Count int `json:"count"`
+	}
+	values, err := c.Facet(r.Key, r.Size(), r.Filter)
+	return object{"hits": mapped(values, func(v segivf.FacetValue) any { return hit(v) })}, err
 }
 
 func count(c *call, r *qdrant.Count) (any, error) {

@@ -45,6 +45,7 @@ func (s *Server) routes() *http.ServeMux {
 		"POST " + C + "/points":              decoded(retrieve),
 		"POST " + C + "/points/scroll":       decoded(scroll),
 		"POST " + C + "/points/count":        decoded(count),
+		"POST " + C + "/facet":               decoded(facet),
 		"POST " + C + "/points/query":        searchOne[qdrant.Query](pointsResult),
 		"POST " + C + "/points/query/groups": searchOne[qdrant.GroupQuery](groupsResult),
 		"POST " + C + "/points/query/batch":  searchMany[qdrant.Query](pointsResult),
@@ -129,7 +130,7 @@ func decoded[T any](h func(*call, *T) (any, error)) handler {
 
 // missingFeature finds, in the routes of Qdrant that this server lacks, the word for the feature.
 var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+(?:/points(?:/search)?)?)?/` +
-	`(discover|facet|groups|locks|matrix|optimizations|quotas|` +
+	`(discover|groups|locks|matrix|optimizations|quotas|` +
 	`recommend|shards)(?:/|$)`)
 
 func noRoute(c *call) error {

@@ -192,7 +192,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{"POST C/points/delete", `{"filter":{"should":[]}}`, 400, "every point"},
 		{"POST C/points/delete", where(`{"should":[]}`), 400, "every point"},
 		{"POST C/points/delete", where(`null`), 400, "null"},
-		{"POST C/points/delete", where(`{"key":"n"}`), 400, "needs a key"},
+		{"POST C/points/delete", where(`{"key":"n"}`), 422, "At least one field condition"},
 		{"POST C/points/delete", where(`{"has_id":null}`), 400, "has_id"},
 		{"POST C/points/delete", where(`{"key":"n","match":{}}`), 400, "match needs"},
 		{"POST C/points/delete", where(`{"key":"n","match":{"value":1.5}}`), 400, "range"},

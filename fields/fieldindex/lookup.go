@@ -30,7 +30,7 @@ type lookup struct {
 // lookUp narrows set by a condition on the values at a path.
 func (s *selection) lookUp(n *filter.Node, set bitset.Set) {
 	l := lookup{selection: s, node: n, candidates: set, target: make([]byte, 0, 64)}
-	l.byIndex = slices.ContainsFunc(n.Steps, func(step filter.Step) bool { return step.Kind == filter.Element })
+	l.byIndex = picksElements(n.Steps)
 	metByAbsence := n.Op == filter.OpCount && n.AllowsCount(0)
 	if metByAbsence && l.byIndex || n.Op == filter.OpExcept && n.ComparesTimes() {
 		s.verify(n, set)
@@ -40,7 +40,7 @@ func (s *selection) lookUp(n *filter.Node, set bitset.Set) {
 	if metByAbsence {
 		l.reached = s.empty()
 	}
-	l.resolve(make([]byte, 0, maxShape), n.Steps, true)
+	s.index.resolve(make([]byte, 0, maxShape), n.Steps, true, l.collect, l.collectUnindexed)
 	if metByAbsence {
 		for i, word := range l.reached {
 			if l.unsure != nil {
@@ -78,16 +78,23 @@ func (l *lookup) passing() bitset.Set {
 	return l.sure
 }
 
-// resolve collects from each shape that steps reach from shape. arrays says whether an array that lies at shape
-// counts as a value, which it doesn't once a step has opened it.
-func (l *lookup) resolve(shape []byte, steps []filter.Step, arrays bool) {
+func picksElements(steps []filter.Step) bool {
+	return slices.ContainsFunc(steps, func(step filter.Step) bool { return step.Kind == filter.Element })
+}
+
+// resolve calls found for each shape that steps reach from shape, and tooLong for each from which they lead to values
+// that have no terms. arrays says whether an array that lies at a shape counts as a value, which it doesn't once a
+// step has opened it.
+func (x *index) resolve(
+	shape []byte, steps []filter.Step, arrays bool, found func(shape []byte, arrays bool), tooLong func(shape []byte),
+) {
 	if len(steps) == 0 {
-		l.collect(shape, arrays)
+		found(shape, arrays)
 		return
 	}
 	step, next := steps[0], steps[1:]
 	if step.Kind == filter.Spread || step.Kind == filter.Flatten {
-		l.resolve(shape, next, false)
+		x.resolve(shape, next, false, found, tooLong)
 	}
 	if step.Kind == filter.Flatten {
 		next = steps
@@ -99,12 +106,18 @@ func (l *lookup) resolve(shape []byte, steps []filter.Step, arrays bool) {
 	} else {
 		inner, fits = appendEach(shape)
 	}
-	switch {
-	case fits && l.index.hasPrefix(inner):
-		l.resolve(inner, next, true)
-	case !fits && len(shape) == 0:
+	if !fits {
+		tooLong(shape)
+	} else if x.hasPrefix(inner) {
+		x.resolve(inner, next, true, found, tooLong)
+	}
+}
+
+// collectUnindexed finds the rows that may have values below shape.
+func (l *lookup) collectUnindexed(shape []byte) {
+	if len(shape) == 0 {
 		fill(l.doubtful())
-	case !fits:
+	} else {
 		l.add(l.doubtful, shape, containers)
 	}
 }

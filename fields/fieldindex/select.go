@@ -100,6 +100,11 @@ func (s *selection) narrow(n *filter.Node, set bitset.Set) {
 		s.phrase(n, set)
 	case n.Op == filter.OpIDs:
 		s.ids(n, set)
+	case n.Op == filter.OpIDTest:
+		s.verify(n, set)
+	case n.Op == filter.OpPlace:
+		s.narrow(hoist(nil, n), set)
+		s.verify(n, set)
 	case n.Op == filter.OpNested:
 		if implied := hoist(n.Steps, n.Children[0]); implied != nil {
 			s.narrow(implied, set)
@@ -158,6 +163,8 @@ func hoist(steps []filter.Step, n *filter.Node) *filter.Node {
 		return &filter.Node{Op: n.Op, Steps: slices.Concat(steps, n.Steps), Spans: n.Spans, Text: n.Text}
 	case filter.OpNested:
 		return hoist(slices.Concat(steps, n.Steps), n.Children[0])
+	case filter.OpPlace:
+		return hoist(slices.Concat(steps, n.Steps), n.Box)
 	case filter.OpAtLeast:
 		implied := &filter.Node{Op: filter.OpAtLeast, Min: n.Min}
 		for _, child := range n.Children {

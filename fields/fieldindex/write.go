@@ -77,12 +77,18 @@ func (c *collector) members(shape, data []byte) {
 	}
 }
 
+// indexKey is filter.KeyOf, but gives a long string the key of its hash.
+func indexKey(buf []byte, v fields.Value) (class byte, body []byte) {
+	class, body = filter.KeyOf(buf, v)
+	if len(body) > maxText {
+		return classLong, appendHash(buf, v.Data)
+	}
+	return class, body
+}
+
 func (c *collector) value(shape []byte, v fields.Value) {
 	var buf [16]byte
-	class, body := filter.KeyOf(buf[:0], v)
-	if len(body) > maxText {
-		class, body = classLong, appendHash(buf[:0], v.Data)
-	}
+	class, body := indexKey(buf[:0], v)
 	c.add(shape, class, body)
 	switch v.Kind {
 	case fields.String:

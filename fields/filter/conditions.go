@@ -13,13 +13,26 @@ import (
 // IDs matches the rows with these ids.
 func IDs(ids ...string) Filter { return seal(&Node{Op: OpIDs, Names: sortedSet(slices.Clone(ids))}) }
 
+// MatchID matches rows whose id passes test. name tells that test from any other.
+func MatchID(name string, test func(id string) bool) Filter {
+	if test == nil {
+		return Invalid(errors.New("filter on ids: the test is nil"))
+	}
+	passes := func(id []byte) bool { return test(string(id)) }
+	return seal(&Node{Op: OpIDTest, Names: []string{name}, Text: passes, cost: costRows})
+}
+
 // HasVector matches rows that have a vector in the column.
 func HasVector(column string) Filter { return seal(&Node{Op: OpHasVector, Names: []string{column}}) }
+
+func invalidAt(path string, err error) Filter {
+	return Invalid(fmt.Errorf("filter on %.120q: %w", path, err))
+}
 
 // at completes a condition on the values that steps picks from a path. err is what was wrong with its operands.
 func at(path string, steps func(Path) []Step, n *Node, err error) Filter {
 	if err != nil {
-		return Invalid(fmt.Errorf("filter on %.120q: %w", path, err))
+		return invalidAt(path, err)
 	}
 	p, err := ParsePath(path)
 	if err != nil {

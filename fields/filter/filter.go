@@ -32,6 +32,7 @@ const (
 	OpAtLeast   Op = iota // Min of Children hold: all for And, 1 for Or
 	OpNot                 // Children[0] doesn't hold
 	OpIDs                 // the row's id is among Names
+	OpIDTest              // the row's id passes Text
 	OpHasVector           // the row has a vector in the column Names[0]
 	OpWords               // the text column Names[0] has the words of Names[1], as the postings.Mode in Min asks
 	OpIn                  // one of the value's keys lies in Spans
@@ -39,6 +40,7 @@ const (
 	OpCount               // the value's count lies in Spans; if there is no value, 0 does
 	OpText                // the value is a string that passes Text
 	OpNested              // the value is an object for which Children[0] holds
+	OpPlace               // the value is a place in Area
 )
 
 // Node is one condition of a Filter. Field indexes read nodes to plan their work, and must not change them.
@@ -51,6 +53,8 @@ type Node struct {
 	Spans    []Span // sorted and disjoint
 	Text     func(text []byte) bool
 	Phrase   []string // if Text is that of HasPhrase, its words
+	Area     func(Place) bool
+	Box      *Node // what the members of any place in Area meet, which a field index can answer
 
 	key         string
 	cost        cost
@@ -121,17 +125,17 @@ func (f Filter) Words() (nodes []*Node) {
 	return nodes
 }
 
-// HasIDs reports whether f names any id.
+// HasIDs reports whether f names or tests any id.
 func (f Filter) HasIDs() (has bool) {
 	f.Root().visit(func(n *Node) bool {
-		has = has || n.Op == OpIDs
+		has = has || n.Op == OpIDs || n.Op == OpIDTest
 		return !has
 	})
 	return has
 }
 
-// MapIDs returns f with each id that it names replaced.
-func (f Filter) MapIDs(replace func(id string) string) Filter {
+// MapIDs returns f with each id that it names replaced, and whose tests see each row's id as show gives it.
+func (f Filter) MapIDs(replace, show func(id string) string) Filter {
 	if !f.HasIDs() {
 		return f
 	}
@@ -143,9 +147,13 @@ func (f Filter) MapIDs(replace func(id string) string) Filter {
 		}
 		return IDs(ids...)
 	}
+	if test := n.Text; n.Op == OpIDTest {
+		n.Text = func(id []byte) bool { return test([]byte(show(string(id)))) }
+		n.Names = append(slices.Clip(n.Names), "shown")
+	}
 	n.Children, n.size = slices.Clone(n.Children), 0
 	for i, child := range n.Children {
-		n.Children[i] = Filter{root: child}.MapIDs(replace).root
+		n.Children[i] = Filter{root: child}.MapIDs(replace, show).root
 	}
 	return seal(&n)
 }

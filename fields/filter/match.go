@@ -34,6 +34,8 @@ func (n *Node) Matches(r Row) bool {
 	case OpIDs:
 		i := sort.Search(len(n.Names), func(i int) bool { return n.Names[i] >= string(r.ID) })
 		return i < len(n.Names) && n.Names[i] == string(r.ID)
+	case OpIDTest:
+		return n.Text(r.ID)
 	case OpHasVector:
 		return r.HasVector != nil && r.HasVector(n.Names[0])
 	case OpWords:
@@ -58,6 +60,9 @@ func (n *Node) passes(v fields.Value, r *Row) bool {
 		return n.AllowsCount(countOf(v))
 	case OpText:
 		return v.Kind == fields.String && n.Text(v.Data)
+	case OpPlace:
+		place, ok := PlaceOf(v)
+		return ok && n.Area(place)
 	default:
 		return v.Kind == fields.Object && n.Children[0].Matches(Row{r.ID, v.Data, r.HasVector, r.HasWords})
 	}
@@ -158,7 +163,7 @@ func verdict(sure, possible bool) Truth {
 // NeedsRow reports whether n asks about ids or columns.
 func (n *Node) NeedsRow() (needs bool) {
 	n.visit(func(n *Node) bool {
-		needs = needs || n.Op == OpIDs || n.Op == OpHasVector || n.Op == OpWords
+		needs = needs || n.Op == OpIDs || n.Op == OpIDTest || n.Op == OpHasVector || n.Op == OpWords
 		return !needs
 	})
 	return needs

@@ -12,11 +12,10 @@ import (
 func (p Path) Keys(encoded []byte, visit func(key []byte)) {
 	var body [maxBody]byte
 	key := make([]byte, 0, 64)
-	walk(fields.Root(encoded), p.Elements(), 0, func(v fields.Value) bool {
+	p.Visit(encoded, func(v fields.Value) {
 		if class, body := KeyOf(body[:0], v); class >= ClassBool {
 			visit(append(append(key, class), body...))
 		}
-		return false
 	})
 }
 
@@ -59,11 +58,5 @@ func (s Span) isOneValue() bool {
 	if !closed || s.Lo[0] < ClassBool || s.Lo[0] > ClassString {
 		return false
 	}
-	const numberSize = 11
-	if last == s.Lo || s.Lo[0] != ClassNumber || len(last) != numberSize {
-		return last == s.Lo
-	}
-	asInteger := []byte(last)
-	asInteger[numberSize-1] &^= 1
-	return string(trimZeros(asInteger, 1)) == s.Lo
+	return last == s.Lo || string(Canonical([]byte(last))) == s.Lo
 }

@@ -243,6 +243,8 @@ func (p *parser) keywordTest(path, expected string) filter.Filter {
 		}
 		// Of two strings, only one may look like a time.
 		return filter.Range(path, filter.Bounds{Gte: lo, Lte: hi})
+	case p.accept("WITHIN"):
+		return p.area(path)
 	case p.next.is("LIKE"), p.next.is("ILIKE"):
 		anyCase := p.advance().is("ILIKE")
 		return like(path, p.text("a pattern in single quotes"), anyCase)

@@ -17,11 +17,12 @@ type Record struct {
 	Score   *score          `json:"score,omitzero"`
 	Payload service.Payload `json:"payload,omitzero"`
 	Vectors vectors         `json:"vector,omitzero"`
+	Order   orderValue      `json:"order_value,omitzero"`
 }
 
 // RecordOf returns a point that is not a hit.
 func RecordOf(p service.Point) *Record {
-	return &Record{ID: ID(p.ID), Payload: p.Payload, Vectors: vectors(p.Vectors)}
+	return &Record{ID: ID(p.ID), Payload: p.Payload, Vectors: vectors(p.Vectors), Order: orderValue{p.OrderValue}}
 }
 
 // Records is a list whose points are read as they are written.

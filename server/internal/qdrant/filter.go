@@ -3,6 +3,7 @@ package qdrant
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"reflect"
 	"slices"
 
@@ -20,8 +21,10 @@ type Filter struct {
 	MustNot   conditions `json:"must_not"`
 	MinShould *struct {
 		Conditions conditions `json:"conditions"`
-		MinCount   int        `json:"min_count"`
+		MinCount   *int       `json:"min_count"`
 	} `json:"min_should"`
+	// Where is a condition in the library's filter language, which Qdrant lacks. It must hold too.
+	Where *string `json:"where"`
 }
 
 // condition is every form of condition at once. The compiler checks that it is one of them.
@@ -43,10 +46,10 @@ type test struct {
 		Key    service.Path `json:"key"`
 		Filter *Filter      `json:"filter"`
 	} `json:"nested"`
-	GeoBox     refused `json:"geo_bounding_box"`
-	GeoRadius  refused `json:"geo_radius"`
-	GeoPolygon refused `json:"geo_polygon"`
-	Slice      refused `json:"slice"`
+	GeoBox     *geoBox     `json:"geo_bounding_box"`
+	GeoRadius  *geoRadius  `json:"geo_radius"`
+	GeoPolygon *geoPolygon `json:"geo_polygon"`
+	Slice      *slice      `json:"slice"`
 }
 
 // UnmarshalJSONFrom refuses a condition such as {"has_id": null}, which would otherwise pass
@@ -102,6 +105,9 @@ var errTooDeep = outOfBounds("a filter is nested more than %d deep", maxFilterDe
 // survey reports whether f has an empty should, and whether it tests anything, at any depth.
 func (f *Filter) survey() (emptyShould, tests bool) {
 	emptyShould = f.Should != nil && len(f.Should) == 0
+	if f.Where != nil {
+		return emptyShould, true
+	}
 	all := slices.Concat(f.Must, f.Should, f.MustNot)
 	if f.MinShould != nil {
 		all = append(all, f.MinShould.Conditions...)
@@ -139,6 +145,7 @@ type compiler struct {
 
 	err       error
 	size      int
+	corners   int
 	splitters map[string]*splitter
 }
 
@@ -177,12 +184,28 @@ func (c *compiler) filter(f *Filter, within service.Path, depth int) segivf.Filt
 		all = append(all, segivf.Not(segivf.Or(each(f.MustNot)...)))
 	}
 	if some := f.MinShould; some != nil {
-		if some.MinCount < 1 {
-			return c.fail(outOfBounds("min_count is %d, but must be at least 1", some.MinCount))
-		}
-		all = append(all, segivf.AtLeast(some.MinCount, each(some.Conditions)...))
+		c.fail(needs("min_count", some.MinCount != nil))
+		c.fail(service.Within("min_count", or(some.MinCount, 1), 1, math.MaxInt))
+		all = append(all, segivf.AtLeast(or(some.MinCount, 1), each(some.Conditions)...))
+	}
+	if f.Where != nil {
+		all = append(all, c.where(*f.Where))
 	}
 	return segivf.And(all...)
+}
+
+// whereBytes is the fewest bytes of the filter language that can hold a condition, as in "a=1 or".
+const whereBytes = 6
+
+func (c *compiler) where(text string) segivf.Filter {
+	if !c.grow(len(text) / whereBytes) {
+		return segivf.Filter{}
+	}
+	f, err := segivf.ParseFilter(text)
+	if err != nil {
+		return c.fail(invalid("where: %v", err))
+	}
+	return f
 }
 
 func (c *compiler) condition(t *condition, within service.Path, depth int) segivf.Filter {
@@ -191,20 +214,25 @@ func (c *compiler) condition(t *condition, within service.Path, depth int) segiv
 	}
 	keyed := func(p *property) bool { return p != nil && p.Key != nil }
 	bare := func(p *property) bool { return p != nil && p.Key == nil }
-	onField := t.Match != nil || t.Range != nil || t.ValuesCount != nil || bare(t.IsEmpty) || bare(t.IsNull)
-	forms := countTrue(onField, keyed(t.IsEmpty), keyed(t.IsNull), t.HasID != nil, t.HasVector != nil, t.Nested != nil)
+	onField := t.Match != nil || t.Range != nil || t.ValuesCount != nil || bare(t.IsEmpty) || bare(t.IsNull) ||
+		t.GeoBox != nil || t.GeoRadius != nil || t.GeoPolygon != nil
+	forms := countTrue(onField, keyed(t.IsEmpty), keyed(t.IsNull), t.HasID != nil, t.HasVector != nil, t.Nested != nil,
+		t.Slice != nil)
 	switch {
-	case onField != (t.Key != nil):
-		const tests = "match, range, values_count, is_empty and is_null"
-		return c.fail(invalid("a condition on a field needs a key, and one of %s", tests))
+	case onField && t.Key == nil:
+		return c.fail(invalid("a condition on a field needs a key"))
+	case !onField && t.Key != nil:
+		return c.fail(service.Violation("filter", "At least one field condition must be specified for %.100s", t.Key))
 	case forms == 0:
 		return c.filter(&t.Filter, within, depth+1)
-	case forms > 1 || t.Must != nil || t.Should != nil || t.MustNot != nil || t.MinShould != nil:
+	case forms > 1 || t.Must != nil || t.Should != nil || t.MustNot != nil || t.MinShould != nil || t.Where != nil:
 		return c.fail(invalid("one condition has the fields of several: list them under must"))
-	case within != nil && (t.HasID != nil || t.HasVector != nil):
-		return c.fail(unsupported("has_id and has_vector within nested"))
+	case within != nil && (t.HasID != nil || t.HasVector != nil || t.Slice != nil):
+		return c.fail(unsupported("has_id, has_vector and slice within nested"))
 	}
 	switch {
+	case t.Slice != nil:
+		return c.slice(t.Slice)
 	case t.HasID != nil:
 		ids := make([]string, len(t.HasID))
 		for i, id := range t.HasID {
@@ -226,32 +254,41 @@ func (c *compiler) condition(t *condition, within service.Path, depth int) segiv
 	return c.field(t, within)
 }
 
-// field compiles a condition on one key. Versions of Qdrant disagree about one with several tests.
+// field compiles a condition on one key. Of several tests, as in Qdrant, values_count, is_empty or is_null counts
+// alone, in that order. Otherwise it is enough for one to hold.
 func (c *compiler) field(t *condition, within service.Path) segivf.Filter {
+	has := func(p *property, test func(path string) segivf.Filter) segivf.Filter {
+		f := test(slices.Concat(t.Key, p.Key).Engine()) // only one of the keys is set
+		if p.negated {
+			return segivf.Not(f)
+		}
+		return f
+	}
+	path := t.Key.Engine()
+	switch {
+	case t.ValuesCount != nil:
+		return segivf.ValueCount(path, t.ValuesCount.engine())
+	case t.IsEmpty != nil:
+		return has(t.IsEmpty, func(path string) segivf.Filter { return segivf.Not(segivf.Exists(path)) })
+	case t.IsNull != nil:
+		return has(t.IsNull, func(path string) segivf.Filter { return segivf.Eq(path, nil) })
+	}
 	var tests []segivf.Filter
 	if t.Match != nil {
 		tests = append(tests, c.match(t.Match, t.Key, within))
 	}
 	if t.Range != nil {
-		tests = append(tests, segivf.Range(t.Key.Engine(), t.Range.engine()))
+		tests = append(tests, segivf.Range(path, t.Range.engine()))
 	}
-	if t.ValuesCount != nil {
-		tests = append(tests, segivf.ValueCount(t.Key.Engine(), t.ValuesCount.engine()))
+	if t.GeoRadius != nil {
+		tests = append(tests, c.radius(path, t.GeoRadius))
 	}
-	has := func(p *property, test func(path string) segivf.Filter) {
-		if p == nil {
-			return
-		}
-		f := test(slices.Concat(t.Key, p.Key).Engine()) // only one of the keys is set
-		if p.negated {
-			f = segivf.Not(f)
-		}
-		tests = append(tests, f)
+	if t.GeoBox != nil {
+		tests = append(tests, c.box(path, t.GeoBox))
 	}
-	has(t.IsEmpty, func(path string) segivf.Filter { return segivf.Not(segivf.Exists(path)) })
-	has(t.IsNull, func(path string) segivf.Filter { return segivf.Eq(path, nil) })
-	if len(tests) > 1 {
-		return c.fail(unsupported("several tests in one condition; list them under must or should"))
+	if t.GeoPolygon != nil {
+		tests = append(tests, c.polygon(path, t.GeoPolygon))
 	}
-	return tests[0]
+	c.grow(placeConditions * countTrue(t.GeoRadius != nil, t.GeoBox != nil, t.GeoPolygon != nil))
+	return segivf.Or(tests...)
 }

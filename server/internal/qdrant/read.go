@@ -22,12 +22,12 @@ type Count struct {
 	unsharded
 }
 
-// Scroll asks for a page of points in id order.
+// Scroll asks for a page of points, in the order of their ids or of a field.
 type Scroll struct {
 	Filter  *Filter     `json:"filter"`
 	Offset  *service.ID `json:"offset"`
 	Limit   *int        `json:"limit"`
-	OrderBy refused     `json:"order_by"`
+	OrderBy *OrderBy    `json:"order_by"`
 	view
 	unsharded
 }

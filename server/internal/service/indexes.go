@@ -86,7 +86,7 @@ var indexedBy = map[string]func(path string) segivf.Filter{
 	"float":    hasNumber,
 	"bool":     func(path string) segivf.Filter { return segivf.In(path, false, true) },
 	"datetime": func(path string) segivf.Filter { return segivf.Gte(path, firstTime) },
-	"geo":      segivf.Exists,
+	"geo":      func(path string) segivf.Filter { return segivf.InRadius(path, segivf.Place{}, math.Inf(1)) },
 	"uuid":     func(path string) segivf.Filter { return segivf.MatchText(path, "uuid", isUUID) },
 }
 

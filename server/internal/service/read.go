@@ -14,6 +14,8 @@ type Point struct {
 	Vectors Vectors
 	Payload Payload
 	Score   float32 // of a hit
+	// OrderValue is the int64 or the float64 by which the point was sorted, or nil.
+	OrderValue any
 }
 
 // Points calls emit for each point of an answer, until an error. A point is read only when its turn comes, so an
@@ -34,8 +36,13 @@ func each(docs iter.Seq2[segivf.Doc, error], visit func(segivf.Doc) error) error
 
 // scroll yields the points that match, each with what v shows.
 func (c *Call) scroll(from ID, f segivf.Filter, v View) iter.Seq2[segivf.Doc, error] {
-	which := segivf.Scroll{From: string(from), Filter: f, WithFields: v.Payload.On, WithVectors: v.Vectors.On}
+	which := v.scroll(f)
+	which.From = string(from)
 	return c.snapshot.Scroll(c.ctx, which)
+}
+
+func (v View) scroll(f segivf.Filter) segivf.Scroll {
+	return segivf.Scroll{Filter: f, WithFields: v.Payload.On, WithVectors: v.Vectors.On}
 }
 
 // send emits a point that has just been read. Only one is held at a time, so only the heaviest is spent for.
