@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	shellBlock = regexp.MustCompile("(?ms)^```(sh|shell|bash|console)\n(.*?)^```")
-	runsSegivf = regexp.MustCompile(`(^|\| )segivf `)
-	inputFile  = regexp.MustCompile(`[\w-]+\.(parquet|npy|jsonl)\b`)
+	shellBlock  = regexp.MustCompile("(?ms)^```(sh|shell|bash|console)\n(.*?)^```")
+	runsSegivf  = regexp.MustCompile(`(^|\| )segivf `)
+	usesAddress = regexp.MustCompile(`segivf (serve|import)`)
+	inputFile   = regexp.MustCompile(`[\w-]+\.(parquet|npy|jsonl)\b`)
 )
 
 // An example is a command, and in a console block what it prints.
@@ -66,8 +67,8 @@ func runExamples(t *testing.T, examples []example, compare bool) {
 			serveAndStop(t, dir, e.command)
 			continue
 		}
-		// A test can't count on a given address, so only this server's flags are checked.
-		cmd := exec.Command("sh", "-c", strings.Replace(e.command, "segivf serve", "segivf serve --help", 1))
+		// A test can't count on a given address, so only the flags of a command that has one are checked.
+		cmd := exec.Command("sh", "-c", usesAddress.ReplaceAllString(e.command, "$0 --help"))
 		var stderr strings.Builder
 		cmd.Dir, cmd.Stderr = dir, &stderr
 		if out, err := cmd.Output(); err != nil {

@@ -70,8 +70,10 @@ func rootCommand() *cobra.Command {
 		backupCommand(),
 		exportCommand(),
 		serveCommand(),
+		importCommand(),
 		versionCommand(),
 	)
+	readEnvironment(root)
 	return root
 }
 

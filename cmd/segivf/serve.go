@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,7 +51,7 @@ in flight and exits. Logs are JSON lines on standard error.`,
 		"`address` to listen on; any but loopback needs --api-key or --no-api-key")
 	flags.StringVar(&f.grpcListen, "grpc-listen", "",
 		"`address` for gRPC, or "+noGRPC+" (default the port after that of --listen, if it is free)")
-	flags.StringVar(&f.options.APIKey, "api-key", "", "`key` that clients must send (default $"+apiKeyVariable+")")
+	flags.StringVar(&f.options.APIKey, "api-key", "", "`key` that clients must send")
 	flags.StringVar(&f.options.ReadOnlyAPIKey, "read-only-api-key", "", "a second `key`, which allows no change")
 	flags.StringSliceVar(&f.options.RestoreFrom, "restore-from", nil,
 		"a `place`, folder or URL, under which clients may name snapshots to restore")
@@ -86,7 +85,13 @@ in flight and exits. Logs are JSON lines on standard error.`,
 	flags.DurationVar(&f.drain, "drain", 20*time.Second, "how long requests in flight may take after a signal")
 	flags.StringVar(&f.logLevel, "log-level", "info", "`level`: debug, which logs every request, info, warn or error")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
-	cmd.MarkFlagsMutuallyExclusive("api-key", "no-api-key")
+	// This is checked before the environment is read, since a key from there may stand beside --no-api-key.
+	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+		if f.noKey && flags.Changed("api-key") {
+			return errors.New("give --api-key or --no-api-key, but not both")
+		}
+		return nil
+	})
 	return cmd
 }
 
@@ -122,7 +127,6 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 			return fmt.Errorf("--%s is empty", flag)
 		}
 	}
-	o.APIKey = cmp.Or(o.APIKey, os.Getenv(apiKeyVariable))
 	hasKey := o.APIKey != "" || o.ReadOnlyAPIKey != ""
 
 	// The server would start, and find no collection.
