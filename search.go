@@ -11,8 +11,8 @@ import (
 	"github.com/segivf/segivf/reader"
 )
 
-// Query is a search for the best documents. Only K and one of Vector, Text, Sparse, Multivector and From are needed.
-// With several of the first four it is a hybrid query, which fuses their rankings.
+// Query is a search for the best documents. Only K and one of Vector, Text, Sparse, Multivector, Examples and From are
+// needed. With several of the first five it is a hybrid query, which fuses their rankings.
 type Query struct {
 	Vector []float32
 	Column string // the column to search; in a hybrid query, that of Vector, or else Multivector, or else Sparse
@@ -67,6 +67,14 @@ type Query struct {
 	// just one of its kind.
 	Sparse      SparseVector
 	Multivector [][]float32
+	// Corpus, unless it is zero, is the documents that count in the statistics of this query's Text, and of its sparse
+	// vectors with IDF. It does not say which documents can be hits.
+	Corpus Filter
+
+	// Examples ranks by several vectors or documents at once, in Column, which an index with one column of vectors
+	// doesn't need. It takes the place of Vector.
+	Examples *Examples
+	MMR      *MMR // makes the hits less alike
 
 	// From holds queries that bring candidates, from the same view and under this query's Filter. If this query has
 	// a vector or text of its own, it rescores them, and otherwise it fuses their rankings. Each brings its K best;
@@ -76,6 +84,14 @@ type Query struct {
 	Fusion       Fusion
 	RankConstant int     // of RRF; the default is 60
 	Weight       float32 // of a query in From, above 0; the default is 1
+
+	// A query with no vector or text of its own may have one of these three. Rescore gives each candidate of From its
+	// score, which must be finite. It runs on the caller's goroutine, and its error ends the search.
+	Rescore func(Candidate) (float32, error)
+	// Order lists documents by a field, or by id if it is zero, and Random takes them at random. With a From, only its
+	// candidates are listed. Every hit has the score 0.
+	Order  *Order
+	Random bool
 }
 
 // Hit is a document that a search found.
@@ -90,6 +106,8 @@ type Hit struct {
 	Sparse       map[string]SparseVector
 	Multivectors map[string][][]float32
 
+	OrderValue any // as in [Sorted], if the query has an Order by a field; of several, the first in that order
+
 	Highlights []Highlight // if the query asked for them
 	Shares     []Share     // of Score, if the query has Explain and is more than a vector
 }
@@ -102,7 +120,7 @@ func (v view) treeOf(r reader.Reader, q *Query) (tree, error) {
 		return tree{}, err
 	}
 	v.ids.query(r, q, maxQueries)
-	return q.tree(&r.Schema)
+	return q.tree(r, v.ids)
 }
 
 // hitsOf copies hits out of their segments, with all the ids in one allocation. Call it under Guard.
@@ -125,6 +143,9 @@ func (v view) hitsOf(ctx context.Context, r reader.Reader, q *Query, t *tree, fo
 			}
 			hit.ID, hit.Fields, hit.Vector, hit.Vectors = d.ID, d.Fields, d.Vector, d.Vectors
 			hit.Sparse, hit.Multivectors = d.Sparse, d.Multivectors
+		}
+		if q.Order != nil && q.Order.Path != "" {
+			hit.OrderValue = t.order.Value(h)
 		}
 		if q.WithHighlights {
 			hit.Highlights = query.Highlights(t.texts, r.Members[h.Member].Fields(int(h.Row)))
@@ -214,7 +235,8 @@ func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping
 		if err != nil {
 			return err
 		}
-		grouping.Of = t.root
+		grouping.Of, grouping.InOrder = t.root, q.lists()
+		grouping.Partial = grouping.Keywords && len(q.From) > 0 || q.MMR != nil
 		if grouping.Keywords && q.Vector == nil && q.onlyVector() {
 			grouping.Of = query.ByID{Filter: q.Filter.f}
 		}

@@ -51,6 +51,7 @@ const (
 )
 
 // Share is what one part of a query adds to a hit's score. Its Name is Vector, Text, Identifiers, Sparse,
-// Multivector or From[i]; or for a term of a text or a sparse vector, COLUMN:TERM. Own is the hit's score in that part
-// alone, which Shares explains in turn. Rank is its place among the part's candidates, from 1, or 0 if it was not one.
+// Multivector, Examples or From[i]; or for a term of a text or a sparse vector, COLUMN:TERM. Own is the hit's score in
+// that part alone, which Shares explains in turn. Rank is its place among the part's candidates, from 1, or 0 if it was
+// not one.
 type Share = query.Share

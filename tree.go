@@ -25,7 +25,10 @@ type tree struct {
 	root   query.Node
 	texts  []*query.Terms // for highlights
 	ledger *query.Ledger  // nil unless the query is to be explained
+	order  *query.ByField // the last that was translated, which is the root's own if that has an Order
 
+	reader  reader.Reader
+	ids     spelling
 	schema  *segment.Schema
 	explain *reader.Explanation
 	queries int
@@ -34,8 +37,8 @@ type tree struct {
 }
 
 // tree translates the query for an index's columns, and empties its explanation.
-func (q *Query) tree(schema *segment.Schema) (t tree, err error) {
-	t.schema, t.explain = schema, (*reader.Explanation)(q.Explain)
+func (q *Query) tree(r reader.Reader, ids spelling) (t tree, err error) {
+	t.reader, t.ids, t.schema, t.explain = r, ids, &r.Schema, (*reader.Explanation)(q.Explain)
 	if q.Explain != nil {
 		*q.Explain, t.ledger = Explanation{}, new(query.Ledger)
 	}
@@ -45,12 +48,23 @@ func (q *Query) tree(schema *segment.Schema) (t tree, err error) {
 
 // onlyVector reports whether nothing but Vector can rank the documents.
 func (q *Query) onlyVector() bool {
-	return q.Text == "" && !q.hasSparse() && q.Multivector == nil && len(q.From) == 0
+	return q.Text == "" && !q.hasSparse() && q.Multivector == nil && len(q.From) == 0 &&
+		q.Examples == nil && q.MMR == nil && q.Rescore == nil && !q.lists()
 }
+
+// vectors counts the query's own vectors.
+func (q *Query) vectors() int {
+	return countTrue(q.Vector != nil, q.hasSparse(), q.Multivector != nil, q.Examples != nil)
+}
+
+func (q *Query) lists() bool { return q.Order != nil || q.Random }
 
 func (q *Query) hasSparse() bool { return q.Sparse.Indices != nil || q.Sparse.Values != nil }
 
 func (t *tree) paged(q *Query) (query.Node, error) {
+	if q.MMR != nil {
+		return t.diverse(q)
+	}
 	if q.Offset == 0 {
 		return t.node(q)
 	}
@@ -64,7 +78,8 @@ func (t *tree) paged(q *Query) (query.Node, error) {
 		return nil, err
 	}
 	_, missesNothing := node.(*query.Terms)
-	return query.Page{Of: node, Offset: q.Offset, Exact: missesNothing || q.Exact && q.onlyVector()}, nil
+	missesNothing = missesNothing || q.lists() || q.Exact && q.vectors() == 1 && q.Text == "" && len(q.From) == 0
+	return query.Page{Of: node, Offset: q.Offset, Exact: missesNothing}, nil
 }
 
 func (t *tree) node(q *Query) (query.Node, error) {
@@ -92,13 +107,17 @@ func (t *tree) node(q *Query) (query.Node, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case q.Rescore != nil:
+		return t.rescoring(from, limits, q.Rescore), nil
+	case q.lists():
+		return t.listing(q, from), nil
 	case len(own) == 1 && from == nil:
 		return own[0].Of, nil
 	case len(own) == 1:
 		by := own[0].Of.(query.Scorer)
 		return &query.Rescore{Parts: from, By: by, Name: own[0].Name, Filter: limits.Filter, Ledger: t.ledger}, nil
 	case len(own) > 1 && from != nil:
-		return nil, errs.Invalid("a query that rescores From has just one of Vector, Text, Sparse and Multivector")
+		return nil, errs.Invalid("a query that rescores From has just one vector or text of its own")
 	}
 	return &query.Fusion{
 		Parts: append(own, from...), Method: query.Method(q.Fusion), Limits: limits, Ledger: t.ledger,
@@ -126,6 +145,14 @@ func (q *Query) check() error {
 		return errs.Invalid("Match (%d) or Fusion (%d) is unknown", q.Match, q.Fusion)
 	case q.RankConstant < 0:
 		return errs.Invalid("RankConstant is %d, and cannot be negative", q.RankConstant)
+	case q.Examples != nil && q.Vector != nil:
+		return errs.Invalid("a query has either Vector or Examples")
+	case countTrue(q.Rescore != nil, q.Order != nil, q.Random, q.vectors() > 0 || q.Text != "") > 1:
+		return errs.Invalid("a query with Rescore, Order or Random has nothing else to rank by")
+	case q.Rescore != nil && len(q.From) == 0:
+		return errs.Invalid("Rescore needs a From")
+	case q.lists() && q.Threshold != nil:
+		return errs.Invalid("a query with Order or Random has no scores, and so no Threshold")
 	}
 	return nil
 }
@@ -139,10 +166,9 @@ func (t *tree) parts(from []Query) (parts []query.Part, err error) {
 	for i := range from {
 		q := &from[i]
 		part := query.Part{Name: fmt.Sprintf("From[%d]", i), K: q.K, Weight: cmp.Or(q.Weight, 1)}
-		if part.Weight > 0 && part.Weight <= maxWeight {
+		err = checkWeight(q.Weight)
+		if err == nil {
 			part.Of, err = t.paged(q)
-		} else {
-			err = errs.Invalid("Weight is %v, and must be above 0 and at most %g", q.Weight, maxWeight)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", part.Name, err)
@@ -150,6 +176,30 @@ func (t *tree) parts(from []Query) (parts []query.Part, err error) {
 		parts = append(parts, part)
 	}
 	return parts, nil
+}
+
+func checkWeight(weight float32) error {
+	if weight >= 0 && weight <= maxWeight {
+		return nil
+	}
+	return errs.Invalid("Weight is %v, and must be above 0 and at most %g", weight, maxWeight)
+}
+
+// listing translates a query that has Order or Random.
+func (t *tree) listing(q *Query, from []query.Part) query.Node {
+	var list query.Node = query.ByID{Filter: q.Filter.f}
+	switch {
+	case q.Random:
+		list = query.Sample{Filter: q.Filter.f}
+	case q.Order.Path != "":
+		order := reader.Order{Path: q.Order.Path, Descending: q.Order.Descending, From: q.Order.From}
+		t.order = &query.ByField{Order: order, Filter: q.Filter.f}
+		list = t.order
+	}
+	if from != nil {
+		list = &query.Among{Parts: from, By: list, Filter: q.Filter.f}
+	}
+	return list
 }
 
 // retrievers translates the query's own vectors and text. It adds to limits what the text's syntax asks for. If
@@ -164,7 +214,10 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 			return nil, err
 		}
 	}
-	vectors := countTrue(q.Vector != nil, q.hasSparse(), q.Multivector != nil)
+	if q.Examples != nil {
+		limits.Filter = query.Both(limits.Filter, t.ids.filter(t.reader, q.Examples.others()))
+	}
+	vectors := q.vectors()
 	if q.Column != "" && vectors == 0 && words != nil {
 		if _, err := t.schema.NeedKind(q.Column, segment.TextKind); err != nil {
 			return nil, err
@@ -180,6 +233,14 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 		add("Vector", t.nearest(q, column, each))
 		column = ""
 	}
+	if q.Examples != nil {
+		like, err := t.like(q, each)
+		if err != nil {
+			return nil, err
+		}
+		add("Examples", like)
+		column = ""
+	}
 	if q.Multivector != nil {
 		nearest := t.nearest(q, t.columnOf(segment.MultivectorKind, column), each)
 		add("Multivector", &query.MaxSim{Nearest: *nearest, Vectors: q.Multivector})
@@ -191,7 +252,7 @@ func (t *tree) retrievers(q *Query, limits *query.Limits) (parts []query.Part, e
 		if err != nil {
 			return nil, err
 		}
-		sparse.Limits, sparse.Explain, sparse.Among = each, t.explain, t.among
+		sparse.Limits, sparse.Explain, sparse.Among, sparse.Corpus = each, t.explain, t.among, q.Corpus.f
 		add("Sparse", sparse)
 	}
 	if words != nil {
@@ -243,7 +304,7 @@ func (t *tree) words(q *Query, narrowed *filter.Filter) (*query.Terms, error) {
 	if err != nil {
 		return nil, err
 	}
-	words.Explain, words.Among, t.texts = t.explain, t.among, append(t.texts, words)
+	words.Explain, words.Among, words.Corpus, t.texts = t.explain, t.among, q.Corpus.f, append(t.texts, words)
 	asked, err := words.FilterOf(clauses)
 	*narrowed = query.Both(*narrowed, asked)
 	return words, err

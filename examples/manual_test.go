@@ -157,6 +157,20 @@ func Example_columns() {
 	// [audio text]
 }
 
+func Example_examples() {
+	v := []float32{0, 1}
+	withIndex(func(ix *segivf.Index) error {
+		check(ix.Upsert(ctx, film("a", 2021), segivf.Doc{ID: "b", Vector: v}, segivf.Doc{ID: "c", Vector: []float32{1, 0}}))
+		check(ix.Refresh(ctx))
+		like := &segivf.Examples{Positive: []segivf.Example{{ID: "a"}}, Negative: []segivf.Example{{Vector: v}}}
+		hits, err := ix.Search(ctx, segivf.Query{Examples: like, K: 10})
+		check(err)
+		fmt.Println(len(hits), hits[0].ID)
+		return nil
+	})
+	// Output: 2 c
+}
+
 func Example_batch() {
 	docs, offset := []segivf.Doc{film("a", 2021), film("b", 1979)}, []byte("2")
 	withIndex(func(ix *segivf.Index) (err error) {

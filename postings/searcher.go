@@ -22,6 +22,7 @@ type Part struct {
 	Rows    int
 	Indexes []*Index   // for each of the query's fields, or the one sparse column; nil where the segment has none
 	Live    *Subset    // the rows that exist
+	Counted *Subset    // if not nil, the only rows that count in the statistics
 	Allowed bitset.Set // if not nil, the only rows that can be hits; it does not change any score
 
 	// ID orders hits of equal score in different parts, and ascends with the row. If nil, the earlier part wins.
@@ -127,6 +128,7 @@ func (s *Searcher) count() error {
 		if len(p.Indexes) != len(q.fields) {
 			return errs.Invalid("a query of %d fields is given %d indexes", len(q.fields), len(p.Indexes))
 		}
+		counted := cmp.Or(p.Counted, p.Live)
 		for field, x := range p.Indexes {
 			if x == nil {
 				continue
@@ -134,7 +136,7 @@ func (s *Searcher) count() error {
 			if x.kind != q.kind || x.rows != p.Rows {
 				return errs.Invalid("a query is given an index of another kind or segment")
 			}
-			t := p.Live.totalsIn(x)
+			t := counted.totalsIn(x)
 			s.totals[field].documents += t.documents
 			s.totals[field].length += t.length
 		}
@@ -147,11 +149,11 @@ func (s *Searcher) count() error {
 			if err != nil {
 				return err
 			}
-			live, err := p.Live.count(&s.storage[0].cursor, x, l)
+			live, err := counted.count(&s.storage[0].cursor, x, l)
 			if err != nil {
 				return err
 			}
-			if live > 0 {
+			if live > 0 || p.Counted != nil {
 				s.lists[number*n+i] = l
 				s.terms[i].count += live
 			}

@@ -70,6 +70,7 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 	if err != nil {
 		return nil, err
 	}
+	again := len(f.scales) > 0
 	f.scales = slices.Grow(f.scales, len(ballots))
 	for i := len(f.scales); i < len(ballots); i++ {
 		f.scales = append(f.scales, f.scaleFor(ballots[i], f.Parts[i], len(hits)))
@@ -87,8 +88,9 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 		}
 		for position := range len(b.ranked) + len(b.others) {
 			own := b.at(position)
-			if f.Method == RRF {
-				rank = max(rank+1, f.scales[i].rankOf(own))
+			rank++
+			if f.Method == RRF && again {
+				rank = max(rank, f.scales[i].rankOf(own))
 			}
 			share := f.share(&f.scales[i], float64(p.Weight), float64(own.Similarity), rank)
 			at := placeOf(hits, own)

@@ -19,6 +19,10 @@ type Grouping struct {
 	Size int
 	// Keywords takes only strings and integers for keys, and leaves out a row that has any other value at the path.
 	Keywords bool
+	// Partial says that Of ranks only a few candidates in each search, so that a short answer need not be the last.
+	Partial bool
+	// InOrder says that Of misses nothing, and that its order is not that of its scores.
+	InOrder bool
 }
 
 // Group is the best rows that share a value.
@@ -49,7 +53,7 @@ func (g Grouping) Top(ctx context.Context, r reader.Reader, k int) ([]Group, err
 		if err := r.Guard(func() error { found.add(r, hits); return nil }); err != nil {
 			return nil, err
 		}
-		exhausted = len(hits) < depth
+		exhausted = len(hits) < depth && (!g.Partial || len(found.groups) == known)
 		if len(found.groups) == known { // some rows pass the filter, and have no keys
 			depth *= 4
 		}
@@ -66,6 +70,9 @@ func (g Grouping) Top(ctx context.Context, r reader.Reader, k int) ([]Group, err
 		if len(hits) >= len(group.Hits) {
 			groups[i].Hits = hits
 		}
+	}
+	if g.InOrder {
+		return groups, nil
 	}
 	// A later search may find a better hit than an earlier one did.
 	id := func(h reader.Hit) []byte { return r.Members[h.Member].ID(int(h.Row)) }

@@ -114,15 +114,50 @@ func (s *Rescore) note(hits []reader.Hit, lists [][]reader.Hit) {
 	if s.Ledger == nil {
 		return
 	}
+	places := make([]map[uint64]int, len(lists))
+	for i, list := range lists {
+		places[i] = make(map[uint64]int, len(list))
+		for at, h := range list {
+			places[i][rowKey(h)] = at
+		}
+	}
 	for _, h := range hits {
 		entries := []entry{{Share{Name: s.Name, Score: h.Score, Own: h.Score}, s.By, h}}
 		for i, p := range s.Parts {
-			at := slices.IndexFunc(lists[i], func(own reader.Hit) bool { return rowKey(own) == rowKey(h) })
-			if at >= 0 {
+			if at, ok := places[i][rowKey(h)]; ok {
 				own := lists[i][at]
 				entries = append(entries, entry{Share{Name: p.Name, Own: own.Score, Rank: at + 1}, p.Of, own})
 			}
 		}
 		s.Ledger.note(s, h, entries)
 	}
+}
+
+// Among ranks the candidates of its parts as another node would, if they were the only rows.
+type Among struct {
+	Parts  []Part
+	By     Node
+	Filter filter.Filter // applies to the parts
+}
+
+// Top implements Node.
+func (a *Among) Top(ctx context.Context, r reader.Reader, k int, within filter.Filter) ([]reader.Hit, error) {
+	if err := checkK(k); err != nil {
+		return nil, err
+	}
+	lists, err := candidates(ctx, r, a.Parts, max(k, partDepth), Both(a.Filter, within))
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	err = r.Guard(func() error {
+		for _, h := range union(lists) {
+			ids = append(ids, string(r.Members[h.Member].ID(int(h.Row))))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return a.By.Top(ctx, r, k, filter.IDs(ids...))
 }

@@ -43,6 +43,8 @@ func (l *Ledger) Shares(ctx context.Context, r reader.Reader, node Node, hit rea
 	switch n := node.(type) {
 	case Page:
 		return l.Shares(ctx, r, n.Of, hit)
+	case *Diverse:
+		return l.Shares(ctx, r, n.Of, hit)
 	case *Terms:
 		return n.shares(ctx, r, hit)
 	case *Fusion, *Rescore:

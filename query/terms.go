@@ -24,6 +24,8 @@ type Terms struct {
 	Explain *reader.Explanation // each search adds itself to it
 	// Among, unless it is zero, is the only rows that exist for the search, in its statistics too.
 	Among filter.Filter
+	// Corpus, unless it is zero, is the only rows that count in the statistics. The others can still be hits.
+	Corpus filter.Filter
 
 	query   *postings.Query
 	columns []*segment.SchemaColumn // by field of the query
@@ -88,7 +90,7 @@ func (t *Terms) Identifiers() *Terms {
 	if q == nil {
 		return nil
 	}
-	return &Terms{Explain: t.Explain, Among: t.Among, query: q, columns: t.columns}
+	return &Terms{Explain: t.Explain, Among: t.Among, Corpus: t.Corpus, query: q, columns: t.columns}
 }
 
 // search runs use under Guard, on a searcher whose parts are the set's members.
@@ -98,7 +100,7 @@ func (t *Terms) search(
 	if t.held != nil {
 		return r.Guard(func() error { return use(t.held) })
 	}
-	if err := t.check(ctx, r, f); err != nil {
+	if err := cmp.Or(t.check(ctx, r, f), reader.CheckFilter(r.Schema, t.Corpus)); err != nil {
 		return err
 	}
 	return r.Guard(func() error {
@@ -117,6 +119,13 @@ func (t *Terms) search(
 					return err
 				}
 				parts[i].Live = m.LiveAmong(among)
+			}
+			if !t.Corpus.IsZero() {
+				corpus, err := m.Match(ctx, r.Schema, Both(t.Among, t.Corpus))
+				if err != nil {
+					return err
+				}
+				parts[i].Counted = m.LiveAmong(corpus)
 			}
 			if !f.IsZero() && f.Key() != t.Among.Key() {
 				match, err := m.Match(ctx, r.Schema, f)

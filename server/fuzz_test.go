@@ -41,6 +41,22 @@ var samples = map[string]string{
 	"POST C/points/count":  `{"exact":true,"filter":` + everyCondition + `}`,
 	"POST C/points/query": `{"query":{"nearest":[1,2],"mmr":{"diversity":0.5,"candidates_limit":3}},"using":"",
 		"limit":2,"offset":1,"score_threshold":0,"params":{"exact":true}}`,
+	"POST C/points/query?explain=true": `{"query":{"rrf":{"k":2,"weights":[1,2,1]}},"score_threshold":0,"prefetch":[
+		{"query":{"discover":{"target":2,"context":{"positive":[1,0],"negative":[0,1]}}},"limit":2,
+			"lookup_from":{"collection":"c","vector":""},"params":{"idf":{"corpus":{}}}},
+		{"query":{"sample":"random"},"prefetch":{"query":{"order_by":{"key":"n","direction":"desc","start_from":3}}}},
+		{"query":{"relevance_feedback":{"target":[1,2],"strategy":{"naive":{"a":1,"b":1,"c":1}},
+			"feedback":[{"example":[1,0],"score":1},{"example":[0,1],"score":0}]}}}]}`,
+	"POST C/points/query/batch?explain=true": `{"searches":[{"prefetch":{"query":{"context":[]}},"query":{
+		"defaults":{"n":1,"$score[1]":2,"t":"2024-01-01","g":{"lat":1,"lon":2}},"formula":{"sum":["$score",{"neg":"n"},
+		{"mult":[2,{"has_id":[2]}]},{"div":{"left":1,"right":0,"by_zero_default":1}},{"pow":{"base":2,"exponent":2}},
+		{"gauss_decay":{"x":{"datetime_key":"t"},"target":{"datetime":"2024-01-02"},"scale":9,"midpoint":0.5}},
+		{"geo_distance":{"origin":{"lat":0,"lon":0},"to":"g"}}]}}},{"prefetch":[{}],"query":{"fusion":"dbsf"}}]}`,
+	"POST C/points/recommend/groups": `{"positive":[2,[1,0]],"negative":[[0,1]],"strategy":"best_score","top":2,
+		"group_by":"n","group_size":2,"with_lookup":{"collection":"c","with_vectors":true}}`,
+	"POST C/points/discover":              `{"target":[1,1],"context":[{"positive":2,"negative":10}],"offset":1}`,
+	"POST C/points/search/matrix/offsets": `{"sample":3,"limit":2,"using":"","filter":{}}`,
+
 	"POST C/points/query/batch":  `{"searches":[{"query":10,"with_vector":true},{"query":[1,2]},{"limit":1}]}`,
 	"POST C/points/query/groups": `{"query":[1,2],"group_by":"l[].a","group_size":2,"limit":2}`,
 	"POST /collections/aliases": `{"actions":[{"create_alias":{"alias_name":"a","collection_name":"c"}},

@@ -64,8 +64,22 @@ func TestMemoryIsCounted(t *testing.T) {
 			"POST C/points/scroll", `{"with_payload":[` + list(`"#`+strings.Repeat(".a", 50)+`"`, 400) + `]}`,
 		},
 		"searches": {"POST C/points/query/batch", `{"searches":[` + list(`{"limit":1}`, 1000) + `]}`},
-		"ids":      {"POST C/points", `{"ids":[` + list("#", n) + `]}`},
-		"points":   {"PUT C/points", update(`"points":[` + list(`{"id":100#,"vector":[1,1]}`, n) + `]`)},
+		"prefetches": {
+			"POST C/points/query/batch", searches(`{"query":{"fusion":"rrf"},"prefetch":[` + list(`{"limit":1}`, 255) + `]}`),
+		},
+		"examples": {
+			"POST C/points/query/batch",
+			searches(`{"query":{"recommend":{"strategy":"best_score","positive":[` + list(`[#,1]`, 1000) + `]}}}`),
+		},
+		"points as examples": {
+			"POST C/points/query/batch", searches(`{"query":{"recommend":{"positive":[` + list(`2`, 1000) + `]}}}`),
+		},
+		"formulas": {
+			"POST C/points/query/batch",
+			searches(`{"prefetch":[{}],"query":{"defaults":{"n":1},"formula":{"sum":[` + list(`{"abs":"n"}`, 500) + `]}}}`),
+		},
+		"ids":    {"POST C/points", `{"ids":[` + list("#", n) + `]}`},
+		"points": {"PUT C/points", update(`"points":[` + list(`{"id":100#,"vector":[1,1]}`, n) + `]`)},
 		"columns": {
 			"PUT C/points", update(`"batch":{"ids":[` + list("100#", n) + `],"vectors":[` + list("[1,1]", n) + `]}`),
 		},

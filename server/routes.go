@@ -51,6 +51,15 @@ func (s *Server) routes() *http.ServeMux {
 		"POST " + C + "/points/query/batch":  searchMany[qdrant.Query](pointsResult),
 		"POST " + C + "/points/search":       searchOne[qdrant.OldQuery](hitsResult),
 		"POST " + C + "/points/search/batch": searchMany[qdrant.OldQuery](hitsResult),
+
+		"POST " + C + "/points/search/groups":         searchOne[qdrant.OldGroupQuery](groupsResult),
+		"POST " + C + "/points/recommend":             searchOne[qdrant.Recommend](hitsResult),
+		"POST " + C + "/points/recommend/batch":       searchMany[qdrant.Recommend](hitsResult),
+		"POST " + C + "/points/recommend/groups":      searchOne[qdrant.RecommendGroups](groupsResult),
+		"POST " + C + "/points/discover":              searchOne[qdrant.Discover](hitsResult),
+		"POST " + C + "/points/discover/batch":        searchMany[qdrant.Discover](hitsResult),
+		"POST " + C + "/points/search/matrix/pairs":   matrix(qdrant.MatrixPairs),
+		"POST " + C + "/points/search/matrix/offsets": matrix(qdrant.MatrixOffsets),
 	} {
 		mux.Handle(pattern, s.observed(pattern, s.guarded(true, s.answered(h.run))))
 		s.byPattern[pattern] = route{h, false}
@@ -129,9 +138,7 @@ func decoded[T any](h func(*call, *T) (any, error)) handler {
 }
 
 // missingFeature finds, in the routes of Qdrant that this server lacks, the word for the feature.
-var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+(?:/points(?:/search)?)?)?/` +
-	`(discover|groups|locks|matrix|optimizations|quotas|` +
-	`recommend|shards)(?:/|$)`)
+var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+)?/(locks|optimizations|quotas|shards)(?:/|$)`)
 
 func noRoute(c *call) error {
 	r := c.request

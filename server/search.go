@@ -12,11 +12,12 @@ func searchOne[T qdrant.Searcher](shape func(service.Result) any) handler {
 		if err != nil {
 			return nil, err
 		}
+		search.Explain = c.asks("explain")
 		results, err := c.Search(search)
 		if err != nil {
 			return nil, err
 		}
-		if c.asks("explain") {
+		if search.Explain {
 			c.explanation = explanation(results[0])
 		}
 		return shape(results[0]), nil
@@ -29,8 +30,12 @@ func searchMany[T qdrant.Searcher](shape func(service.Result) any) handler {
 		if err != nil {
 			return nil, err
 		}
+		explain := c.asks("explain")
+		for i := range searches {
+			searches[i].Explain = explain
+		}
 		results, err := c.Search(searches...)
-		if c.asks("explain") {
+		if explain {
 			c.explanation = mapped(results, explanation)
 		}
 		return mapped(results, shape), err
@@ -44,11 +49,16 @@ func hitsResult(r service.Result) any { return qdrant.Records{Points: r.Hits, Sc
 func pointsResult(r service.Result) any { return object{"points": hitsResult(r)} }
 
 func groupsResult(r service.Result) any {
-	type group struct {
-		ID   any            `json:"id"`
-		Hits qdrant.Records `json:"hits"`
-	}
-	return object{"groups": mapped(r.Groups, func(g service.Group) any {
-		return group{g.Key, qdrant.Records{Points: g.Hits, Scored: true}}
-	})}
+	return object{"groups": mapped(r.Groups, func(g service.Group) any { return qdrant.Group(g) })}
+}
+
+// matrix makes a handler whose result has the given shape.
+func matrix(shape func(service.Distances) any) handler {
+	return decoded(func(c *call, r *qdrant.Matrix) (any, error) {
+		distances, err := c.Matrix(r.Matrix())
+		if err != nil {
+			return nil, err
+		}
+		return shape(distances), nil
+	})
 }

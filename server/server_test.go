@@ -205,8 +205,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{"POST C/points/delete", `{"points":[` + list(`2`, 100_001) + `]}`, 422, "limit is 100000"},
 		{"POST C/points/batch", `{"operations":[{"delete":{"points":[2]}},{}]}`, 400, "operation 1"},
 		{"POST C/points/query", `{"limit":0}`, 422, "limit"},
-		{"POST C/points/query", `{"limit":9223372036854775807}`, 422, "limit"},
-		{"POST C/points/query", `{"offset":9223372036854775807}`, 422, "offset"},
+		{"POST C/points/query", `{"offset":-1}`, 422, "offset"},
 		{"POST C/points/query", `{"query":[1,0],"params":{"recall":95}}`, 422, "recall: value 95 invalid"},
 		{"POST C/points/query", `{"query":[1,0],"params":{"hnsw_ef":-1}}`, 422, "hnsw_ef: value -1 invalid"},
 		{"POST C/points/query", `{"query":[1,0],"params":{"recall":"high"}}`, 400, "/params/recall"},
@@ -214,10 +213,8 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{"PUT /collections/x", `{"vectors":{"size":1,"distance":"Dot"},"recall":2}`, 422, "recall: value 2"},
 		{"POST C/points/query", `{"query":99}`, 404, "99"},
 		{"POST C/points/query/batch", `{"searches":[` + list(`{}`, 1001) + `]}`, 422, "searches"},
-		{"POST C/points/query/batch", `{"searches":[` + list(`{"limit":60000}`, 2) + `]}`, 422, "hits"},
 		{"POST /collections/x/points/count", `{}`, 404, "doesn't exist"},
 		{"PUT /collections/x", `{"vectors":{"size":0,"distance":"Dot"}}`, 422, "size"},
-		{"POST C/points/recommend", `{}`, 400, "not supported: recommend"},
 		{"GET /nothing", ``, 404, "no such route"},
 	} {
 		f.refuses(c.route, c.body, c.status, c.cause)

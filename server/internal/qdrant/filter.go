@@ -73,7 +73,7 @@ type conditions []*condition
 
 func (c *conditions) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	// The compiler counts exactly. This stops the decoder early: a level takes at most four of JSON's.
-	if d.StackDepth() > 4*(maxFilterDepth+2) {
+	if d.StackDepth() > formulaLevels+4*(maxFilterDepth+2) {
 		return errTooDeep
 	}
 	if d.PeekKind() == '{' {

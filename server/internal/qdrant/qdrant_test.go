@@ -29,10 +29,10 @@ func decoded[T any](t *testing.T, body string) *T {
 func TestDecodeNamesTheCauseAndThePlace(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"query":[1,null]}`:              `position 1 of a vector is null, not a finite float32 (at /query)`,
-		`{"query":{"rrf":{}}}`:            `not supported: fusion`,
+		`{"query":{"fusion":"x"}}`:        `not rrf or dbsf (at /query)`,
 		`{"query":"12"}`:                  `"12" is not a valid point id`,
 		`{"query":1.0}`:                   `1.0 is not a valid point id`,
-		`{"prefetch":[{}]}`:               `not supported: prefetch (at /prefetch)`,
+		`{"prefetch":[{"offset":1}]}`:     `unknown field "offset" (at /prefetch/0/offset)`,
 		`{"limt":1}`:                      `unknown field "limt" (at /limt)`,
 		`{"limit":"1"}`:                   `wrong type of value (at /limit)`,
 		`{"limit":1,}`:                    `bad JSON at byte 10`,
@@ -62,7 +62,8 @@ func TestDecodeStopsWhenMemoryIsRefused(t *testing.T) {
 }
 
 func TestEverySpellingOfASearchMeansTheSame(t *testing.T) {
-	want := service.Search{Vector: []float32{1, -0.5}, Limit: 10, Filter: (*Filter)(nil)}
+	nearest := service.Nearest{To: service.Example{Vector: service.Vector{Dense: []float32{1, -0.5}}}}
+	want := service.Search{Stage: service.Stage{Query: nearest, Limit: 10, Filter: (*Filter)(nil)}}
 	for _, request := range []Searcher{
 		decoded[Query](t, `{"query":[1,-5e-1]}`),
 		decoded[Query](t, `{"query":{"nearest":[ 1.0 , -0.5 ]},"using":"","offset":null,"prefetch":[],"filter":null}`),

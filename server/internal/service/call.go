@@ -9,7 +9,7 @@ import (
 
 // Limits on one call.
 const (
-	MaxPoints     = 100_000 // points written or fetched by id, and hits of all its searches
+	MaxPoints     = 100_000 // points written or fetched by id, and hits of one search for groups
 	MaxBatch      = 1_000   // searches or operations
 	MaxCandidates = 16_384  // of MMR
 	MaxDepth      = 64      // nesting of a payload, and steps of a key
@@ -38,6 +38,7 @@ type Call struct {
 	columns     map[string]segivf.Column
 	snapshot    *segivf.Snapshot // set by read
 	heaviest    int              // the weight of the largest point that has been written or sent
+	lookups     map[string]*Call // of the collections that searches look points up in, by the names that they use
 }
 
 // Begin starts a call. The caller must End it, once it has taken the points that the call returned.
@@ -65,6 +66,9 @@ func (c *Call) Failed(err error) {
 // End releases what the call holds.
 func (c *Call) End() {
 	c.Leave()
+	for _, other := range c.lookups {
+		other.End()
+	}
 	if c.snapshot == nil {
 		return
 	}

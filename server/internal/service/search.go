@@ -7,66 +7,8 @@ import (
 	"github.com/segivf/segivf"
 )
 
-// Search asks for the points nearest to a vector, or to a point. With neither, it lists points in id order.
-type Search struct {
-	Vector        []float32
-	ID            ID // a stored point whose vector is the query, and which is left out of the hits
-	Using         string
-	Filter        Filter
-	Limit, Offset int
-	Threshold     *float32
-	Exact         bool
-	Target        Target
-	View          View
-	MMR           *MMR
-
-	GroupBy   Path // not nil for groups, of which Limit is the number
-	GroupSize int
-}
-
-// Result answers a Search, with hits or with groups.
-type Result struct {
-	Hits   Points
-	Groups []Group
-	// Explanation is nil if the search had no vector to rank by.
-	Explanation *segivf.Explanation
-}
-
-// Group is the best hits that share a string or an integer.
-type Group struct {
-	Key  any
-	Hits Points
-}
-
-// depth returns how many hits the engine must find.
-func (s *Search) depth() int {
-	if s.MMR != nil {
-		return s.MMR.Candidates
-	}
-	return (s.Offset + s.Limit) * max(s.GroupSize, 1)
-}
-
-func (s *Search) check() error {
-	err := cmp.Or(Within("limit", s.Limit, 1, MaxPoints), Within("offset", s.Offset, 0, MaxPoints-s.Limit),
-		s.Target.check("hnsw_ef"))
-	switch {
-	case err != nil:
-		return err
-	case s.Vector == nil && s.ID == "" && s.Threshold != nil:
-		return Invalid.Errorf("score_threshold needs a query")
-	case s.MMR != nil && s.GroupBy != nil:
-		return Invalid.Errorf("not supported: mmr within groups")
-	case s.MMR != nil:
-		return cmp.Or(Within("diversity", s.MMR.Diversity, 0, 1),
-			Within("candidates_limit", s.MMR.Candidates, 1, MaxCandidates))
-	case s.GroupBy != nil:
-		return Within("group_size", s.GroupSize, 1, MaxPoints/s.Limit)
-	}
-	return nil
-}
-
 const (
-	// These are about the memory of one search, and of one hit with its share of the engine's shortlist.
+	// These are about the memory of one stage, and of one hit with its share of the engine's shortlist.
 	searchCost, hitCost = 4 << 10, 512
 	// carriedBytes is how much of a collection, by the mean size of its points, a call's hits may carry out of the
 	// engine. Larger answers are read point by point as they are sent, which takes a look-up each and little memory.
@@ -76,8 +18,10 @@ const (
 // search is a Search on its way to its Result.
 type search struct {
 	Search
-	query       segivf.Query // without a vector, every point has the same score
-	carried     bool         // the hits have all that the view shows
+	query       segivf.Query
+	skipped     int  // hits before the page, if the engine is not given the offset
+	depth       int  // the most hits that the engine can give
+	carried     bool // the hits have all that the view shows
 	hits        []segivf.Hit
 	groups      []segivf.Group
 	explanation segivf.Explanation
@@ -86,27 +30,114 @@ type search struct {
 // Search answers searches from one state of the collection.
 func (c *Call) Search(requests ...Search) ([]Result, error) {
 	start := time.Now()
-	searches, depth := make([]search, len(requests)), 0
-	err := Searches.Each(len(requests), func(i int) error {
-		searches[i].Search = requests[i]
-		depth += requests[i].depth()
-		return requests[i].check()
-	})
-	if err == nil && depth > MaxPoints {
-		err = OutOfBounds.Errorf("the searches ask for more than %d hits in all", MaxPoints)
+	if err := Searches.Each(len(requests), func(i int) error { return requests[i].check() }); err != nil {
+		return nil, err
 	}
-	if err := cmp.Or(err, c.read()); err != nil {
+	if err := c.openLookups(requests); err != nil {
+		return nil, err
+	}
+	if err := c.read(); err != nil {
+		return nil, err
+	}
+	searches, depth := make([]search, len(requests)), 0
+	err := Searches.Each(len(searches), func(i int) error {
+		searches[i].Search = requests[i]
+		err := c.plan(&searches[i])
+		depth += searches[i].depth
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	carried := int64(depth)*c.pointBytes.Load() <= carriedBytes
-	if err := Searches.Each(len(searches), func(i int) error { return c.plan(&searches[i], carried) }); err != nil {
-		return nil, err
+	for i := range searches {
+		s := &searches[i]
+		s.carried = carried || !s.View.Payload.On && !s.View.Vectors.On
+		s.query.WithFields, s.query.WithVectors = carried && s.View.Payload.On, carried && s.View.Vectors.On
 	}
 	err = c.inTurn(func() error { return c.run(searches) })
 	c.logIfSlow(searches, start, err)
 	if err != nil {
 		return nil, err
 	}
+	return c.results(searches, carried)
+}
+
+// plan checks the search against the collection, and makes the engine's query.
+func (c *Call) plan(s *search) (err error) {
+	if err := c.hasColumns(s.View.Vectors.Names...); err != nil {
+		return err
+	}
+	p := planner{Call: c, perGroup: 1}
+	if s.GroupBy != nil {
+		p.perGroup, err = c.reachable(s.GroupSize, segivf.Filter{})
+		if err != nil {
+			return err
+		}
+	}
+	s.query, err = p.stage(&s.Stage, segivf.Filter{})
+	if err != nil {
+		return err
+	}
+	q := &s.query
+	if p.named != nil {
+		q.Filter = both(q.Filter, segivf.Not(segivf.IDs(p.named...)))
+	}
+	// The shares of a score, which come with an explanation, cost a plain search nothing and any other much.
+	if s.scores() && (s.Explain || q.Vector != nil && len(q.From) == 0) {
+		q.Explain = &s.explanation
+	}
+	if s.GroupBy != nil {
+		s.GroupSize, q.K = p.perGroup, min(s.Limit, max(MaxPoints/p.perGroup, 1))
+		s.depth = q.K * s.GroupSize
+		if s.WithLookup != nil {
+			return c.lookup(s.WithLookup.Collection).hasColumns(s.WithLookup.View.Vectors.Names...)
+		}
+		return nil
+	}
+	offset, err := c.reachable(s.Offset, segivf.Filter{})
+	switch {
+	case q.Random && len(q.From) == 0: // one page is as good as another
+	case len(q.From) > 0: // the prefetches bring the same points for every page, so one search is enough
+		s.skipped, q.K = offset, q.K+offset
+	default:
+		q.Offset = offset
+	}
+	s.depth = q.K
+	return cmp.Or(err, c.spend(offset*hitCost))
+}
+
+// run finds the hits and groups, those of the plain searches as one batch.
+func (c *Call) run(searches []search) (err error) {
+	var plain []*search
+	var queries []segivf.Query
+	for i := range searches {
+		s := &searches[i]
+		if s.GroupBy == nil {
+			plain, queries = append(plain, s), append(queries, s.query)
+			continue
+		}
+		s.groups, err = c.snapshot.SearchKeywordGroups(c.ctx, s.query, s.GroupBy.Engine(), s.GroupSize)
+		if err != nil {
+			return err
+		}
+		if len(s.groups) == s.query.K && s.query.K < s.Limit {
+			return OutOfBounds.Errorf("limit × group_size is over %d, and there are too many groups for that", MaxPoints)
+		}
+	}
+	if len(plain) == 1 { // whose errors need no position
+		plain[0].hits, err = c.snapshot.Search(c.ctx, queries[0])
+		return err
+	}
+	hits, err := c.snapshot.SearchBatch(c.ctx, queries)
+	for i := range hits {
+		plain[i].hits = hits[i]
+	}
+	return err
+}
+
+// results returns the answers, and spends for what their hits hold.
+func (c *Call) results(searches []search, carried bool) ([]Result, error) {
 	results, held := make([]Result, len(searches)), 0
 	points := func(s *search, hits []segivf.Hit) Points {
 		for i := 0; carried && i < len(hits); i++ {
@@ -115,100 +146,18 @@ func (c *Call) Search(requests ...Search) ([]Result, error) {
 		return c.points(s, hits)
 	}
 	for i := range searches {
-		s := &searches[i]
-		results[i].Hits = points(s, s.hits)
-		if s.query.Vector != nil {
-			results[i].Explanation = &s.explanation
-		}
+		s, result := &searches[i], &results[i]
+		result.Hits, result.Explanation = points(s, s.hits[min(s.skipped, len(s.hits)):]), s.query.Explain
 		for _, g := range s.groups {
-			results[i].Groups = append(results[i].Groups, Group{g.Key, points(s, g.Hits)})
+			group := Group{Key: g.Key, Hits: points(s, g.Hits)}
+			if s.WithLookup != nil {
+				group.Lookup = c.point(s.WithLookup, g.Key)
+			}
+			result.Groups = append(result.Groups, group)
+			held += len(g.Hits) * hitCost // a point can be in many groups
 		}
 	}
 	return results, c.spend(held)
-}
-
-// plan checks the search against the collection, and makes the engine's query.
-func (c *Call) plan(s *search, carried bool) error {
-	filter, err := c.compile(s.Filter)
-	if err := cmp.Or(c.hasColumns(s.View.Vectors.Names...), err); err != nil {
-		return err
-	}
-	if s.ID != "" {
-		p, err := c.get(s.ID, View{Vectors: VectorView{On: true}})
-		if err := cmp.Or(err, c.hasColumns(s.Using)); err != nil {
-			return err
-		}
-		s.Vector, filter = p.Vectors[s.Using].Dense, segivf.And(filter, segivf.Not(segivf.IDs(string(s.ID))))
-		if s.Vector == nil {
-			return NotFound.Errorf("Not found: point %s has no vector named %q", s.ID, s.Using)
-		}
-	}
-	s.carried = carried || !s.View.Payload.On && !s.View.Vectors.On
-	s.query = segivf.Query{
-		Vector: s.Vector, Column: s.Using, K: s.Limit, Offset: s.Offset, Filter: filter,
-		Recall: s.Target.over(c.settings.recall()), Exact: s.Exact, Threshold: s.Threshold, Explain: &s.explanation,
-		WithFields: carried && s.View.Payload.On, WithVectors: carried && s.View.Vectors.On,
-	}
-	cost := searchCost + s.depth()*hitCost
-	if s.MMR != nil {
-		s.query.K, s.query.Offset, s.query.WithVectors = s.MMR.Candidates, 0, true
-		cost += s.MMR.Candidates * c.weight(nil)
-	}
-	if s.Vector != nil {
-		if _, err := c.conformQuery(s.Using, Vector{Dense: s.Vector}); err != nil {
-			return err
-		}
-		// The engine refuses a zero query under cosine. Qdrant gives every point a score of 0.
-		if c.columns[s.Using].Metric == segivf.Cosine && dot(s.Vector, s.Vector) == 0 {
-			s.query.Vector, s.query.Filter = nil, segivf.And(filter, segivf.HasVector(s.Using))
-		}
-	}
-	return c.spend(cost)
-}
-
-// run finds the hits and groups, those of the plain searches as one batch.
-func (c *Call) run(searches []search) (err error) {
-	var plain []*search
-	var queries []segivf.Query
-	for i := range searches {
-		switch s := &searches[i]; {
-		case s.query.Vector == nil && s.Threshold != nil && *s.Threshold >= 0: // no score of 0 beats it
-		case s.GroupBy != nil:
-			s.groups, err = c.snapshot.SearchKeywordGroups(c.ctx, s.query, s.GroupBy.Engine(), s.GroupSize)
-		case s.query.Vector == nil:
-			s.hits, err = c.list(s.query)
-		default:
-			plain, queries = append(plain, s), append(queries, s.query)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	hits, err := c.snapshot.SearchBatch(c.ctx, queries)
-	for i := range hits {
-		plain[i].hits = hits[i]
-	}
-	for i := 0; i < len(searches) && err == nil; i++ {
-		if searches[i].MMR != nil {
-			err = c.diversify(&searches[i])
-		}
-	}
-	return err
-}
-
-// list answers a query without a vector, in id order.
-func (c *Call) list(q segivf.Query) (hits []segivf.Hit, err error) {
-	which := segivf.Scroll{Filter: q.Filter, WithFields: q.WithFields, WithVectors: q.WithVectors}
-	for doc, err := range c.snapshot.Scroll(c.ctx, which) {
-		if err != nil {
-			return nil, err
-		}
-		hits = append(hits, segivf.Hit{ID: doc.ID, Fields: doc.Fields, Vector: doc.Vector, Vectors: doc.Vectors})
-		if len(hits) == q.Offset+q.K {
-			break
-		}
-	}
-	return hits[min(q.Offset, len(hits)):], nil
 }
 
 func (c *Call) points(s *search, hits []segivf.Hit) Points {
@@ -216,8 +165,11 @@ func (c *Call) points(s *search, hits []segivf.Hit) Points {
 		for i := 0; i < len(hits) && err == nil; i++ {
 			scored := func(p Point) error {
 				p.Score = hits[i].Score
-				if s.Vector == nil {
-					p.Score = 1 // as in Qdrant
+				if order, ok := s.Query.(Order); ok {
+					p.OrderValue = c.orderValue(order, hits[i].OrderValue)
+				}
+				if !s.scores() {
+					p.Score = unscored
 				}
 				return emit(p)
 			}

@@ -159,15 +159,19 @@ func TestStatsHaveACollectionThatIsClosing(t *testing.T) {
 	}
 }
 
+var one = Example{Vector: Vector{Dense: []float32{1}}}
+
+func nearestOne(limit int) Stage { return Stage{Query: Nearest{To: one}, Limit: limit} }
+
 func TestACanceledCallStopsItsSearch(t *testing.T) {
 	f := newFixture(t)
 	f.upsert(point(1, nil))
 	ctx, cancel := context.WithCancel(t.Context())
 	c := f.Begin(ctx, "c", func(int) error { return nil })
 	defer c.End()
-	searches := []search{{Search: Search{Vector: []float32{1}, Limit: 1}}}
+	searches := []search{{Search: Search{Stage: nearestOne(1)}}}
 	must(t, c.read())
-	must(t, c.plan(&searches[0], true))
+	must(t, c.plan(&searches[0]))
 	cancel()
 	if err := c.run(searches); err == nil || c.Describe(err).Kind != Canceled {
 		t.Error(err)
@@ -186,7 +190,7 @@ func TestASlowSearchIsLoggedThoughItsClientHasGone(t *testing.T) {
 		return nil
 	})
 	defer c.End()
-	_, err := c.Search(Search{Vector: []float32{1}, Limit: 1})
+	_, err := c.Search(Search{Stage: nearestOne(1)})
 	if err == nil || !strings.Contains(log.String(), `error="context canceled"`) {
 		t.Error(err, log.String())
 	}
@@ -198,9 +202,9 @@ func TestASearchTakesOnePassUnlessItsPointsAreLarge(t *testing.T) {
 	f.upsert(point(1, Payload{"a": "x", "b": "y"}), point(2, nil), point(3, Payload{"a": "z"}))
 	view := View{Select([]Path{{{"a", byName}}}, false), VectorView{On: true}}
 	for _, s := range []Search{
-		{Vector: []float32{1}, Limit: 2, Offset: 1, View: view},
-		{Vector: []float32{1}, Limit: 3, View: view, MMR: &MMR{1, 3}},
-		{Limit: 2, Offset: 1, View: view},
+		{Stage: nearestOne(2), Offset: 1, View: view},
+		{Stage: Stage{Query: Nearest{To: one, MMR: &MMR{Diversity: 1}}, Limit: 3}, View: view},
+		{Stage: Stage{Limit: 2}, Offset: 1, View: view},
 	} {
 		f.collection().measure() // after which only a write would have it measured again
 		c := f.call()
@@ -236,9 +240,10 @@ func TestTheRecallThatASearchAimsAt(t *testing.T) {
 		{Target{Recall: 0.999}, Target{Recall: 0.9}, 0.9},
 	} {
 		must(t, f.call().Configure(Config{Recall: &c.collection.Recall, EF: &c.collection.EF}))
-		call, s := f.call(), search{Search: Search{Vector: []float32{1}, Limit: 1, Target: c.search}}
+		call, s := f.call(), search{Search: Search{Stage: nearestOne(1)}}
+		s.Target = c.search
 		must(t, call.read())
-		must(t, call.plan(&s, true))
+		must(t, call.plan(&s))
 		if math.Abs(s.query.Recall-c.want) > 1e-9 {
 			t.Errorf("%+v: got %v", c, s.query.Recall)
 		}
@@ -254,10 +259,10 @@ func TestOnlyStringsAndIntegersNameGroups(t *testing.T) {
 		f.upsert(point(n, Payload{"k": key}))
 	}
 	for want, s := range map[string]Search{
-		"a: 5 3; 1: 4 1; b: 3": {Vector: []float32{1}, Limit: 9},
-		"a: 5 3":               {Vector: []float32{1}, Limit: 1},
-		"a: 0 2; 1: 1 4; b: 3": {Limit: 9},
-		"a: 0 2; 1: 1 4":       {Limit: 2},
+		"a: 5 3; 1: 4 1; b: 3": {Stage: nearestOne(9)},
+		"a: 5 3":               {Stage: nearestOne(1)},
+		"a: 0 2; 1: 1 4; b: 3": {Stage: Stage{Limit: 9}},
+		"a: 0 2; 1: 1 4":       {Stage: Stage{Limit: 2}},
 	} {
 		s.GroupBy, s.GroupSize = Path{{"k", byName}}, 2
 		results, err := f.call().Search(s)

@@ -1,0 +1,416 @@
+package answers_test
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/segivf/segivf"
+)
+
+// ranked is a search whose scores need not be those of the index's metric.
+func (c *corpus) ranked(q segivf.Query) []segivf.Hit { return must(c.Search(c.t.Context(), q)) }
+
+func (c *corpus) wantRanked(q segivf.Query, want string) {
+	c.t.Helper()
+	if got := hitIDs(c.ranked(q)); got != want || want == "" {
+		c.errorf("got %s, want %s", got, want)
+	}
+}
+
+// similarityFunc gives a document's similarity to an example, by the textbook, if it has a vector of that kind.
+type similarityFunc func(segivf.Doc, segivf.Example) (float64, bool)
+
+func denseSimilarity(metric segivf.Metric) similarityFunc {
+	return func(d segivf.Doc, e segivf.Example) (float64, bool) {
+		if d.Vector == nil {
+			return 0, false
+		}
+		score := trueScore(metric, e.Vector, d.Vector)
+		if metric == segivf.L2 {
+			score *= score
+		}
+		return similarityOf(metric, score), true
+	}
+}
+
+func sparseSimilarity(d segivf.Doc, e segivf.Example) (sum float64, ok bool) {
+	v, ok := d.Sparse["s"]
+	for i, index := range v.Indices {
+		if at := slices.Index(e.Sparse.Indices, index); at >= 0 {
+			sum += float64(v.Values[i]) * float64(e.Sparse.Values[at])
+		}
+	}
+	return sum, ok
+}
+
+func multiSimilarity(d segivf.Doc, e segivf.Example) (sum float64, ok bool) {
+	for _, token := range e.Multivector {
+		best := math.Inf(-1)
+		for _, own := range d.Multivectors["m"] {
+			best = max(best, trueScore(segivf.Dot, token, own))
+		}
+		sum += best
+	}
+	return sum, d.Multivectors["m"] != nil
+}
+
+// scoresBy gives each document its score as the documentation of Strategy defines it.
+func (c *corpus) scoresBy(e segivf.Examples, similarity similarityFunc) map[string]float64 {
+	s := func(x float64) float64 { return (x/(1+math.Abs(x)) + 1) / 2 }
+	scores := map[string]float64{}
+	for id, d := range c.docs {
+		if _, ok := similarity(d, slices.Concat(e.Positive, e.Negative)[0]); !ok {
+			continue
+		}
+		to := func(example segivf.Example) float64 {
+			x, _ := similarity(d, example)
+			return x
+		}
+		sum, closest := 0.0, [2]float64{math.Inf(-1), math.Inf(-1)}
+		for side, examples := range [2][]segivf.Example{e.Positive, e.Negative} {
+			for _, example := range examples {
+				sum += float64(1-2*side) * float64(cmp.Or(example.Weight, 1)) * to(example)
+				closest[side] = max(closest[side], to(example))
+			}
+		}
+		switch {
+		case e.Strategy == segivf.SumScores:
+			scores[id] = sum
+		case e.Strategy == segivf.BestScore && closest[0] > closest[1]:
+			scores[id] = s(closest[0])
+		case e.Strategy == segivf.BestScore:
+			scores[id] = -s(closest[1])
+		case e.Target != nil:
+			scores[id] = s(to(*e.Target))
+			for i := range e.Positive {
+				scores[id] += float64(cmp.Compare(to(e.Positive[i]), to(e.Negative[i])))
+			}
+		default:
+			for i := range e.Positive {
+				loss := max(to(e.Negative[i])-to(e.Positive[i]), 0)
+				scores[id] -= loss / (1 + loss)
+			}
+		}
+	}
+	return scores
+}
+
+// everyStrategy returns queries of each shape that takes a way of its own through the index.
+func everyStrategy(draw func() segivf.Example) map[string]segivf.Examples {
+	some := func(n int) (all []segivf.Example) {
+		for range n {
+			all = append(all, draw())
+		}
+		return all
+	}
+	weighted := some(2)
+	weighted[0].Weight = 2.5
+	return map[string]segivf.Examples{
+		"best":             {Strategy: segivf.BestScore, Positive: some(3), Negative: some(2)},
+		"best of negative": {Strategy: segivf.BestScore, Negative: some(2)},
+		"sum":              {Strategy: segivf.SumScores, Positive: weighted, Negative: some(1)},
+		"balanced sum":     {Strategy: segivf.SumScores, Positive: some(1), Negative: some(1)},
+		"negative sum":     {Strategy: segivf.SumScores, Positive: some(1), Negative: some(2)},
+		"target":           {Strategy: segivf.Pairs, Positive: some(2), Negative: some(2), Target: new(draw())},
+		"context":          {Strategy: segivf.Pairs, Positive: some(3), Negative: some(3)},
+	}
+}
+
+func (c *cloud) sparse() (v segivf.SparseVector) {
+	for _, index := range c.Perm(12)[:1+c.IntN(4)] {
+		v.Indices, v.Values = append(v.Indices, uint32(index)), append(v.Values, float32(c.NormFloat64()))
+	}
+	return v
+}
+
+// withEveryKind returns an index of several segments, with deletes, whose documents each lack one kind of vector.
+func withEveryKind(t *testing.T, data *cloud, metric segivf.Metric) *corpus {
+	c := newCorpus(t, withColumns(map[string]segivf.Column{
+		"":  {Dim: data.dim, Metric: metric, Precision: segivf.Float32},
+		"s": {Kind: segivf.SparseColumn},
+		"m": {Kind: segivf.MultivectorColumn, Dim: data.dim, Metric: segivf.Dot, Precision: segivf.Float32},
+	}))
+	for n := range 120 {
+		d := segivf.Doc{ID: numberedID(n), Fields: map[string]any{"n": n}}
+		if n%7 != 0 {
+			d.Vector = data.near(nil, 1)
+		}
+		if n%7 != 1 {
+			d.Sparse = map[string]segivf.SparseVector{"s": data.sparse()}
+		}
+		if n%7 != 2 {
+			d.Multivectors = map[string][][]float32{"m": data.draw(1 + n%3)}
+		}
+		c.put(d)
+		if n%50 == 49 {
+			c.remove(numberedID(n - 5))
+			c.refresh()
+		}
+	}
+	c.remove(numberedID(3))
+	c.refresh()
+	return c
+}
+
+func TestExamplesScoreAsDefined(t *testing.T) {
+	for _, metric := range []segivf.Metric{segivf.Cosine, segivf.Dot, segivf.L2} {
+		data := newCloud(t, 1, 6, 0, 1)
+		c := withEveryKind(t, data, metric)
+		for column, kind := range map[string]struct {
+			similarity similarityFunc
+			draw       func() segivf.Example
+		}{
+			"":  {denseSimilarity(metric), func() segivf.Example { return segivf.Example{Vector: data.near(nil, 1)} }},
+			"s": {sparseSimilarity, func() segivf.Example { return segivf.Example{Sparse: data.sparse()} }},
+			"m": {multiSimilarity, func() segivf.Example { return segivf.Example{Multivector: data.draw(2)} }},
+		} {
+			data.Rand = newCloud(t, 2, 6, 0, 1).Rand // whatever the order of the kinds
+			for name, e := range everyStrategy(kind.draw) {
+				c.state = metric.String() + " " + column + " " + name
+				scores, q := c.scoresBy(e, kind.similarity), segivf.Query{Column: column, Examples: &e, K: 200}
+				c.wantScores(q, scores, 1e-4)
+				q.K, q.From = 5, []segivf.Query{{Order: &segivf.Order{}, K: 200}}
+				c.wantScores(q, scores, 1e-4)
+			}
+		}
+	}
+}
+
+func TestAnAverageIsAPlainSearch(t *testing.T) {
+	data := newCloud(t, 3, 6, 0, 1)
+	c := withEveryKind(t, data, segivf.L2)
+	a, b, x := c.docs["000004"].Vector, c.docs["000005"].Vector, data.near(nil, 1)
+	mean := make([]float32, len(a))
+	for i := range mean {
+		mean[i] = a[i] + b[i] - x[i]
+	}
+	e := segivf.Examples{Positive: []segivf.Example{{ID: "000004"}, {ID: "000005"}}, Negative: []segivf.Example{{Vector: x}}}
+	want := c.ranked(segivf.Query{Vector: mean, K: 200, Filter: segivf.Not(segivf.IDs("000004", "000005"))})
+	c.wantRanked(segivf.Query{Examples: &e, K: 200}, hitIDs(want))
+
+	sparse := func(index uint32, value float32) segivf.Example {
+		return segivf.Example{Sparse: segivf.SparseVector{Indices: []uint32{index}, Values: []float32{value}}}
+	}
+	e = segivf.Examples{Positive: []segivf.Example{sparse(1, 2), sparse(2, 4)}, Negative: []segivf.Example{sparse(1, 5)}}
+	want = c.ranked(segivf.Query{Sparse: segivf.SparseVector{Indices: []uint32{1, 2}, Values: []float32{-3, 4}}, K: 200})
+	c.wantRanked(segivf.Query{Examples: &e, Column: "s", K: 200}, hitIDs(want))
+}
+
+func TestExamplesUseTheIndexAndKeepTheirRecall(t *testing.T) {
+	skipIfShort(t)
+	for _, metric := range []segivf.Metric{segivf.Cosine, segivf.L2} {
+		const rows, queries, k = 20_000, 8, 10
+		data := newCloud(t, 4, 24, 60, 0.7)
+		c := newCorpus(t, segivf.Options{Dim: data.dim, Metric: metric})
+		c.add(data.draw(rows))
+		c.refresh()
+		found, scanned := map[string]int{}, map[string]int{}
+		for range queries {
+			for name, e := range everyStrategy(func() segivf.Example { return segivf.Example{ID: numberedID(data.IntN(rows))} }) {
+				var work segivf.Explanation
+				hits := c.ranked(segivf.Query{Examples: &e, K: k, Filter: segivf.Gte("n", 100), Explain: &work})
+				truth := c.ranked(segivf.Query{Examples: &e, K: k, Filter: segivf.Gte("n", 100), Exact: true})
+				for _, h := range hits {
+					if h.Score >= truth[k-1].Score {
+						found[name]++
+					}
+				}
+				if work.Records >= rows-200 {
+					scanned[name]++
+				}
+			}
+		}
+		for name, n := range found {
+			// The best rows of these are the farthest from something, and lie in no one place.
+			anywhere := name == "best of negative" || name == "negative sum" && metric == segivf.L2
+			if n < 0.95*k*queries || !anywhere && scanned[name] > queries/4 {
+				t.Errorf("%v, %s: found %d of %d, and scored every row in %d queries", metric, name, n, k*queries, scanned[name])
+			}
+		}
+	}
+}
+
+func TestMMRTakesHitsAsDefined(t *testing.T) {
+	data := newCloud(t, 5, 6, 0, 1)
+	c := withEveryKind(t, data, segivf.L2)
+	for name, kind := range map[string]struct {
+		similarity similarityFunc
+		q          segivf.Query
+	}{
+		"dense":  {denseSimilarity(segivf.L2), segivf.Query{Vector: data.near(nil, 1)}},
+		"sparse": {sparseSimilarity, segivf.Query{Sparse: data.sparse()}},
+		"multi":  {multiSimilarity, segivf.Query{Multivector: data.draw(2)}},
+	} {
+		const diversity = 0.75
+		q := kind.q
+		q.K, c.state = 20, name
+		rest := c.ranked(q)
+		plain, want := hitIDs(rest[:8]), []segivf.Hit{rest[0]}
+		gain := func(h segivf.Hit) float64 {
+			relevance, _ := kind.similarity(c.docs[h.ID], segivf.Example{Vector: q.Vector, Sparse: q.Sparse, Multivector: q.Multivector})
+			closest := math.Inf(-1)
+			for _, taken := range want {
+				d := c.docs[taken.ID]
+				x, _ := kind.similarity(c.docs[h.ID], segivf.Example{Vector: d.Vector, Sparse: d.Sparse["s"], Multivector: d.Multivectors["m"]})
+				closest = max(closest, x)
+			}
+			return (1-diversity)*relevance - diversity*closest
+		}
+		for len(want) < 8 {
+			rest = slices.DeleteFunc(rest, func(h segivf.Hit) bool { return h.ID == want[len(want)-1].ID })
+			want = append(want, slices.MaxFunc(rest, func(a, b segivf.Hit) int { return cmp.Compare(gain(a), gain(b)) }))
+		}
+		if hitIDs(want) == plain {
+			c.errorf("diversity changes nothing")
+		}
+		q.K, q.Offset, q.MMR = 5, 3, &segivf.MMR{Diversity: diversity}
+		c.wantRanked(q, hitIDs(want[3:]))
+	}
+}
+
+func TestRescoreSeesEachCandidateOnce(t *testing.T) {
+	data := newCloud(t, 6, 6, 0, 1)
+	c := withEveryKind(t, data, segivf.L2)
+	from := []segivf.Query{{Vector: data.near(nil, 1), K: 30}, {Sparse: data.sparse(), K: 30}}
+	want := map[string]float64{}
+	for i, part := range from {
+		part.Filter = segivf.Gte("n", 10)
+		for _, h := range c.ranked(part) {
+			want[h.ID] += float64(i+1) * float64(h.Score)
+		}
+	}
+	for id := range want {
+		if c.docs[id].Multivectors != nil {
+			want[id] += float64(numberOf(c.docs[id]))
+		}
+	}
+	calls := 0
+	rescore := func(candidate segivf.Candidate) (sum float32, err error) {
+		calls++
+		for i, score := range candidate.Scores {
+			if !math.IsNaN(float64(score)) {
+				sum += float32(i+1) * score
+			}
+		}
+		has, err := candidate.Matches(segivf.And(segivf.HasVector("m"), segivf.IDs(candidate.ID)))
+		if has {
+			sum += float32(candidate.Fields["n"].(int64))
+		}
+		return sum, err
+	}
+	c.wantScores(segivf.Query{From: from, Rescore: rescore, K: 100, Filter: segivf.Gte("n", 10)}, want, 1e-5)
+	if calls != len(want) {
+		t.Errorf("%d calls for %d candidates", calls, len(want))
+	}
+	own := errors.New("the caller's own")
+	failing := func(segivf.Candidate) (float32, error) { return 0, own }
+	if _, err := c.Search(t.Context(), segivf.Query{From: from, Rescore: failing, K: 1}); !errors.Is(err, own) {
+		t.Error(err)
+	}
+}
+
+func TestRandomHitsAreUniform(t *testing.T) {
+	c := withEveryKind(t, newCloud(t, 7, 6, 0, 1), segivf.L2)
+	for _, least := range []int{0, 40} {
+		const draws, k = 3000, 10
+		var filter segivf.Filter
+		if least > 0 {
+			filter = segivf.Gte("n", least)
+		}
+		seen, first := map[string]float64{}, map[string]bool{}
+		for range draws {
+			hits := must(c.Search(t.Context(), segivf.Query{Random: true, K: k, Filter: filter}))
+			first[hits[0].ID] = true
+			for _, h := range hits {
+				seen[h.ID]++
+			}
+		}
+		matches := must(c.Count(t.Context(), filter))
+		mean := float64(draws*k) / float64(matches)
+		for id, n := range seen {
+			// By chance a count lies eight deviations out in fewer than one run in a billion.
+			if d, live := c.docs[id]; !live || numberOf(d) < least || math.Abs(n-mean) > 8*math.Sqrt(mean) {
+				t.Errorf("%s came %v times, and the mean is %v", id, n, mean)
+			}
+		}
+		if len(seen) != matches || len(first) < matches/2 {
+			t.Errorf("of %d matches, %d came, and %d came first", matches, len(seen), len(first))
+		}
+	}
+}
+
+func TestAnOrderListsOnlyTheCandidates(t *testing.T) {
+	c := newCorpus(t, segivf.Options{Dim: 1, Metric: segivf.Dot})
+	c.addWith([][]float32{{1}, {2}, {3}, {4}, {5}}, func(n int) map[string]any {
+		return map[string]any{"at": []any{1<<40 + n, 1<<40 + 9 - n}, "odd": n % 2}
+	})
+	c.refresh()
+	q := segivf.Query{Order: &segivf.Order{Path: "at", Descending: true}, K: 9, Offset: 1}
+	if hits := c.ranked(q); hitIDs(hits) != "000001 000002 000003 000004" || hits[0].OrderValue != int64(1<<40+8) {
+		t.Error(hits)
+	}
+	q.Offset, q.From = 0, []segivf.Query{{Vector: []float32{1}, K: 2}}
+	if hits := c.ranked(q); hitIDs(hits) != "000003 000004" || hits[1].OrderValue != int64(1<<40+5) {
+		t.Error(hits)
+	}
+	q = segivf.Query{Order: &segivf.Order{Path: "at", Descending: true, From: 1<<40 + 3}, K: 2}
+	groups := must(c.SearchGroups(t.Context(), q, "odd", 2))
+	if len(groups) != 2 || hitIDs(groups[0].Hits) != "000003 000001" || hitIDs(groups[1].Hits) != "000002 000000" {
+		t.Error(groups)
+	}
+}
+
+func TestACorpusSetsTheStatisticsAndNotTheHits(t *testing.T) {
+	c := newCorpus(t, withColumns(map[string]segivf.Column{"s": {Kind: segivf.SparseColumn, IDF: true}}))
+	for n, indices := range [][]uint32{{0, 1}, {0}, {0}, {0, 2}, {1}} {
+		v := segivf.SparseVector{Indices: indices, Values: slices.Repeat([]float32{1}, len(indices))}
+		c.put(segivf.Doc{ID: numberedID(n), Sparse: map[string]segivf.SparseVector{"s": v}, Fields: map[string]any{"n": n}})
+		c.refresh()
+	}
+	c.remove("000002")
+	c.refresh()
+	all := segivf.SparseVector{Indices: []uint32{0, 1, 2}, Values: []float32{1, 1, 1}}
+	c.wantScores(segivf.Query{Sparse: all, K: 9, Corpus: segivf.Lt("n", 3)}, map[string]float64{
+		"000000": idf(2, 2) + idf(2, 1), "000001": idf(2, 2), "000003": idf(2, 2) + idf(2, 0), "000004": idf(2, 1),
+	}, 1e-6)
+}
+
+func TestQueriesThatMakeNoSenseAreRefused(t *testing.T) {
+	data := newCloud(t, 8, 6, 0, 1)
+	c := withEveryKind(t, data, segivf.Cosine)
+	v := data.near(nil, 1)
+	one, from := []segivf.Example{{Vector: v}}, []segivf.Query{{Vector: v}}
+	like := func(e segivf.Examples) segivf.Query { return segivf.Query{Examples: &e} }
+	infinite := func(segivf.Candidate) (float32, error) { return float32(math.Inf(1)), nil }
+	for cause, q := range map[string]segivf.Query{
+		"needs a positive":    like(segivf.Examples{Negative: one}),
+		"no example":          like(segivf.Examples{Strategy: segivf.BestScore}),
+		"as many":             like(segivf.Examples{Strategy: segivf.Pairs, Positive: one}),
+		"only Pairs":          like(segivf.Examples{Positive: one, Target: &one[0]}),
+		"Strategy (9)":        like(segivf.Examples{Positive: one, Strategy: 9}),
+		"the limit is 1024":   like(segivf.Examples{Positive: slices.Repeat(one, 1025)}),
+		"example 1":           like(segivf.Examples{Positive: one, Negative: []segivf.Example{{Vector: v[1:]}}}),
+		"of its own kind":     like(segivf.Examples{Positive: []segivf.Example{{Sparse: data.sparse()}}}),
+		"Weight is -1":        like(segivf.Examples{Positive: []segivf.Example{{Vector: v, Weight: -1}}}),
+		"Vector or Examples":  {Vector: v, Examples: &segivf.Examples{Positive: one}},
+		"MMR needs a query":   {From: from, MMR: &segivf.MMR{}},
+		"Diversity (2)":       {Vector: v, MMR: &segivf.MMR{Diversity: 2}},
+		"nothing else":        {Vector: v, Random: true},
+		"no Threshold":        {Random: true, Threshold: new(float32(1))},
+		"needs a From":        {Rescore: infinite},
+		"which is not finite": {Rescore: infinite, From: from},
+	} {
+		q.K = 3
+		_, err := c.Search(t.Context(), q)
+		wantInvalid(t, err, cause)
+	}
+	for _, id := range []string{"000003", "000007"} { // one is deleted, and the other has no such vector
+		q := segivf.Query{Examples: &segivf.Examples{Positive: []segivf.Example{{ID: id}}}, K: 1}
+		if _, err := c.Search(t.Context(), q); !errors.Is(err, segivf.ErrNotFound) {
+			t.Error(id, err)
+		}
+	}
+}
