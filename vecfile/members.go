@@ -259,6 +259,7 @@ func readColumns(row *Row, id memberColumn, fields []memberColumn) error {
 		value, err := id.next()
 		if err == nil {
 			row.ID, err = idOf(value)
+			_, row.TextID = value.(string)
 		}
 		if err != nil {
 			return inArray(id.name, err)

@@ -109,6 +109,7 @@ func (c choice) take(row *Row, column int, value any) (field any, err error) {
 		id, err := c.id.find(value)
 		if err == nil {
 			row.ID, err = idOf(id)
+			_, row.TextID = id.(string)
 		}
 		if err != nil || c.id.isWhole(column) && column != c.vector.column {
 			return nil, err

@@ -137,6 +137,7 @@ func (t *table) parseChosen(c int, cell string, row *Row) (err error) {
 		value = strings.Clone(cell)
 	}
 	rest, err := t.take(row, c, value)
+	row.TextID = false // every cell is a string
 	if c == t.vector.column && rest != nil && !t.src.SkipFields {
 		row.setField(t.names[c], rest)
 	}

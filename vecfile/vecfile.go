@@ -85,6 +85,7 @@ type Row struct {
 	ID     string    // empty if the file has no ids
 	Vector []float32 // empty if it has none, which needs Options.Text
 	Fields map[string]any
+	TextID bool // whether the file has the id as a string, where it could have had a number
 }
 
 // A Place locates a row in its file.

@@ -39,6 +39,8 @@ type adder struct {
 	previous int // rows in the index before the run
 
 	notedExported bool // see checkExported
+
+	watch func(b batch, done float64) // if not nil, hears of each batch, and of the share of all files that is read
 }
 
 func addCommand() *cobra.Command {
@@ -172,6 +174,11 @@ func (a *adder) open(o segivf.Options) (err error) {
 	if err := setRoles(a.cmd, a.ix); err != nil {
 		return err
 	}
+	return a.adopt()
+}
+
+// adopt learns what the open index holds.
+func (a *adder) adopt() (err error) {
 	a.previous, err = a.ix.Count(a.cmd.Context(), segivf.Filter{})
 	if err != nil {
 		return err
@@ -235,6 +242,25 @@ func (a *adder) create(name string, c segivf.Column) error {
 }
 
 func (a *adder) addFiles(paths []string) error {
+	defer func() { a.bar.clear() }()
+	if err := a.loadFiles(paths); err != nil {
+		return err
+	}
+	if err := a.texts.check(a.cmd, a.ix, a.added); err != nil {
+		return err
+	}
+	if a.column.Dim == 0 && a.file.Text == nil {
+		return fmt.Errorf("%s: there are no rows, so there is no dimension to create an index with", paths[0])
+	}
+	if a.follow && a.added > 0 {
+		return nil
+	}
+	a.bar.describe("building")
+	return a.ix.Commit(a.cmd.Context())
+}
+
+// loadFiles writes the files' rows, and leaves the last commit to its caller.
+func (a *adder) loadFiles(paths []string) error {
 	// A fault in the last file's header shouldn't wait for all the others.
 	sizes := make([]int64, len(paths))
 	for i, path := range paths {
@@ -257,7 +283,6 @@ func (a *adder) addFiles(paths []string) error {
 		}
 	}
 	a.bar = newProgress(a.cmd, sizes)
-	defer a.bar.clear()
 	for i, path := range paths {
 		o := a.file
 		if o.Limit > 0 {
@@ -270,17 +295,7 @@ func (a *adder) addFiles(paths []string) error {
 			return err
 		}
 	}
-	if err := a.texts.check(a.cmd, a.ix, a.added); err != nil {
-		return err
-	}
-	if a.column.Dim == 0 && a.file.Text == nil {
-		return fmt.Errorf("%s: there are no rows, so there is no dimension to create an index with", paths[0])
-	}
-	if a.follow && a.added > 0 {
-		return nil
-	}
-	a.bar.describe("building")
-	return a.ix.Commit(a.cmd.Context())
+	return nil
 }
 
 func (a *adder) addFile(i int, path string, o vecfile.Options) error {
@@ -298,7 +313,9 @@ func (a *adder) addFile(i int, path string, o vecfile.Options) error {
 			a.bar.note("%s", notice)
 		}
 		err := a.write(ctx, b)
-		a.bar.advance(i, b.progress, a.added)
+		if done := a.bar.advance(i, b.progress, a.added); a.watch != nil {
+			a.watch(b, done)
+		}
 		// Rows that follow are committed whenever the pipe pauses, and each second while it doesn't.
 		if err == nil && a.follow && (b.idle || time.Since(committed) > time.Second) {
 			err, committed = a.keepAdded(ctx), time.Now()

@@ -72,6 +72,7 @@ func rootCommand() *cobra.Command {
 		serveCommand(),
 		importCommand(),
 		versionCommand(),
+		pythonCommand(),
 	)
 	readEnvironment(root)
 	return root

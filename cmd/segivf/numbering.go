@@ -14,6 +14,9 @@ import (
 // doesn't go back when they are deleted.
 const checkpointPrefix = "segivf add: next id "
 
+// checkpointTextIDs follows the count if the index's first ids were strings. Python then gives "7" back, and not 7.
+const checkpointTextIDs = "; ids are text"
+
 // A numbering gives ids to rows that have none.
 type numbering struct {
 	ix      *segivf.Index
@@ -21,19 +24,22 @@ type numbering struct {
 	foreign bool // a program keeps its own checkpoint here, so the count can't be stored
 	clear   bool // no id in the index lies at or past next
 	unseen  bool // rows have been added with their own ids since the last refresh
+	empty   bool // the index has had no row so far
+	textIDs bool
 	runs    []idRun
 }
 
 type idRun struct{ first, last uint64 }
 
 func newNumbering(ix *segivf.Index, rows int) numbering {
-	n := numbering{ix: ix, clear: rows == 0}
+	n := numbering{ix: ix, clear: rows == 0, empty: rows == 0}
 	if checkpoint := string(ix.Checkpoint()); checkpoint != "" {
 		count, ours := strings.CutPrefix(checkpoint, checkpointPrefix)
+		count, textIDs := strings.CutSuffix(count, checkpointTextIDs)
 		next, err := strconv.ParseUint(count, 10, 64)
 		n.foreign = !ours || err != nil
 		if !n.foreign {
-			n.next = next
+			n.next, n.textIDs = next, textIDs
 		}
 	}
 	return n
@@ -41,6 +47,7 @@ func newNumbering(ix *segivf.Index, rows int) numbering {
 
 // assign numbers rows that have no ids, and has the change that writes them store the count.
 func (n *numbering) assign(ctx context.Context, rows []vecfile.Row, change *segivf.Batch) error {
+	n.noteIDs(rows[0].TextID, change)
 	if rows[0].ID != "" {
 		n.clear, n.unseen = false, true
 		return nil
@@ -56,10 +63,27 @@ func (n *numbering) assign(ctx context.Context, rows []vecfile.Row, change *segi
 	}
 	n.next += uint64(len(rows))
 	n.runs[len(n.runs)-1].last = n.next - 1
-	if !n.foreign {
-		change.SetCheckpoint(fmt.Appendf(nil, "%s%d", checkpointPrefix, n.next))
-	}
+	n.store(change)
 	return nil
+}
+
+// noteIDs has the change that brings an index its first rows store whether their ids are strings.
+func (n *numbering) noteIDs(areText bool, change *segivf.Batch) {
+	if n.empty && n.textIDs != areText {
+		n.textIDs = areText
+		n.store(change)
+	}
+	n.empty = false
+}
+
+func (n *numbering) store(change *segivf.Batch) {
+	checkpoint := fmt.Appendf(nil, "%s%d", checkpointPrefix, n.next)
+	if n.textIDs {
+		checkpoint = append(checkpoint, checkpointTextIDs...)
+	}
+	if !n.foreign {
+		change.SetCheckpoint(checkpoint)
+	}
 }
 
 func (n *numbering) upcoming(count int) []string {

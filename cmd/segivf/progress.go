@@ -37,11 +37,14 @@ func newProgress(cmd *cobra.Command, sizes []int64) *progress {
 	return p
 }
 
-func (p *progress) advance(file int, share float64, rows int) {
+// advance takes the share of one file that is read, and returns that of them all.
+func (p *progress) advance(file int, share float64, rows int) float64 {
+	read := p.starts[file] + int64(max(share, 0)*float64(p.starts[file+1]-p.starts[file]))
 	if p.bar != nil {
-		_ = p.bar.Set64(p.starts[file] + int64(max(share, 0)*float64(p.starts[file+1]-p.starts[file])))
+		_ = p.bar.Set64(read)
 		p.describe(report.Count(rows, "row"))
 	}
+	return float64(read) / float64(max(p.starts[len(p.starts)-1], 1))
 }
 
 func (p *progress) describe(text string) {
@@ -51,7 +54,7 @@ func (p *progress) describe(text string) {
 }
 
 func (p *progress) clear() {
-	if p.bar != nil {
+	if p != nil && p.bar != nil {
 		_ = p.bar.Clear()
 	}
 }
