@@ -1,6 +1,6 @@
 # Releases, and the tests of every way to install one.
 #
-#   make dist                          an archive for each platform, and segivf-spark's wheel for each but Windows
+#   make dist                          an archive and segivf's wheel for each platform, and segivf-spark's but for Windows
 #   make dist PLATFORMS=linux/arm64    the same for one
 
 DIST ?= dist
@@ -18,11 +18,14 @@ dist_tag_linux_amd64 := manylinux2014_x86_64.musllinux_1_1_x86_64
 dist_tag_linux_arm64 := manylinux2014_aarch64.musllinux_1_1_aarch64
 dist_tag_darwin_amd64 := macosx_12_0_x86_64
 dist_tag_darwin_arm64 := macosx_12_0_arm64
+dist_tag_windows_amd64 := win_amd64
+dist_tag_windows_arm64 := win_arm64
 
 INTEROP += interop-install
 .PHONY: dist dist-always interop-install
 
-dist: $(dist_unix:%=$(DIST)/segivf_%.tar.gz) $(dist_windows:%=$(DIST)/segivf_%.zip) $(dist_unix:%=dist-wheel-%)
+dist: $(dist_unix:%=$(DIST)/segivf_%.tar.gz) $(dist_windows:%=$(DIST)/segivf_%.zip)
+dist: $(dist_names:%=dist-python-%) $(dist_unix:%=dist-wheel-%)
 
 # An archive's contents. Only go knows whether they are up to date.
 .PRECIOUS: $(DIST)/unpacked/segivf_%
@@ -45,12 +48,20 @@ $(dist_env)/installed:
 	$(@D)/bin/pip install -q --no-compile hatchling==1.33.0 wheel==0.48.0
 	touch $@
 
-# The build tags a wheel for the Python and the machine that ran it, which the binary may not be for.
+# Takes a package's folder, and the variable that names its binary. The build tags a wheel for the machine that ran
+# it, which the binary may not be for.
+define dist_wheel
+rm -rf $<.$@
+cd $(1) && $(2) $(dist_env)/bin/python -B -m hatchling build -t wheel -d $(abspath $<).$@
+$(dist_env)/bin/wheel tags --remove --python-tag py3 --abi-tag none --platform-tag $(dist_tag_$*) $<.$@/*.whl
+mv $<.$@/*.whl $(DIST) && rmdir $<.$@
+endef
+
+dist-python-%: $(DIST)/unpacked/segivf_% $(dist_env)/installed
+	$(call dist_wheel,python,SEGIVF_BINARY=$(abspath $<)/segivf$(if $(filter windows_%,$*),.exe))
+
 dist-wheel-%: $(DIST)/unpacked/segivf_% $(dist_env)/installed
-	rm -rf $<.wheel
-	cd lake/spark && SEGIVF_LAKE=$(abspath $<)/segivf-lake $(dist_env)/bin/python -B -m hatchling build -t wheel -d $(abspath $<).wheel
-	$(dist_env)/bin/wheel tags --remove --python-tag py3 --abi-tag none --platform-tag $(dist_tag_$*) $<.wheel/*.whl
-	mv $<.wheel/*.whl $(DIST) && rmdir $<.wheel
+	$(call dist_wheel,lake/spark,SEGIVF_LAKE=$(abspath $<)/segivf-lake)
 
 # The text example needs most of what the server's tests do, so it shares their environment.
 $(CACHE)/server/installed-example: examples/text/requirements.txt $(CACHE)/server/installed

@@ -2,6 +2,7 @@
 #
 #   make bench-python   times it beside the library, LanceDB and Chroma, on PYTHON_SET. The first run also builds
 #                       their indexes, and one of a million rows, in PYTHON_INDEXES.
+#                       PYTHON_PARTS chooses among query, load, peers and start.
 
 PYTHON_SET ?= $(CACHE)/data/gloss
 PYTHON_INDEXES ?= $(CACHE)/python-indexes

@@ -168,8 +168,8 @@ def _put_each(block: Request, rows: list[Any], kind: int | None, what: str) -> l
         else:
             array = floats(value, where)
             its_kind = MULTIVECTOR if array.ndim == 2 else DENSE
-        if its_kind != SPARSE and len(array) == 0 and kind != DENSE and block.get("kind") != DENSE:
-            continue  # an empty multivector
+        if its_kind != SPARSE and not array.size:
+            raise InvalidError(f"{where}: the vector is empty; a row that has none takes None")
         if np.isscalar(value) or array.ndim > (1 if its_kind == SPARSE else 2):
             raise InvalidError(f"{where}: expected a vector, found {value!r:.40}; give a list with one for each row")
         if block.setdefault("kind", its_kind if kind is None else kind) != its_kind:

@@ -105,7 +105,7 @@ class Index:
     def _of(cls, engine: Engine, name: str, writes: str | None) -> "Index":
         index = cls.__new__(cls)
         index._engine, index._name, index._writes = engine, name, writes
-        weakref.finalize(index, _close, engine).atexit = False
+        weakref.finalize(index, _close, engine).atexit = False  # type: ignore[misc,unused-ignore]
         _open.add(index)
         return index
 

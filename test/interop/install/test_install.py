@@ -53,13 +53,29 @@ def test_archive(unpacked, tmp_path):
 
 
 def test_wheel(dist, unpacked, tmp_path):
-    (wheel,) = dist.glob("*.whl")
+    (wheel,) = dist.glob("segivf_spark-*.whl")
     assert re.fullmatch(r"segivf_spark-[^-]+-py3-none-(manylinux|macosx).*", wheel.name)
     run(f"'{sys.executable}' -m pip install -q --no-index --target site '{wheel}'", tmp_path)
     package = tmp_path / "site/segivf_spark"
     assert {p.name for p in package.glob("*.py")} == {p.name for p in (ROOT / "lake/spark/segivf_spark").glob("*.py")}
     assert (package / "bin/segivf-lake").read_bytes() == (unpacked / "segivf-lake").read_bytes()
     assert "Iceberg" in run("bin/segivf-lake --help", package)
+
+
+def test_python_wheel_runs_the_readme(dist, tmp_path):
+    (wheel,) = dist.glob("segivf-*.whl")
+    assert re.fullmatch(r"segivf-[^-]+-py3-none-(manylinux|macosx).*", wheel.name)
+    run(f"'{sys.executable}' -m venv --without-pip env", tmp_path)
+    run(f"'{sys.executable}' -m pip --python env/bin/python install -q --no-compile '{wheel}'", tmp_path)
+    check_command(tmp_path / "env/bin/segivf", os.environ["SEGIVF_VERSION"], tmp_path)
+    (tmp_path / "docs.jsonl").write_text(
+        '{"id": "tcp", "vector": [1, 0], "body": "Connection reset"}\n{"id": "dns", "vector": [1, 0], "body": "No host"}\n'
+    )
+    (block,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "README.md").read_text())
+    assert len(block.splitlines()) <= 5
+    (tmp_path / "readme.py").write_text("vector = [1, 0]\n" + block)
+    commands = "segivf add made docs.jsonl; segivf export made docs.parquet; python readme.py"
+    assert run(commands, tmp_path, path=[tmp_path / "env/bin"]).startswith("tcp ")
 
 
 @pytest.fixture(scope="module")

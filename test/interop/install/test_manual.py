@@ -11,7 +11,7 @@ from shell import ROOT, documented, run
 
 def test_text_example(unpacked, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    command = documented("README.md", "pip install") + " -q --no-index\n" + documented("README.md", "mkdir demo")
+    command = documented("README.md", "pip install -r") + " -q --no-index\n" + documented("README.md", "mkdir demo")
     printed = run(command, tmp_path, path=[unpacked, Path(sys.executable).parent])
     steps = dict(re.findall(r"(?ms)^# (.*?)\n(.*?)(?=^# |\Z)", printed))
     ids = {step: re.findall(r"(?m)^(?:0 +\d +)?(\d+) ", text) for step, text in steps.items()}

@@ -8,7 +8,6 @@ import time
 import numpy as np
 import psutil
 import pytest
-
 import segivf
 
 DIM, ROWS = 24, 300

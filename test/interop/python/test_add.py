@@ -12,9 +12,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import DIM, ROWS, fields_of, random_vectors
-
 import segivf
+from conftest import DIM, ROWS, fields_of, random_vectors
 
 
 def records(vectors, first=0):

@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import DIM, ROWS, fields_of, nearest, random_vectors
-
 import segivf
+from conftest import DIM, ROWS, fields_of, nearest, random_vectors
 
 
 def ids_of(rows):
@@ -82,7 +81,7 @@ def test_every_kind_of_column():
             "image": [[0, 0], [3, 4], None],
             "title": np.eye(3),
             "terms": [{2**32 - 1: 0.5, 7: 2}, None, {7: 1}],
-            "tokens": [np.eye(2), [[0, 3]], []],
+            "tokens": [np.eye(2), [[0, 3]], None],
         }
         ix.upsert(["a", "b", "c"], given)
         assert [(hit.id, hit.score) for hit in ix.search([0, 0], column="image")] == [("a", 0), ("b", 5)]
@@ -223,8 +222,7 @@ def test_bad_calls_change_nothing(ix, vectors):
         (lambda: ix.upsert([1, 2], [v, v[1:]]), "row 1: expected 24 dimensions, found 23"),
         (lambda: ix.upsert([1, 2], vectors[:2, 1:]), r'row 0 \(id "1"\).* 23'),
         (lambda: ix.upsert([1, 2], [v, v * np.inf]), r'row 1 \(id "2"\)'),
-        (lambda: ix.upsert([1, 2], [v, []]), "row 1: expected 24 dimensions, found 0"),
-        (lambda: ix.upsert([1, 2], [[], []]), "row 0"),
+        (lambda: ix.upsert([1, 2], [[], []]), "row 0: the vector is empty"),
         (lambda: ix.upsert([1, 2], [v, "text"]), "row 1"),
         (lambda: ix.upsert([1], v), "row 0: expected a vector"),
         (lambda: ix.upsert(1, v), "takes lists"),

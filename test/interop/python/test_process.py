@@ -14,9 +14,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from conftest import ROWS, engines, has_ended, python, random_vectors, wait_for
-
 import segivf
+from conftest import ROWS, engines, has_ended, python, random_vectors, wait_for
 
 # Rows keep coming through a named pipe, so an add of it lasts until it is stopped.
 ENDLESS = """
