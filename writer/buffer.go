@@ -123,7 +123,7 @@ func (b *buffers) rawVectors(column segment.ID) (count int) {
 }
 
 func sameColumn(a, b segment.SchemaColumn) bool {
-	return a.ID == b.ID && a.Codec == b.Codec && a.Next == b.Next
+	return a.ID == b.ID && a.Codec == b.Codec && a.Next == b.Next && a.IDF == b.IDF
 }
 
 // write applies a batch whole, with the rows that encode made of it for a schema. Its filters may be
