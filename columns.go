@@ -201,6 +201,9 @@ func (c Column) codec(name string, base codec.Spec) (*codec.Codec, error) {
 		Dim: cmp.Or(c.Dim, base.Dim), Metric: cmp.Or(c.Metric, base.Metric),
 		Precision: cmp.Or(c.Precision, base.Precision),
 	}
+	if spec.Metric == L1 && c.Precision == 0 && spec.Precision == Int8 {
+		spec.Precision = Float32
+	}
 	spec.Coarse = cmp.Or(c.Coarse, codec.CoarseFor(spec.Precision, base.Coarse))
 	if spec.Dim == base.Dim && spec.Coarse == base.Coarse {
 		spec.Prefix = base.Prefix // as it is stored

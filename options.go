@@ -15,17 +15,19 @@ import (
 	"github.com/segivf/segivf/segment"
 )
 
-// Metric is the measure that a column ranks by. Its text forms are cosine, dot and l2.
+// Metric is the measure that a column ranks by. Its text forms are cosine, dot, l2 and l1.
 type Metric = codec.Metric
 
-// The metrics. Under Dot and L2, a vector is zero or has a length from 1e-18 to 4e18.
+// The metrics. Under all but Cosine, a vector is zero or has a length from 1e-18 to 4e18.
 const (
 	Cosine = codec.Cosine // the default; a zero vector is stored and scores 0
 	Dot    = codec.Dot
 	L2     = codec.L2 // the unsquared distance, so less is better
+	// L1 is the Manhattan distance. Its precision is Float32, or else Float16 or Uint8.
+	L1 = codec.L1
 )
 
-// Precision is how vectors are stored for the final score. Its text forms are int8, float32, float16 and int6.
+// Precision is how vectors are stored for the final score. Its text forms are int8, float32, float16, int6 and uint8.
 type Precision = codec.Precision
 
 // The precisions. Up to 16 dimensions, vectors are always stored exactly.
@@ -37,6 +39,8 @@ const (
 	// Int6 makes the smallest index, at under half the size of Int8's. It stores five bits for each dimension, and
 	// takes a sixth from the coarse code, which must be RaBitQ and is so by default.
 	Int6 = codec.Int6
+	// Uint8 is the caller's exact vector, which must have only whole numbers from 0 to 255.
+	Uint8 = codec.Uint8
 )
 
 // Coarse is the code that searches scan. Its text forms are nitrox2, hamming and rabitq.

@@ -97,7 +97,7 @@ type Query struct {
 // Hit is a document that a search found.
 type Hit struct {
 	ID     string
-	Score  float32        // cosine similarity, the dot product, the unsquared L2 distance, BM25, or a sum of shares
+	Score  float32        // cosine similarity, the dot product, a distance, BM25, or a sum of shares
 	Fields map[string]any // if the query asked for them
 
 	// These are as Get gives them, if the query asked for vectors.

@@ -32,7 +32,7 @@ func Languages() []string { return text.Analyzers() }
 type Highlight = query.Highlight
 
 // Fusion is how the rankings of a query's parts become one. A hit's score is the sum of its shares from the parts.
-// Under L2, a part's score counts negated.
+// Under L2 and L1, a part's score counts negated.
 type Fusion uint8
 
 // The fusions.

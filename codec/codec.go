@@ -16,7 +16,7 @@ import (
 	"github.com/segivf/segivf/internal/simd"
 )
 
-// Under dot and L2, a vector that is not zero has a length in this range, so that float32 can
+// Under any metric but cosine, a vector that is not zero has a length in this range, so that float32 can
 // hold its square and the square of any distance.
 const (
 	MinLength = 1e-18
@@ -42,6 +42,7 @@ type Codec struct {
 	rotation *rotation
 	floats   bool // whether records hold the caller's float32 values
 	halves   bool // whether those are rounded to half precision
+	bytes    bool // whether a segment stores them as bytes
 	leveled  bool // whether the values of INT8 records are rounded to the levels of Int6
 }
 
@@ -76,7 +77,8 @@ func New(spec Spec, centre []float32) (*Codec, error) {
 
 func (c *Codec) chooseRecords(raw bool) {
 	short := c.Dim <= maxFloatOnlyDim
-	c.floats = raw || short || c.Precision == Float32 || c.Precision == Float16
+	c.floats = raw || short || c.Precision == Float32 || c.Precision == Float16 || c.Precision == Uint8
+	c.bytes = c.Precision == Uint8 && !short
 	c.halves, c.leveled = c.Precision == Float16 && !short, c.Precision == Int6 && !c.floats
 	c.RecordSize = 4 * c.Width
 	if !c.floats {
@@ -88,6 +90,8 @@ func (c *Codec) chooseRecords(raw bool) {
 	switch {
 	case c.halves:
 		c.StoredSize = 2 * c.Width
+	case c.bytes:
+		c.StoredSize = c.Width
 	case c.leveled:
 		c.StoredSize = c.groups()*simd.LevelBytes + 4
 	default:
@@ -179,6 +183,11 @@ func (c *Codec) loadRow(s *Scratch, v []float32) (_ []float32, zero bool, err er
 	if c.halves && len(v) == c.Dim {
 		v, err = s.asHalves(v)
 		if err != nil {
+			return nil, false, err
+		}
+	}
+	if c.Precision == Uint8 {
+		if err := checkBytes(v); err != nil {
 			return nil, false, err
 		}
 	}

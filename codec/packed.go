@@ -10,8 +10,8 @@ import (
 )
 
 // A Float16 record is a Float32 one whose values have been rounded to half precision. An Int6 record is an INT8 one
-// whose values have been rounded to 63 levels. So only their stored forms are new: a segment packs such a record
-// with no further loss, and a search unpacks it before it is scored.
+// whose values have been rounded to 63 levels. A Uint8 record is a Float32 one of whole numbers. So only their stored
+// forms are new: a segment packs such a record with no further loss, and a search unpacks it before it is scored.
 
 // A Float16 vector that is not zero has its largest magnitude in this range, where half precision has all its digits.
 const (
@@ -85,8 +85,17 @@ func (s *Scratch) asHalves(v []float32) ([]float32, error) {
 	return s.rounded, nil
 }
 
+func checkBytes(v []float32) error {
+	for i, x := range v {
+		if !(x >= 0 && x <= math.MaxUint8) || x != float32(uint8(x)) {
+			return errs.Invalid("the vector has %v at position %d, and uint8 holds whole numbers from 0 to 255", x, i)
+		}
+	}
+	return nil
+}
+
 // Packs reports whether a segment stores records in a smaller form than they are scored in.
-func (c *Codec) Packs() bool { return c.halves || c.leveled }
+func (c *Codec) Packs() bool { return c.halves || c.bytes || c.leveled }
 
 // NeedsSigns reports whether a packed record leaves its signs to the row's coarse code.
 func (c *Codec) NeedsSigns() bool { return c.leveled }
@@ -96,6 +105,12 @@ func (c *Codec) Pack(dst, record []byte) {
 	if c.halves {
 		for i := range c.Width {
 			binary.LittleEndian.PutUint16(dst[2*i:], halfBits(floatAt(record[4*i:])))
+		}
+		return
+	}
+	if c.bytes {
+		for i := range c.Width {
+			dst[i] = uint8(floatAt(record[4*i:]))
 		}
 		return
 	}
@@ -128,6 +143,10 @@ func (u *Unpacker) Unpack(c *Codec, packed, signs []*byte) []*byte {
 	}
 	if c.halves {
 		simd.WidenHalves(u.room, packed, c.Width)
+		return u.records
+	}
+	if c.bytes {
+		simd.WidenBytes(u.room, packed, c.Width)
 		return u.records
 	}
 	simd.WidenLevels(u.room, signs, packed, &levels, c.groups(), stride)

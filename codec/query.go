@@ -12,7 +12,7 @@ import (
 // Query is a vector prepared for one codec. Its zero value is ready, and Prepare reuses its memory.
 //
 // Two scales order rows, and on both more is better. A similarity is exact: the final score, negated
-// under L2. An estimate comes from coarse codes or centroids: q·x + bias, with both centred.
+// under L2 and L1. An estimate comes from coarse codes or centroids: q·x + bias, with both centred.
 type Query struct {
 	Bytes  []int8  // the rotated query in 8 bits, padded to 64
 	Scale  float32 // of Bytes
@@ -79,6 +79,8 @@ func (q *Query) Similarities(dst []float32, records []*byte) {
 	c, given := q.codec, q.scratch.given
 	dst = dst[:len(records)]
 	switch {
+	case c.Metric == L1:
+		simd.FloatDifferences(dst, given, records)
 	case c.floats && c.Metric == L2:
 		simd.FloatSquares(dst, given, records)
 	case c.floats:
@@ -90,6 +92,10 @@ func (q *Query) Similarities(dst []float32, records []*byte) {
 		simd.Int8Squares(dst, q.scratch.rotated[:c.Width], records)
 	}
 	switch {
+	case c.Metric == L1:
+		for i, distance := range dst {
+			dst[i] = -distance
+		}
 	case c.Metric == L2:
 		for i, square := range dst {
 			dst[i] = -sqrt(square)
@@ -103,6 +109,11 @@ func (q *Query) Similarities(dst []float32, records []*byte) {
 			dst[i] -= q.shift
 		}
 	}
+}
+
+// Squares gives the squared L2 distances to float records.
+func (q *Query) Squares(dst []float32, records []*byte) {
+	simd.FloatSquares(dst, q.scratch.given, records)
 }
 
 // cosine finishes what the kernel gave for record i.
@@ -136,19 +147,20 @@ func isModerate(square float32) bool { return square > 1e-24 && square < 1e36 }
 
 // Score converts a similarity to the score that users see, or back.
 func (c *Codec) Score(similarity float32) float32 {
-	if c.Metric == L2 {
+	if IsDistance(c.Metric) {
 		return 0 - similarity
 	}
 	return similarity
 }
 
-// Estimate returns an estimate just below that of any row with the given similarity.
+// Estimate returns an estimate just below that of any row with the given similarity. Under L1, that is the
+// negated L2 distance.
 func (q *Query) Estimate(similarity float32) float32 {
 	var rounding float32
 	switch q.codec.Metric {
 	case Cosine:
 		similarity, rounding = similarity-1, 1e-6
-	case L2:
+	case L2, L1:
 		similarity = -min(similarity, 0) * similarity / 2
 	}
 	rounding += 1e-6*max(similarity, -similarity) + 1e-6*max(q.shift, -q.shift) + 1e-44

@@ -99,7 +99,7 @@ func (s *Scorer) Reset(queries []*Query) {
 	for i := range s.queries {
 		s.roundQuery(&s.queries[i], s.values[i*c.PointSize():][:c.PointSize()], peak)
 	}
-	if len(queries) >= fewQueries {
+	if len(queries) >= fewQueries && c.Metric != L1 { // no product bounds L1 closely
 		s.loadPanels()
 	}
 }

@@ -29,7 +29,11 @@ const (
 	Cosine Metric = iota + 1
 	Dot
 	L2
+	L1
 )
+
+// IsDistance reports whether less is better under a metric.
+func IsDistance(m Metric) bool { return m == L2 || m == L1 }
 
 // The precisions.
 const (
@@ -37,6 +41,7 @@ const (
 	Float32
 	Float16
 	Int6
+	Uint8
 )
 
 // The coarse codes.
@@ -47,8 +52,8 @@ const (
 )
 
 var (
-	metricNames    = []string{"cosine", "dot", "l2"}
-	precisionNames = []string{"int8", "float32", "float16", "int6"}
+	metricNames    = []string{"cosine", "dot", "l2", "l1"}
+	precisionNames = []string{"int8", "float32", "float16", "int6", "uint8"}
 	coarseNames    = []string{"nitrox2", "hamming", "rabitq"}
 )
 
@@ -84,10 +89,10 @@ func (p Precision) MarshalText() ([]byte, error) { return []byte(p.String()), ni
 // MarshalText gives the name.
 func (c Coarse) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
-// UnmarshalText takes cosine, dot or l2, in any letter case.
+// UnmarshalText takes cosine, dot, l2 or l1, in any letter case.
 func (m *Metric) UnmarshalText(text []byte) error { return parseName(m, text, metricNames) }
 
-// UnmarshalText takes int8, float32, float16 or int6, in any letter case.
+// UnmarshalText takes int8, float32, float16, int6 or uint8, in any letter case.
 func (p *Precision) UnmarshalText(text []byte) error { return parseName(p, text, precisionNames) }
 
 // UnmarshalText takes nitrox2, hamming or rabitq, in any letter case.
@@ -121,10 +126,13 @@ func (s Spec) validate() error {
 	switch {
 	case s.Dim < 1 || s.Dim > MaxDim:
 		return errs.Invalid("dimension %d is outside 1 to %d", s.Dim, MaxDim)
-	case s.Metric < Cosine || s.Metric > L2:
+	case s.Metric < Cosine || s.Metric > L1:
 		return errs.Invalid("unknown metric %q", s.Metric)
-	case s.Precision < Int8 || s.Precision > Int6:
+	case s.Precision < Int8 || s.Precision > Uint8:
 		return errs.Invalid("unknown precision %q", s.Precision)
+	case s.Metric == L1 && (s.Precision == Int8 || s.Precision == Int6):
+		return errs.Invalid("the precision %s stores rotated vectors, and cannot go with the metric %s: use %s, %s or %s",
+			s.Precision, L1, Float32, Float16, Uint8)
 	case s.Coarse < Nitrox2 || s.Coarse > RaBitQ:
 		return errs.Invalid("unknown coarse code %q", s.Coarse)
 	case s.Coarse != CoarseFor(s.Precision, s.Coarse):

@@ -77,6 +77,9 @@ func (t *Table) target(ctx context.Context, column, snapshot string, metric Metr
 		}
 		metric = append(indexed, Cosine)[0]
 	}
+	if !slices.Contains(metrics, metric) {
+		return nil, fmt.Errorf("a table can't be searched by the metric %v: use one of %v", metric, metrics)
+	}
 	return &target{s, found, c, metric, indexName(c, metric)}, nil
 }
 

@@ -75,7 +75,7 @@ func (s *search) evidence() evidence {
 		e.short *= dotShort
 	}
 	if s.k < s.least && len(s.visits) > 0 {
-		last := s.frames[0].Estimate(nth(s.similarities, s.k))
+		last := s.estimate(nth(s.similarities, s.k))
 		if gap := (last - s.bar) * s.weights[s.visits[len(s.visits)-1].lead]; gap > 0 {
 			e.gap = min(float64(gap), mostGap)
 		}

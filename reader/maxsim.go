@@ -249,11 +249,7 @@ func (s *maxSim) score(p multiPart, rows []uint32) error {
 		s.raiseMaxima(records, s.owners[from:to])
 	}
 	for i, row := range rows {
-		var sum float32
-		for _, best := range s.maxima[i*n:][:n] {
-			sum += best
-		}
-		sum = min(max(sum, -highest), highest)
+		sum := total(c.Metric, s.maxima[i*n:][:n])
 		s.similarities = append(s.similarities, sum)
 		if sum >= s.floor {
 			s.hits = append(s.hits, Hit{p.index, row, s.column.Codec.Score(sum), sum})
@@ -263,6 +259,22 @@ func (s *maxSim) score(p multiPart, rows []uint32) error {
 		s.tighten()
 	}
 	return s.ctx.Err()
+}
+
+// total returns a row's similarity from the best one to each of the query's vectors. Distances under L2 add by their
+// squares, as if the vectors were one long one.
+func total(metric codec.Metric, maxima []float32) (sum float32) {
+	if metric == codec.L2 {
+		var squares float64
+		for _, best := range maxima {
+			squares += float64(best) * float64(best)
+		}
+		return max(-float32(math.Sqrt(squares)), -highest)
+	}
+	for _, best := range maxima {
+		sum += best
+	}
+	return min(max(sum, -highest), highest)
 }
 
 // tighten keeps only the best hits, and raises the floor to the last of them.

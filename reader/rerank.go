@@ -15,6 +15,7 @@ type best struct {
 	threshold    float32 // the least similarity of a hit
 	floor        float32 // the least that is still worth finding
 	edge, middle float32 // those of the last and the middle one of the rows kept
+	straight     straightness
 	similarities []float32
 	owners       []ref
 	judged, kept int // rows that the last tighten set out to keep, and kept with their ties
@@ -29,7 +30,7 @@ const crowdRows = 8
 func (b *best) reset(k, least int, threshold float32) {
 	b.k, b.least, b.threshold = k, least, threshold
 	b.similarities, b.owners, b.kept = b.similarities[:0], b.owners[:0], 0
-	b.floor, b.edge, b.middle = lowest, lowest, lowest
+	b.floor, b.edge, b.middle, b.straight = lowest, lowest, lowest, straightness{1, 1}
 	if least == 0 {
 		b.floor = threshold
 	}

@@ -212,6 +212,9 @@ func (s *search) endRound() error {
 				return err
 			}
 		}
+		if err := s.learnStraightness(); err != nil {
+			return err
+		}
 		s.raise()
 		if refined < n {
 			s.passed.N = 0
@@ -239,6 +242,9 @@ func (s *search) drain() error {
 	}
 	for n := s.depth() + 8; ; n *= 2 {
 		count, err := s.rerankBest(n, n/2)
+		if err == nil {
+			err = s.learnStraightness()
+		}
 		s.raise()
 		if err != nil || count < n {
 			return err
@@ -255,8 +261,7 @@ func (s *search) raise() {
 	if s.codec.Raw() {
 		return
 	}
-	f := s.frames[0]
-	s.bar = f.Estimate(s.floor)
+	s.bar = s.estimate(s.floor)
 	if n := s.effort.shortlist; n > 0 {
 		if s.query.Probes > 0 {
 			s.bar = max(s.bar, nth(s.estimates, s.k))
@@ -269,7 +274,7 @@ func (s *search) raise() {
 	// codes' error of it, as near-duplicates and tight clusters do, the cut-offs must keep further off.
 	var gap float32
 	if s.edge > lowest {
-		gap = f.Estimate(s.middle) - f.Estimate(s.edge)
+		gap = s.estimate(s.middle) - s.estimate(s.edge)
 	}
 	allowance := func(err float32) float32 {
 		if !(err > 0 && err < highest) {
@@ -279,7 +284,8 @@ func (s *search) raise() {
 		crowding *= crowding
 		return crowdErrors * crowding * crowding * err
 	}
-	s.cutoff, s.listing = s.bar-allowance(s.errors[0]), s.bar-allowance(s.errors[1])
+	least := s.frames[0].Estimate(s.floor * s.straight.most)
+	s.cutoff, s.listing = least-allowance(s.errors[0]), least-allowance(s.errors[1])
 }
 
 // enough reports whether the search has k rows.

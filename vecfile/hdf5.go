@@ -22,11 +22,13 @@ func hdf5Members(s *source) (members []member, _ error) {
 		s.info.Metric = "cosine"
 	case "euclidean":
 		s.info.Metric = "l2"
+	case "manhattan":
+		s.info.Metric = "l1"
 	case "dot", "ip":
 		s.info.Metric = "dot"
 	case "":
 	case "hamming", "jaccard":
-		return nil, fmt.Errorf("this set is for %s distance, and only cosine, dot and l2 can be searched", distance)
+		return nil, fmt.Errorf("this set is for %s distance, and only cosine, dot, l2 and l1 can be searched", distance)
 	default:
 		s.warn("the distance %s is unknown, so it doesn't choose the metric", quote(distance))
 	}

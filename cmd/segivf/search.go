@@ -103,7 +103,7 @@ func searchCommand() *cobra.Command {
 		Long: `Find the nearest rows to each vector in a file, or with --id to a stored row.
 
 The file may have any format that add reads; - is JSON Lines from a pipe. The
-score is the cosine similarity, the dot product or the L2 distance, best first.
+score is the cosine similarity, the dot product or the distance, best first.
 
 --query ranks by words instead, with BM25. --text takes the words from a field
 of each row in the file, and a row that has a vector too is a hybrid query.`,

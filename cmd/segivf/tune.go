@@ -101,8 +101,9 @@ func (t *tuner) measure(name string, rows []vecfile.Row) error {
 
 // trueHits counts the hits that are as good as the last true neighbour.
 func trueHits(hits, truth []segivf.Hit, metric segivf.Metric) (n int) {
+	isDistance := metric == segivf.L2 || metric == segivf.L1
 	for _, hit := range hits[:min(len(hits), len(truth))] {
-		if last := truth[len(truth)-1].Score; hit.Score == last || (hit.Score < last) == (metric == segivf.L2) {
+		if last := truth[len(truth)-1].Score; hit.Score == last || (hit.Score < last) == isDistance {
 			n++
 		}
 	}

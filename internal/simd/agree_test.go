@@ -203,6 +203,7 @@ var trials = []struct {
 	{"Int8Dots", by16, func(c *trial, n int) { tryFloats(c, Int8Dots, n, c.records(n, 1)) }},
 	{"Int8Squares", by16, func(c *trial, n int) { tryFloats(c, Int8Squares, n, c.records(n, 1)) }},
 	{"FloatSquares", by16, func(c *trial, n int) { tryFloats(c, FloatSquares, n, c.records(0, n)) }},
+	{"FloatDifferences", by16, func(c *trial, n int) { tryFloats(c, FloatDifferences, n, c.records(0, n)) }},
 	{"FloatDots", by16, func(c *trial, n int) {
 		records := c.records(0, n)
 		squares := buffer[float32](c, len(records))

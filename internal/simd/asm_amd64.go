@@ -48,6 +48,9 @@ func floatDotsAVX512(dst, q []float32, records []*byte, f fetch, squares []float
 func floatSquaresAVX512(dst, q []float32, records []*byte, f fetch)
 
 //go:noescape
+func floatDifferencesAVX512(dst, q []float32, records []*byte, f fetch)
+
+//go:noescape
 func rangeAVX512(scores []float32, floor float32) (least, greatest float32, count int)
 
 //go:noescape
@@ -103,6 +106,9 @@ func floatDotsAVX2(dst, q []float32, records []*byte, f fetch, squares []float32
 
 //go:noescape
 func floatSquaresAVX2(dst, q []float32, records []*byte, f fetch)
+
+//go:noescape
+func floatDifferencesAVX2(dst, q []float32, records []*byte, f fetch)
 
 //go:noescape
 func rangeAVX2(scores []float32, floor float32) (least, greatest float32, count int)

@@ -51,6 +51,9 @@ func floatDotsNEON(dst, q []float32, records []*byte, f fetch, squares []float32
 func floatSquaresNEON(dst, q []float32, records []*byte, f fetch)
 
 //go:noescape
+func floatDifferencesNEON(dst, q []float32, records []*byte, f fetch)
+
+//go:noescape
 func rangeNEON(scores []float32, floor float32) (least, greatest float32, count int)
 
 //go:noescape

@@ -197,6 +197,32 @@ func floatSquaresPlain(dst, q []float32, records []*byte) {
 	}
 }
 
+// FloatDifferences gives the sum of |q[i]-x[i]| for the records of FloatDots.
+func FloatDifferences(dst, q []float32, records []*byte) {
+	need(len(q)%16 == 0 && len(dst) >= len(records))
+	switch active {
+	case AVX512:
+		floatDifferencesAVX512(dst, q, records, fetching(records, 4*len(q)))
+	case AVX2:
+		floatDifferencesAVX2(dst, q, records, fetching(records, 4*len(q)))
+	case NEON:
+		floatDifferencesNEON(dst, q, records, fetching(records, 4*len(q)))
+	default:
+		floatDifferencesPlain(dst, q, records)
+	}
+}
+
+func floatDifferencesPlain(dst, q []float32, records []*byte) {
+	for r, p := range records {
+		record := unsafe.Slice(p, 4*len(q))
+		var sums [lanes]float32
+		for i, x := range q {
+			sums[i%lanes] += math.Float32frombits(math.Float32bits(x-floatAt(record, 4*i)) &^ (1 << 31))
+		}
+		dst[r] = fold(&sums)
+	}
+}
+
 // Prefetch asks for the cache line at each address, and reads none.
 func Prefetch(addresses []*byte) {
 	if active != Plain {

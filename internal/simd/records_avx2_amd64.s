@@ -169,3 +169,19 @@ record:
 	NEXT_PAIR
 	SUM_Y(AHEAD_FLOAT, FLOAT_SQUARE)
 	STORE_RECORD
+
+#define FLOAT_DIFFERENCE(at, sums) \
+	VMOVUPS (4*at)(BX)(AX*4), Y4; \
+	VSUBPS  (4*at)(SI)(AX*4), Y4, Y4; \
+	VPAND   Y13, Y4, Y4; \
+	VADDPS  Y4, sums, sums
+
+// func floatDifferencesAVX2(dst, q []float32, records []*byte, f fetch)
+TEXT ·floatDifferencesAVX2(SB), NOSPLIT, $0-96
+	START_RECORDS
+	SPLAT_Y($0x7fffffff, Y13, X13)
+
+record:
+	NEXT_PAIR
+	SUM_Y(AHEAD_FLOAT, FLOAT_DIFFERENCE)
+	STORE_RECORD

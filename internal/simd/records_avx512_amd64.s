@@ -172,3 +172,19 @@ record:
 	NEXT_PAIR
 	SUM_Z(AHEAD_FLOAT, FLOAT_SQUARE)
 	STORE_RECORD
+
+#define FLOAT_DIFFERENCE(at, sums) \
+	VMOVUPS (4*at)(BX)(AX*4), Z4; \
+	VSUBPS  (4*at)(SI)(AX*4), Z4, Z4; \
+	VPANDD  Z13, Z4, Z4; \
+	VADDPS  Z4, sums, sums
+
+// func floatDifferencesAVX512(dst, q []float32, records []*byte, f fetch)
+TEXT ·floatDifferencesAVX512(SB), NOSPLIT, $0-96
+	START_RECORDS
+	SPLAT_Z($0x7fffffff, Z13)
+
+record:
+	NEXT_PAIR
+	SUM_Z(AHEAD_FLOAT, FLOAT_DIFFERENCE)
+	STORE_RECORD

@@ -160,3 +160,19 @@ record:
 	NEXT_RECORD
 	SUM(FLOAT_SQUARE)
 	STORE_RECORD
+
+#define FLOAT_DIFFERENCE(sums) \
+	LOAD16(R10); \
+	LOAD20(R9); \
+	QUAD3(FSUB, 16, 20, 16); \
+	QUAD2(FABS, 16, 16); \
+	QUAD3(FADD, 16, sums, sums)
+
+// func floatDifferencesNEON(dst, q []float32, records []*byte, f fetch)
+TEXT ·floatDifferencesNEON(SB), NOSPLIT, $0-96
+	START_RECORDS
+
+record:
+	NEXT_RECORD
+	SUM(FLOAT_DIFFERENCE)
+	STORE_RECORD

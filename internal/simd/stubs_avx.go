@@ -19,6 +19,7 @@ func int8DotsAVX512(dst, q []float32, records []*byte, f fetch)                 
 func int8SquaresAVX512(dst, q []float32, records []*byte, f fetch)                     { panic(active) }
 func floatDotsAVX512(dst, q []float32, records []*byte, f fetch, squares []float32)    { panic(active) }
 func floatSquaresAVX512(dst, q []float32, records []*byte, f fetch)                    { panic(active) }
+func floatDifferencesAVX512(dst, q []float32, records []*byte, f fetch)                { panic(active) }
 func rangeAVX512(scores []float32, floor float32) (least, greatest float32, count int) { panic(active) }
 func countAboveAVX512(scores []float32, floor float32) int                             { panic(active) }
 func aboveAVX512(dst []uint32, scores []float32, floor float32) int                    { panic(active) }
@@ -38,6 +39,7 @@ func int8DotsAVX2(dst, q []float32, records []*byte, f fetch)                   
 func int8SquaresAVX2(dst, q []float32, records []*byte, f fetch)                       { panic(active) }
 func floatDotsAVX2(dst, q []float32, records []*byte, f fetch, squares []float32)      { panic(active) }
 func floatSquaresAVX2(dst, q []float32, records []*byte, f fetch)                      { panic(active) }
+func floatDifferencesAVX2(dst, q []float32, records []*byte, f fetch)                  { panic(active) }
 func rangeAVX2(scores []float32, floor float32) (least, greatest float32, count int)   { panic(active) }
 func countAboveAVX2(scores []float32, floor float32) int                               { panic(active) }
 func aboveAVX2(dst []uint32, scores []float32, floor float32) int                      { panic(active) }

@@ -20,6 +20,7 @@ func int8DotsNEON(dst, q []float32, records []*byte, f fetch)                   
 func int8SquaresNEON(dst, q []float32, records []*byte, f fetch)                     { panic(active) }
 func floatDotsNEON(dst, q []float32, records []*byte, f fetch, squares []float32)    { panic(active) }
 func floatSquaresNEON(dst, q []float32, records []*byte, f fetch)                    { panic(active) }
+func floatDifferencesNEON(dst, q []float32, records []*byte, f fetch)                { panic(active) }
 func rangeNEON(scores []float32, floor float32) (least, greatest float32, count int) { panic(active) }
 func countAboveNEON(scores []float32, floor float32) int                             { panic(active) }
 func aboveNEON(dst []uint32, scores []float32, floor float32) int                    { panic(active) }

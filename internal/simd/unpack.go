@@ -32,6 +32,20 @@ func widenHalf(h uint16) uint32 {
 	return sign | math.Float32bits(math.Float32frombits(rest)*0x1p112)
 }
 
+// WidenBytes is WidenHalves for records of n unsigned bytes.
+func WidenBytes(dst []byte, records []*byte, n int) {
+	need(n > 0 && n%16 == 0 && len(dst) >= 4*n*len(records))
+	if active != Plain {
+		widenBytesFast(dst, records, n)
+		return
+	}
+	for r, p := range records {
+		for i, b := range unsafe.Slice(p, n) {
+			binary.LittleEndian.PutUint32(dst[4*(n*r+i):], math.Float32bits(float32(b)))
+		}
+	}
+}
+
 // Levels is the magnitudes that five bits stand for.
 type Levels [32]int8
 

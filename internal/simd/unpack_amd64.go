@@ -6,6 +6,9 @@ package simd
 func widenHalvesAVX2(dst []byte, q, records []*byte, f fetch)
 
 //go:noescape
+func widenBytesAVX2(dst []byte, q, records []*byte, f fetch)
+
+//go:noescape
 func widenLevelsAVX2(dst []byte, q, records []*byte, f fetch, levels *Levels, groups, stride int)
 
 //go:noescape
@@ -14,6 +17,10 @@ func widenLevelsAVX512(dst []byte, q, records []*byte, f fetch, levels *Levels, 
 // Every processor with AVX2 and FMA has F16C.
 func widenHalvesFast(dst []byte, records []*byte, n int) {
 	widenHalvesAVX2(dst, nil, records, fetching(records, 2*n))
+}
+
+func widenBytesFast(dst []byte, records []*byte, n int) {
+	widenBytesAVX2(dst, nil, records, fetching(records, n))
 }
 
 func widenLevelsFast(dst []byte, signs, records []*byte, levels *Levels, groups, stride int) {

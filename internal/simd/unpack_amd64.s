@@ -31,6 +31,33 @@ done:
 	VZEROUPPER
 	RET
 
+// func widenBytesAVX2(dst []byte, q, records []*byte, f fetch)
+TEXT ·widenBytesAVX2(SB), NOSPLIT, $0-96
+	START_RECORDS
+
+record:
+	NEXT_RECORD
+	MOVQ f_size+72(FP), CX
+	ADDQ BX, CX
+
+loop:
+	VPMOVZXBD (BX), Y0
+	VPMOVZXBD 8(BX), Y1
+	VCVTDQ2PS Y0, Y0
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y0, (DI)
+	VMOVUPS   Y1, 32(DI)
+	ADDQ      $16, BX
+	ADDQ      $64, DI
+	CMPQ      BX, CX
+	JB        loop
+	INCQ      R10
+	JMP       record
+
+done:
+	VZEROUPPER
+	RET
+
 // func widenLevelsAVX2(dst []byte, q, records []*byte, f fetch, levels *Levels, groups, stride int)
 TEXT ·widenLevelsAVX2(SB), NOSPLIT, $0-120
 	START_RECORDS

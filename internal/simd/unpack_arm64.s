@@ -33,6 +33,32 @@ loop:
 done:
 	RET
 
+// func widenBytesNEON(dst []byte, q, records []*byte, f fetch)
+TEXT ·widenBytesNEON(SB), NOSPLIT, $0-96
+	START_RECORDS
+
+record:
+	NEXT_RECORD
+	ADD $1, R7, R15
+
+loop:
+	VLD1.P 16(R10), [V4.B16]
+	VUXTL  V4.B8, V5.H8
+	VUXTL2 V4.B16, V6.H8
+	VUXTL  V5.H4, V0.S4
+	VUXTL2 V5.H8, V1.S4
+	VUXTL  V6.H4, V2.S4
+	VUXTL2 V6.H8, V3.S4
+	QUAD2(SCVTF, 0, 0)
+	VST1.P [V0.S4, V1.S4, V2.S4, V3.S4], 64(R0)
+	SUB    $16, R15
+	CBNZ   R15, loop
+	ADD    $1, R5
+	B      record
+
+done:
+	RET
+
 // NEXT_BITS leaves in V4 a byte of -1 for each set bit of the next two bytes of a plane, which lie a step apart.
 #define NEXT_BITS(plane, step) \
 	VLD1R.P (plane)(step), [V4.B16]; \

@@ -6,4 +6,6 @@ package simd
 
 func widenHalvesFast([]byte, []*byte, int) { panic(active) }
 
+func widenBytesFast([]byte, []*byte, int) { panic(active) }
+
 func widenLevelsFast([]byte, []*byte, []*byte, *Levels, int, int) { panic(active) }

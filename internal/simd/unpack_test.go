@@ -34,6 +34,23 @@ func TestEveryHalfWidens(t *testing.T) {
 	})
 }
 
+func TestEveryByteWidens(t *testing.T) {
+	const n = 128
+	values := guarded(t, 2*n)[:2*n]
+	for i := range values {
+		values[i] = byte(i)
+	}
+	onEverySet(t, func(t *testing.T) {
+		floats := make([]byte, 8*n)
+		WidenBytes(floats, []*byte{&values[0], &values[n]}, n)
+		for i := range values {
+			if got := floatAt(floats, 4*i); got != float32(i) {
+				t.Fatalf("%d widens to %v", i, got)
+			}
+		}
+	})
+}
+
 func TestWidenLevels(t *testing.T) {
 	var levels Levels
 	for i := range levels {

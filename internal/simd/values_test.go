@@ -102,6 +102,8 @@ func TestRecordValues(t *testing.T) {
 		wantValues(t, "FloatDots", out, 10, 25)
 		FloatSquares(out, q, []*byte{&floats[0]})
 		wantValues(t, "FloatSquares", out[:1], 1+3600+9)
+		FloatDifferences(out, q, []*byte{&floats[0]})
+		wantValues(t, "FloatDifferences", out[:1], 1+60+3)
 	})
 }
 

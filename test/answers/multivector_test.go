@@ -18,7 +18,11 @@ func (c *corpus) maxSim(metric segivf.Metric, query [][]float32) map[string]floa
 			for _, v := range d.Multivectors[""] {
 				best = max(best, similarityOf(metric, trueScore(metric, query[i], v)))
 			}
-			scores[id] += best
+			if metric == segivf.L2 {
+				scores[id] = -math.Hypot(scores[id], best)
+			} else {
+				scores[id] += best
+			}
 		}
 	}
 	return scores

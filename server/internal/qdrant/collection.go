@@ -11,8 +11,12 @@ import (
 )
 
 var (
-	distances = map[string]segivf.Metric{"Cosine": segivf.Cosine, "Dot": segivf.Dot, "Euclid": segivf.L2}
-	datatypes = map[string]segivf.Precision{"float32": segivf.Float32, "float16": segivf.Float16, "turbo4": segivf.Int6}
+	distances = map[string]segivf.Metric{
+		"Cosine": segivf.Cosine, "Dot": segivf.Dot, "Euclid": segivf.L2, "Manhattan": segivf.L1,
+	}
+	datatypes = map[string]segivf.Precision{
+		"float32": segivf.Float32, "float16": segivf.Float16, "uint8": segivf.Uint8, "turbo4": segivf.Int6,
+	}
 )
 
 const maxSim = "max_sim"
@@ -186,7 +190,8 @@ func (v *vectorParams) column(name string, quantised bool) (segivf.Column, error
 	case v.Multivector.Comparator != "":
 		return c, invalid("there is no comparator %.40q: use %s", v.Multivector.Comparator, maxSim)
 	}
-	if c.Precision == segivf.Float32 && (quantised || v.Quantization.isObject() || v.OldQuantization.isObject()) {
+	quantised = quantised || v.Quantization.isObject() || v.OldQuantization.isObject()
+	if quantised && c.Precision == segivf.Float32 && c.Metric != segivf.L1 {
 		c.Precision = segivf.Int8
 	}
 	c.Dim = *v.Size

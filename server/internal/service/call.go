@@ -36,6 +36,7 @@ type Call struct {
 	using       bool
 	settings    *settings
 	columns     map[string]segivf.Column
+	documents   embedder
 	snapshot    *segivf.Snapshot // set by read
 	heaviest    int              // the weight of the largest point that has been written or sent
 	lookups     map[string]*Call // of the collections that searches look points up in, by the names that they use

@@ -72,7 +72,7 @@ func (r TextRules) Words() (t text.Tokenizer, err error) {
 	case r.Stemmer == nil || r.Stemmer.Type == "none":
 	case r.Stemmer.Type != "snowball":
 		return t, Invalid.Errorf("a stemmer's type is snowball or none, not %.40q", r.Stemmer.Type)
-	case t.SetStemmer(r.Stemmer.Language) != nil:
+	case t.SetStemmer(languageNamed(r.Stemmer.Language)) != nil:
 		return t, Invalid.Errorf("not supported: a stemmer for %.40q", r.Stemmer.Language)
 	}
 	return t, nil

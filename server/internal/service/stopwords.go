@@ -44,7 +44,7 @@ func (s *Stopwords) addTo(t *text.Tokenizer) error {
 	}
 	slices.Sort(languages)
 	for _, language := range slices.Compact(languages) {
-		words, err := text.StopWords(language)
+		words, err := stopWordsOf(language)
 		if err != nil {
 			return Invalid.Errorf("not supported: the stop words of %.40q; list them under custom", language)
 		}

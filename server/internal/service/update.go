@@ -108,7 +108,7 @@ func (ch *change) conformPoint(p Point) (err error) {
 		return Invalid.Errorf("a point needs an id and a vector")
 	}
 	for name, v := range p.Vectors {
-		p.Vectors[name], err = ch.conform(name, v, (*Document).asStored)
+		p.Vectors[name], err = ch.conform(name, v, false)
 		if err != nil {
 			return err
 		}

@@ -74,11 +74,11 @@ func (c *Call) conformQuery(name string, v Vector) (Vector, error) {
 	if v.Document != nil && c.columns[name].Kind == segivf.TextColumn {
 		return v, nil
 	}
-	return c.conform(name, v, (*Document).asQuery)
+	return c.conform(name, v, true)
 }
 
 // conform is conformQuery for a vector without a flaw, which may also be one to store.
-func (c *Call) conform(name string, v Vector, embed embedding) (_ Vector, err error) {
+func (c *Call) conform(name string, v Vector, asQuery bool) (_ Vector, err error) {
 	if err := c.hasColumns(name); err != nil {
 		return v, err
 	}
@@ -89,7 +89,7 @@ func (c *Call) conform(name string, v Vector, embed embedding) (_ Vector, err er
 			"search it with a document, and write the field %s instead"
 		return v, Invalid.Errorf(format, name, column.Field)
 	case column.Kind == segivf.SparseColumn && v.Document != nil:
-		sparse, err := embed(v.Document, c.spend)
+		sparse, err := c.documents.embed(v.Document, asQuery, c.spend)
 		return Vector{Sparse: &sparse}, err
 	case column.Kind == segivf.SparseColumn && v.Sparse != nil:
 		return v, nil
@@ -110,10 +110,16 @@ func (c *Call) conform(name string, v Vector, embed embedding) (_ Vector, err er
 	return v, Invalid.Errorf(format, name, column.Kind)
 }
 
-// conformDense checks v's size and, under cosine, scales it to unit length in place.
+// conformDense checks v's size. It rounds v to whole bytes, or under cosine scales it to unit length, in place.
 func conformDense(column segivf.Column, v []float32) error {
 	if len(v) != column.Dim {
 		return Invalid.Errorf("Wrong input: Vector dimension error: expected dim: %d, got %d", column.Dim, len(v))
+	}
+	if column.Precision == segivf.Uint8 {
+		for i, x := range v {
+			v[i] = float32(uint8(min(max(x, 0), math.MaxUint8)))
+		}
+		return nil
 	}
 	if column.Metric != segivf.Cosine {
 		return nil
