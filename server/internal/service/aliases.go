@@ -135,7 +135,7 @@ func (c *Call) resolved(look func() error) error {
 		if !errors.Is(err, errAbsent) || c.name == absent {
 			return err
 		}
-		if c.service.Engine.ReadOnly && c.service.awaitsRestore(c.name) {
+		if c.service.Engine.ReadOnly && c.service.home.awaitsRestore(folderOf(c.name)) {
 			return Unavailable.Errorf("collection `%s` is being restored", c.name)
 		}
 		absent = c.name
@@ -264,7 +264,7 @@ func (c *Call) ChangeAliases(changes []AliasChange) error {
 	delete(collections, "")
 	// Sharing each folder's access keeps a collection from being made or deleted there meanwhile.
 	for _, name := range slices.Sorted(maps.Keys(collections)) {
-		f := s.hold(folderOf(name))
+		f := s.holdFor(c.ctx, name)
 		if err := f.access.Acquire(c.ctx, 1); err != nil {
 			s.letGo(f)
 			return err

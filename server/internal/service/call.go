@@ -34,6 +34,7 @@ type Call struct {
 
 	*collection // set by find
 	using       bool
+	writes      bool
 	settings    *settings
 	columns     map[string]segivf.Column
 	documents   embedder
@@ -92,6 +93,15 @@ func (c *Call) find() (err error) {
 	c.using, c.columns = true, *c.lastColumns.Load()
 	c.settings, err = c.currentSettings()
 	return err
+}
+
+// findToWrite is find for a call that changes the collection.
+func (c *Call) findToWrite() error {
+	if err := c.service.Writable(); err != nil {
+		return err
+	}
+	c.writes = true
+	return c.find()
 }
 
 // read fixes the collection as it is now, so that all parts of the answer agree.

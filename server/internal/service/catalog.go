@@ -3,26 +3,16 @@ package service
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/iopath"
 )
 
 // candidates returns, in order, the directory's entries that could be collections. It forgets those that have gone.
 func (s *Service) candidates(ctx context.Context) (bases []string, err error) {
-	err = s.visit(ctx, func() error {
-		entries, err := os.ReadDir(s.dir)
-		for _, entry := range entries {
-			if !entry.Type().IsRegular() && collectionFolder.MatchString(entry.Name()) {
-				bases = append(bases, entry.Name())
-			}
-		}
+	err = s.visit(ctx, func() (err error) {
+		bases, err = s.home.folders(ctx)
 		return err
 	})
 	if err != nil {
@@ -66,12 +56,12 @@ func (c *Call) Names() (names []string, err error) {
 		}
 	}
 	slices.Sort(names)
-	return names, nil
+	return slices.Compact(names), nil
 }
 
 // exists reports whether a collection has the call's name itself. A damaged one exists.
 func (c *Call) exists() (bool, error) {
-	f := c.service.hold(folderOf(c.name))
+	f := c.service.holdFor(c.ctx, c.name)
 	defer c.service.letGo(f)
 	_, err := c.service.identify(c.ctx, f, c.name)
 	if errors.Is(err, errAbsent) {
@@ -82,7 +72,7 @@ func (c *Call) exists() (bool, error) {
 
 // alone runs work once no other call uses the collection's folder. Later calls wait for it.
 func (c *Call) alone(work func(f *folder, exists bool) error) error {
-	f := c.service.hold(folderOf(c.name))
+	f := c.service.holdFor(c.ctx, c.name)
 	defer c.service.letGo(f)
 	if err := f.access.Acquire(c.ctx, whole); err != nil {
 		return err
@@ -94,8 +84,6 @@ func (c *Call) alone(work func(f *folder, exists bool) error) error {
 	}
 	return c.service.visit(c.ctx, func() error { return work(f, exists) })
 }
-
-func (s *Service) scratch() string { return filepath.Join(s.dir, scratchPrefix+rand.Text()) }
 
 // Create makes the collection.
 func (c *Call) Create(columns map[string]segivf.Column, config Config) error {
@@ -120,96 +108,52 @@ func (c *Call) Create(columns map[string]segivf.Column, config Config) error {
 		if err := c.vacant(f); err != nil {
 			return err
 		}
-		if err := s.shut(f.open.Load()); err != nil {
-			s.Logger.Warn("cannot close a collection whose folder has gone", "collection", c.name, "error", err)
-		}
+		c.release(f)
 		scratch := s.scratch()
 		defer s.discard(scratch)
 		if err := makeCollection(c.ctx, scratch, first, columns); err != nil {
 			return err
 		}
-		if err := iopath.Rename(scratch, s.path(f)); err != nil {
+		if err := s.home.create(c.ctx, f.base, scratch); err != nil {
 			return err
 		}
 		s.Logger.Info("collection created", "collection", c.name, "folder", f.base)
-		return iopath.SyncDir(s.dir)
+		return nil
 	})
 }
 
 // vacant says why no collection can be made in a folder that has none.
 func (c *Call) vacant(f *folder) error {
-	if _, err := os.Lstat(c.service.path(f)); !errors.Is(err, fs.ErrNotExist) {
-		const taken = "the folder %s is taken by something that this server did not make"
-		return errors.Join(err, Conflict.Errorf(taken, f.base))
-	}
-	return c.notAlias()
+	return cmp.Or(c.service.home.vacant(c.ctx, f.base), c.notAlias())
 }
 
-// release closes a folder's collection so that it can be moved away, and fails if another process is writing it.
-func (c *Call) release(f *folder) error {
-	s := c.service
-	if err := s.shut(f.open.Load()); err != nil {
-		s.Logger.Warn("cannot close a collection that is being removed", "collection", c.name, "error", err)
+// release closes a folder's collection, if it is open, since the folder is to change.
+func (c *Call) release(f *folder) {
+	if err := c.service.shut(f.open.Load()); err != nil {
+		c.service.Logger.Warn("cannot close a collection that is going", "collection", c.name, "error", err)
 	}
-	if lock, err := iopath.OS(s.path(f)).Lock(); err == nil {
-		_ = lock.Close() // nothing was written
-	} else if errors.Is(err, segivf.ErrLocked) {
+}
+
+// forget drops what was known of a folder, after an attempt to replace or remove it.
+func (c *Call) forget(f *folder, err error) error {
+	c.service.note(f, "", errAbsent)
+	if errors.Is(err, segivf.ErrLocked) {
 		return c.unusable(err)
 	}
-	return nil
+	return err
 }
-
-// restoredPrefix starts the name of a verified folder that is about to replace the one that the rest names.
-// Two folders can't change places in one rename, so a writer that starts finishes that work.
-const restoredPrefix = ".segivf-restored-"
 
 // replace makes the index in a scratch folder the call's collection, in place of any that has its name.
 func (c *Call) replace(scratch string) error {
-	s := c.service
 	return c.alone(func(f *folder, exists bool) error {
 		if !exists {
 			if err := c.vacant(f); err != nil {
 				return err
 			}
 		}
-		if err := c.release(f); err != nil {
-			return err
-		}
-		restored := filepath.Join(s.dir, restoredPrefix+f.base)
-		if err := iopath.Rename(scratch, restored); err != nil {
-			return err
-		}
-		defer s.discard(restored) // if it is still there the restore has failed, and must not happen later
-		defer s.note(f, "", errAbsent)
-		if err := iopath.SyncDir(s.dir); err != nil {
-			return err
-		}
-		return s.finishRestore(f.base)
+		c.release(f)
+		return c.forget(f, c.service.home.replace(c.ctx, f.base, scratch))
 	})
-}
-
-// finishRestore moves a verified folder into its place.
-func (s *Service) finishRestore(base string) error {
-	place, old := filepath.Join(s.dir, base), s.scratch()
-	if err := iopath.Rename(place, old); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := iopath.Rename(filepath.Join(s.dir, restoredPrefix+base), place); err != nil {
-		_ = iopath.Rename(old, place) // there may have been none
-		return err
-	}
-	if err := iopath.SyncDir(s.dir); err != nil {
-		return err
-	}
-	s.discard(old)
-	s.Logger.Info("collection restored", "folder", base)
-	return nil
-}
-
-// awaitsRestore tells a follower why a collection may be absent for a moment.
-func (s *Service) awaitsRestore(name string) bool {
-	_, err := os.Lstat(filepath.Join(s.dir, restoredPrefix+folderOf(name)))
-	return err == nil
 }
 
 // Delete deletes the collection with its aliases, even a damaged one, and reports whether there was one.
@@ -223,19 +167,11 @@ func (c *Call) Delete() (found bool, err error) {
 		if !exists {
 			return s.dropAliases(c.ctx, c.name) // a crash may have come between the two
 		}
-		if err := c.release(f); err != nil {
+		c.release(f)
+		if err := c.forget(f, s.home.remove(c.ctx, f.base)); err != nil {
 			return err
 		}
-		scratch := s.scratch()
-		if err := iopath.Rename(s.path(f), scratch); err != nil {
-			return err
-		}
-		s.note(f, "", errAbsent)
 		f.operations.Store(0)
-		if err := iopath.SyncDir(s.dir); err != nil {
-			return err
-		}
-		s.discard(scratch)
 		s.Logger.Info("collection deleted", "collection", c.name)
 		return s.dropAliases(c.ctx, c.name)
 	})

@@ -3,8 +3,6 @@ package service
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -20,8 +18,8 @@ type collection struct {
 	// writing is shared by writes, and held alone by one that depends on what is stored.
 	writing sync.RWMutex
 
-	// These are a follower's. While it keeps the directory open, no new one can take its identity.
-	directory *os.File
+	// These are a follower's.
+	watch     watch
 	following sync.Mutex
 	followed  moment
 
@@ -43,10 +41,11 @@ func makeCollection(ctx context.Context, path string, s *settings, columns map[s
 	if err != nil {
 		return err
 	}
+	s.stored.collection = true
 	return errors.Join(s.commit(ctx, index), index.Close())
 }
 
-func (s *Service) openCollection(f *folder, name string) (_ *collection, err error) {
+func (s *Service) openCollection(ctx context.Context, f *folder, name string, follow bool) (_ *collection, err error) {
 	c := &collection{name: name, folder: f}
 	defer func() {
 		if err != nil {
@@ -54,6 +53,7 @@ func (s *Service) openCollection(f *folder, name string) (_ *collection, err err
 		}
 	}()
 	o := s.Engine
+	o.ReadOnly = follow
 	o.Logger = s.Logger.With("folder", f.base)
 	o.Events.MergeStarted = func(segivf.Event) { c.merging.Store(true) }
 	o.Events.Failed = func(e segivf.Event) {
@@ -61,18 +61,12 @@ func (s *Service) openCollection(f *folder, name string) (_ *collection, err err
 			s.note(f, name, e.Err)
 		}
 	}
-	if o.ReadOnly {
-		c.directory, err = os.Open(s.path(f))
-		if err != nil {
-			return nil, err
-		}
-	}
 	c.followed.setToNow()
-	c.index, err = segivf.Open(s.path(f), o)
+	c.index, c.watch, err = s.home.open(ctx, f.base, o)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := nameIn(f.base, c.index.Checkpoint()); err != nil {
+	if _, err := storedOf(c.index).nameIn(f.base); err != nil {
 		return nil, err
 	}
 	if !o.ReadOnly {
@@ -94,21 +88,14 @@ func (c *collection) close() (err error) {
 	if c.index != nil {
 		err = c.index.Close()
 	}
-	if c.directory != nil {
-		err = errors.Join(err, c.directory.Close())
+	if c.follows() {
+		err = errors.Join(err, c.watch.Close())
 	}
 	return err
 }
 
-// replaced reports whether the writer has deleted the collection, and perhaps made it again.
-func (c *collection) replaced() bool {
-	now, err := os.Stat(c.directory.Name())
-	if err != nil {
-		return errors.Is(err, fs.ErrNotExist)
-	}
-	opened, err := c.directory.Stat()
-	return err != nil || !os.SameFile(opened, now)
-}
+// follows reports whether the index is open read-only.
+func (c *collection) follows() bool { return c.watch != nil }
 
 // What the parts of an open collection take of the heap, with the collector's headroom, in bytes.
 // TestOpenCollectionsAreCounted measures them.
@@ -136,7 +123,7 @@ func (c *collection) measure() {
 			heap += int64(cellCost * column.Cells)
 		}
 		// A writer's segments in memory are in the budget for writes.
-		if segment.File == "" && c.directory != nil {
+		if segment.File == "" && c.follows() {
 			heap += 2 * segment.Bytes
 		}
 	}

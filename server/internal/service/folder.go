@@ -8,8 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"math"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,15 +18,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/iopath"
-	"github.com/segivf/segivf/segment"
 )
 
 var (
-	plainName        = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]{0,127}$`)
-	windowsDevice    = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
-	notPlain         = regexp.MustCompile(`[^a-z0-9_]+`)
-	collectionFolder = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]*(~[0-9a-f]{32})?$`)
+	plainName     = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]{0,127}$`)
+	windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
+	notPlain      = regexp.MustCompile(`[^a-z0-9_]+`)
+	hashedFolder  = regexp.MustCompile(`^[a-z0-9_]+~[0-9a-f]{32}$`)
 )
 
 // folderOf maps a name to one path element that is valid, and distinct from every other
@@ -50,6 +46,9 @@ func checkName(name string) error {
 	return nil
 }
 
+// mayBeServed reports whether a folder's name could be that of a collection.
+func mayBeServed(base string) bool { return base != "" && base[0] != '.' && checkName(base) == nil }
+
 // folder is what the service knows about one entry of its directory, which need not exist.
 type folder struct {
 	base string
@@ -59,6 +58,10 @@ type folder struct {
 	opening    *semaphore.Weighted
 	open       atomic.Pointer[collection]
 	operations atomic.Uint64
+	// writers counts the calls that wait for the collection to be open for writing.
+	writers atomic.Int32
+	// borrowed is set if a program or a command made the index. That may want to write it again at any time.
+	borrowed atomic.Bool
 
 	// These are guarded by the service's mu.
 	holders int
@@ -69,10 +72,29 @@ type folder struct {
 // whole is all of a folder's access.
 const whole = math.MaxInt32
 
-// errAbsent says that a folder has no collection: it is missing or empty, or has another program's index.
+// errAbsent says that a folder has no collection: it is missing, or holds no index.
 var errAbsent = errors.New("no such collection")
 
-func (s *Service) path(f *folder) string { return filepath.Join(s.dir, f.base) }
+// holdFor holds the folder of a name: that which the service would make, or else one that someone has given the very
+// name.
+func (s *Service) holdFor(ctx context.Context, name string) *folder {
+	base := folderOf(name)
+	if base == name || s.serves(base, name) || hashedFolder.MatchString(name) {
+		return s.hold(base)
+	}
+	if s.serves(name, name) || s.home.hasExactly(ctx, name) && !s.home.has(ctx, base) {
+		return s.hold(name)
+	}
+	return s.hold(base)
+}
+
+// serves reports whether a folder is known to have a collection.
+func (s *Service) serves(base, name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.folders[base]
+	return f != nil && f.name == name
+}
 
 // hold returns the one record of a folder. The caller must let it go.
 func (s *Service) hold(base string) *folder {
@@ -110,7 +132,7 @@ func (s *Service) identify(ctx context.Context, f *folder, asked string) (name s
 	if s.Closed() {
 		return "", ErrShutDown
 	}
-	if info, err := os.Stat(s.path(f)); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+	if !s.home.has(ctx, f.base) {
 		s.note(f, "", errAbsent)
 		return "", errAbsent
 	}
@@ -121,7 +143,12 @@ func (s *Service) identify(ctx context.Context, f *folder, asked string) (name s
 		return name, nil
 	}
 	err = s.visit(ctx, func() error {
-		stored, err := storedName(s.path(f))
+		own, err := s.home.stored(ctx, f.base)
+		var stored string
+		if err == nil {
+			f.borrowed.Store(!own.collection)
+			stored, err = own.nameIn(f.base)
+		}
 		switch {
 		case isAbsence(err):
 			s.note(f, "", err)
@@ -134,7 +161,7 @@ func (s *Service) identify(ctx context.Context, f *folder, asked string) (name s
 			return nil
 		case asked != "":
 			name = strings.Clone(asked)
-		case folderOf(f.base) == f.base:
+		case !hashedFolder.MatchString(f.base):
 			name = f.base
 		}
 		s.note(f, name, err)
@@ -145,36 +172,16 @@ func (s *Service) identify(ctx context.Context, f *folder, asked string) (name s
 
 func isAbsence(err error) bool {
 	deleted := errors.Is(err, fs.ErrNotExist) && !errors.Is(err, segivf.ErrCorrupt)
-	return deleted || errors.Is(err, errAbsent) || errors.Is(err, segivf.ErrNoIndex) || errors.Is(err, errForeign)
+	return deleted || errors.Is(err, errAbsent) || errors.Is(err, segivf.ErrNoIndex)
 }
 
-// storedName reads a collection's name from its manifest alone, which is several times quicker than opening it.
-// No log can hold another name, since a collection is closed before it gets its folder.
-func storedName(path string) (string, error) {
-	manifest, err := segment.LatestManifest(iopath.OS(path), "")
-	if err == nil {
-		return nameIn(filepath.Base(path), manifest.Checkpoint)
-	}
-	// A writer may have replaced that manifest meanwhile, which Open allows for.
-	index, err := peek(path)
-	if err != nil {
-		return "", err
-	}
-	defer index.Close() //nolint:errcheck // only read
-	return nameIn(filepath.Base(path), index.Checkpoint())
-}
-
-// peek opens an index for a brief look.
-func peek(path string) (*segivf.Index, error) {
-	return segivf.Open(path, segivf.Options{ReadOnly: true, NoPin: true, Resources: &segivf.Resources{OpenFiles: 1}})
-}
-
-func nameIn(base string, checkpoint []byte) (string, error) {
-	s, err := readSettings(checkpoint)
+// nameIn returns the name of the collection in a folder.
+func (own stored) nameIn(base string) (string, error) {
+	s, err := own.read()
 	switch {
 	case err != nil:
 		return "", err
-	case folderOf(base) == base:
+	case !hashedFolder.MatchString(base):
 		return base, nil
 	case folderOf(s.Name) != base:
 		return "", fmt.Errorf("the collection %q belongs in a folder named %s", s.Name, folderOf(s.Name))

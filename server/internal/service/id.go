@@ -5,23 +5,22 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+
+	"github.com/segivf/segivf/internal/pointid"
 )
 
-// ID is a point's id as the engine stores it: a number padded to 20 digits, or "uuid:" and
+// ID is a point's id as segivf.PointIDs spells it: a number padded to 20 digits, or "uuid:" and
 // the canonical UUID. Byte order is then Qdrant's scroll order. The zero ID is none.
 type ID string
 
-const (
-	zeros      = "00000000000000000000"
-	uuidPrefix = "uuid:"
-)
-
 // NumberID reads an unsigned integer in decimal.
 func NumberID(text string) (ID, error) {
-	if _, err := strconv.ParseUint(text, 10, 64); err != nil || len(text) > len(zeros) {
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
 		return "", badID(text)
 	}
-	return ID(zeros[len(text):] + text), nil
+	padded, _ := pointid.Pad(strconv.FormatUint(n, 10))
+	return ID(padded), nil
 }
 
 // UUID reads a UUID in any spelling.
@@ -30,7 +29,7 @@ func UUID(text string) (ID, error) {
 	if err != nil || uuid.Validate(text) != nil { // Parse takes any two characters for braces
 		return "", badID(strconv.Quote(text))
 	}
-	return ID(uuidPrefix + u.String()), nil
+	return ID(pointid.UUIDPrefix + u.String()), nil
 }
 
 func badID(text string) error {
@@ -39,7 +38,7 @@ func badID(text string) error {
 
 // Number returns the id's number, if it is one.
 func (id ID) Number() (uint64, bool) {
-	if len(id) != len(zeros) {
+	if strings.HasPrefix(string(id), pointid.UUIDPrefix) || id == "" {
 		return 0, false
 	}
 	n, err := strconv.ParseUint(string(id), 10, 64)
@@ -48,8 +47,6 @@ func (id ID) Number() (uint64, bool) {
 
 // String returns the id as a client knows it.
 func (id ID) String() string {
-	if n, ok := id.Number(); ok {
-		return strconv.FormatUint(n, 10)
-	}
-	return strings.TrimPrefix(string(id), uuidPrefix)
+	text, _ := pointid.Unpad(string(id))
+	return text
 }

@@ -12,21 +12,26 @@ import (
 // use returns the call's collection, which it opens if need be. That stays open until the call leaves it.
 func (c *Call) use() (*collection, error) {
 	s := c.service
+	f := s.holdFor(c.ctx, c.name)
+	if c.writes {
+		f.writers.Add(1)
+		defer f.writers.Add(-1)
+	}
 	for {
-		f := s.hold(folderOf(c.name))
 		if err := f.access.Acquire(c.ctx, 1); err != nil {
 			s.letGo(f)
 			return nil, err
 		}
 		col, err := c.opened(f)
-		if err == nil && (!s.Engine.ReadOnly || s.follow(c.ctx, col, s.Follow)) {
+		if err == nil && (!col.follows() || !c.writes && s.follow(c.ctx, col, s.Follow)) {
 			return col, nil
 		}
-		s.leave(f)
-		if err != nil {
-			return nil, err
+		f.access.Release(1)
+		if err == nil {
+			err = s.close(c.ctx, col)
 		}
-		if err := s.close(c.ctx, col); err != nil {
+		if err != nil {
+			s.letGo(f)
 			return nil, err
 		}
 	}
@@ -50,14 +55,19 @@ func (c *Call) opened(f *folder) (*collection, error) {
 	if col := f.open.Load(); col != nil {
 		return col, nil
 	}
-	// Looking first keeps a request for an absent collection from closing another, or locking a stranger's index.
+	// Looking first keeps a request for an absent collection from closing another.
 	s := c.service
 	name, err := s.identify(c.ctx, f, c.name)
 	if err != nil {
 		return nil, err
 	}
 	return s.inPlace(c.ctx, func() (*collection, error) {
-		col, err := s.openCollection(f, name)
+		// Only a write locks an index that is someone else's, and only a write needs the lock.
+		following := s.Engine.ReadOnly || f.borrowed.Load() && f.writers.Load() == 0
+		col, err := s.openCollection(c.ctx, f, name, following)
+		if errors.Is(err, segivf.ErrLocked) && !c.writes {
+			col, err = s.openCollection(c.ctx, f, name, true)
+		}
 		s.note(f, name, err)
 		switch {
 		case isAbsence(err):

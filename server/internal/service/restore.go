@@ -179,12 +179,10 @@ func (c *Call) adopt(folder string) error {
 	return Invalid.Errorf("the snapshot of `%s` can't be used: %.1000s", c.name, fault)
 }
 
-// rename puts the call's name in an index's settings. One that the library made has none, and goes by its folder.
+// rename puts the call's name in an index's settings.
 func (c *Call) rename(index *segivf.Index) error {
-	s, err := readSettings(index.Checkpoint())
+	s, err := storedOf(index).read()
 	switch {
-	case errors.Is(err, errForeign):
-		return nil
 	case err != nil:
 		return err
 	case s.Name == c.name:

@@ -36,14 +36,33 @@ func (s *settings) roles() (roles segment.Roles, err error) {
 	return roles, roles.CheckPaths()
 }
 
-// commitRoles gives an index its roles, and commits them with any earlier write.
+// endRoles takes from an index the roles that the stored settings gave it, and that it is now to lack. A role that
+// its maker gave it stays. This comes before the settings change, so that restoreRoles can undo it after a crash.
+func (s *settings) endRoles(ctx context.Context, index *segivf.Index, now segment.Roles) error {
+	old, err := s.stored.read()
+	if err != nil {
+		return err
+	}
+	before, _ := old.roles() // as in restoreRoles
+	if before.Tenant != "" && now.Tenant == "" {
+		if err := index.SetTenant(ctx, ""); err != nil {
+			return err
+		}
+	}
+	if before.Expiry != "" && now.Expiry == "" {
+		return index.SetExpiry(ctx, "")
+	}
+	return nil
+}
+
+// commitRoles gives an index those roles that are set, and commits them with any earlier write.
 func commitRoles(ctx context.Context, index *segivf.Index, roles segment.Roles) error {
-	if roles.Tenant != index.Tenant() {
+	if roles.Tenant != "" && roles.Tenant != index.Tenant() {
 		if err := index.SetTenant(ctx, roles.Tenant); err != nil {
 			return err
 		}
 	}
-	if roles.Expiry != index.Expiry() {
+	if roles.Expiry != "" && roles.Expiry != index.Expiry() {
 		if err := index.SetExpiry(ctx, roles.Expiry); err != nil {
 			return err
 		}
@@ -51,8 +70,8 @@ func commitRoles(ctx context.Context, index *segivf.Index, roles segment.Roles) 
 	return index.Commit(ctx)
 }
 
-// restoreRoles finishes a change of settings that a crash has cut short. Another call's commit can have made the
-// settings durable before their roles.
+// restoreRoles mends a change of settings that a crash has cut short. Another call's commit can have made one
+// part of it durable without the other.
 func (c *collection) restoreRoles() error {
 	s, err := c.currentSettings()
 	if err != nil {

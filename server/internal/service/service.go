@@ -9,12 +9,8 @@ package service
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,15 +19,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/iopath"
-)
-
-const (
-	// scratchPrefix starts the name of a folder whose collection is not yet made, or is deleted.
-	// One rename to or from it makes either change atomic.
-	scratchPrefix = ".segivf-scratch-"
-	// lockFolder holds the lock of the directory's one writer, on a system that can't lock the directory itself.
-	lockFolder = ".segivf-lock"
 )
 
 // Options configure a Service. No limit may be zero.
@@ -65,8 +52,7 @@ const (
 // Service is the collections in a directory. It is safe for concurrent use.
 type Service struct {
 	Options
-	dir  string
-	lock io.Closer // nil if read-only
+	home home
 
 	own     objects
 	aliases aliases
@@ -92,7 +78,6 @@ type Service struct {
 func Open(dir string, o Options) (*Service, error) {
 	s := &Service{
 		Options: o,
-		dir:     dir,
 		own:     localObjects(dir),
 		turns:   semaphore.NewWeighted(int64(turnsPerCore * runtime.GOMAXPROCS(0))),
 		visits:  semaphore.NewWeighted(maxVisits),
@@ -100,21 +85,19 @@ func Open(dir string, o Options) (*Service, error) {
 		folders: map[string]*folder{},
 		staying: map[*collection]struct{}{},
 	}
-	if err := iopath.CheckPath(dir); err != nil {
-		return nil, err
-	}
-	prepare := s.takeOver
-	if o.Engine.ReadOnly {
-		prepare = func() error {
-			_, err := os.ReadDir(dir)
-			return err
-		}
-	}
-	if err := prepare(); err != nil {
+	s.Engine.IDs = segivf.PointIDs
+	var err error
+	s.home, err = openDirectory(dir, o.Engine.ReadOnly, o.Logger)
+	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop, s.jobs = stop, newJobs(ctx)
+	if !o.Engine.ReadOnly {
+		if err := s.own.tidy(ctx); err != nil {
+			s.Logger.Warn("cannot remove unfinished files", "error", err)
+		}
+	}
 	if err := s.loadAliases(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -122,51 +105,9 @@ func Open(dir string, o Options) (*Service, error) {
 	return s, nil
 }
 
-// takeOver locks the directory, and removes what a crash left in it.
-func (s *Service) takeOver() (err error) {
-	if err := iopath.MakeDir(s.dir); err != nil {
-		return err
-	}
-	s.lock, err = lock(s.dir)
-	if err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(s.dir)
-	if err != nil {
-		return errors.Join(err, s.lock.Close())
-	}
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), scratchPrefix) {
-			s.discard(filepath.Join(s.dir, entry.Name()))
-		}
-		if base, verified := strings.CutPrefix(entry.Name(), restoredPrefix); verified {
-			if err := s.finishRestore(base); err != nil {
-				return errors.Join(err, s.lock.Close())
-			}
-		}
-	}
-	if err := s.own.tidy(context.Background()); err != nil {
-		s.Logger.Warn("cannot remove unfinished files", "error", err)
-	}
-	return nil
-}
+func (s *Service) scratch() string { return s.home.scratch() }
 
-func lock(dir string) (io.Closer, error) {
-	if held, err := iopath.LockDir(dir); err == nil || errors.Is(err, segivf.ErrLocked) {
-		return held, err
-	}
-	inner := filepath.Join(dir, lockFolder)
-	if err := iopath.MakeDir(inner); err != nil {
-		return nil, err
-	}
-	return iopath.OS(inner).Lock()
-}
-
-func (s *Service) discard(scratch string) {
-	if err := os.RemoveAll(scratch); err != nil {
-		s.Logger.Warn("cannot remove a folder until the next start", "error", err)
-	}
-}
+func (s *Service) discard(scratch string) { discard(s.Logger, scratch) }
 
 // change runs apply unless the service is closed. Close waits for it, so it must not wait for a call.
 func (s *Service) change(apply func() error) error {
@@ -199,7 +140,7 @@ func (s *Service) Writable() error {
 func (s *Service) Closed() bool { return s.closed.Load() }
 
 // Close commits and closes every open collection, without waiting for the calls that use it.
-func (s *Service) Close() (err error) {
+func (s *Service) Close() error {
 	s.stop()
 	s.upkeep.Wait()
 	s.jobs.wait()
@@ -213,9 +154,5 @@ func (s *Service) Close() (err error) {
 	for _, f := range s.known() {
 		closing.Go(func() error { return s.shut(f.open.Load()) })
 	}
-	err = closing.Wait()
-	if s.lock != nil {
-		err = errors.Join(err, s.lock.Close())
-	}
-	return err
+	return errors.Join(closing.Wait(), s.home.Close())
 }

@@ -285,7 +285,7 @@ func TestNamesHaveFoldersOfTheirOwn(t *testing.T) {
 	var folders []string
 	for _, name := range []string{"docs", "Docs", folderOf("Docs"), "nul", "...", scratchPrefix + "1", "é"} {
 		folder := folderOf(name)
-		if !collectionFolder.MatchString(folder) || slices.Contains(folders, folder) || folder == "nul" {
+		if !plainName.MatchString(folder) && !hashedFolder.MatchString(folder) || slices.Contains(folders, folder) || folder == "nul" {
 			t.Errorf("%q has the folder %q", name, folder)
 		}
 		folders = append(folders, folder)
@@ -294,7 +294,7 @@ func TestNamesHaveFoldersOfTheirOwn(t *testing.T) {
 
 // U+0364 is alphabetic only since Unicode 16, so the first release stored a key that has it in quotes.
 func TestAStoredIndexKeepsItsKey(t *testing.T) {
-	s, err := readSettings([]byte(`{"segivf_collection":1,"payload_schema":{"\"u\u0364\"":{"type":"text"}}}`))
+	s, err := stored{text: `{"segivf_collection":1,"payload_schema":{"\"u\u0364\"":{"type":"text"}}}`}.read()
 	if err != nil || len(s.Indexes) != 1 || s.Indexes["u\u0364"].Type != "text" {
 		t.Error(s, err)
 	}

@@ -1,16 +1,15 @@
 package service
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/pointid"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -19,8 +18,8 @@ const (
 	maxSettingsBytes = 64 << 10
 )
 
-// settings are what a collection has beyond its index. They are the index's checkpoint, so
-// they are committed, followed and backed up with it.
+// settings are what a collection has beyond its index. They lie in the index, so they are committed, followed
+// and backed up with it.
 type settings struct {
 	Format   int     `json:"segivf_collection"`
 	Name     string  `json:"name"`
@@ -31,18 +30,30 @@ type settings struct {
 	Tuning  Payload            `json:"tuning,omitempty"`
 	Vectors map[string]Payload `json:"vectors,omitempty"`
 
-	checkpoint []byte // from which they were read
+	stored stored // from which they were read
 }
 
-var errForeign = errors.New("the index was not made by the server")
+// stored is the JSON of an index's settings, which is empty if it has never had any.
+type stored struct {
+	text string
+	// collection is set if the service made the index. The text is then its checkpoint, which also marks its ids as
+	// padded. In any other index the checkpoint is its maker's.
+	collection bool
+}
 
-func readSettings(checkpoint []byte) (*settings, error) {
-	s := &settings{Indexes: Indexes{}, Metadata: Payload{}, checkpoint: checkpoint}
-	err := json.Unmarshal(checkpoint, s)
-	switch {
-	case s.Format == 0:
-		return nil, errForeign
-	case s.Format != settingsFormat:
+func storedIn(checkpoint []byte, settings string) stored {
+	if pointid.IsCollection(checkpoint) {
+		return stored{string(checkpoint), true}
+	}
+	return stored{text: settings}
+}
+
+func storedOf(index *segivf.Index) stored { return storedIn(index.Checkpoint(), index.Settings()) }
+
+func (own stored) read() (*settings, error) {
+	s := &settings{Format: settingsFormat, Indexes: Indexes{}, Metadata: Payload{}, stored: own}
+	err := json.Unmarshal([]byte(cmp.Or(own.text, "{}")), s)
+	if s.Format != settingsFormat {
 		return nil, fmt.Errorf("the collection has format %d, but this server reads %d", s.Format, settingsFormat)
 	}
 	// Which names need quotes depends on the version of Unicode, so a stored key may have another spelling.
@@ -71,13 +82,21 @@ func (s *settings) encode() (encoded []byte, roles segment.Roles, err error) {
 }
 
 func (s *settings) commit(ctx context.Context, index *segivf.Index) error {
-	checkpoint, roles, err := s.encode()
+	encoded, roles, err := s.encode()
 	if err != nil {
 		return err
 	}
-	var batch segivf.Batch
-	batch.SetCheckpoint(checkpoint)
-	if err := index.Write(ctx, &batch); err != nil {
+	if err := s.endRoles(ctx, index, roles); err != nil {
+		return err
+	}
+	if s.stored.collection {
+		var batch segivf.Batch
+		batch.SetCheckpoint(encoded)
+		err = index.Write(ctx, &batch)
+	} else {
+		err = index.SetSettings(ctx, string(encoded))
+	}
+	if err != nil {
 		return err
 	}
 	return commitRoles(context.WithoutCancel(ctx), index, roles)
@@ -85,14 +104,15 @@ func (s *settings) commit(ctx context.Context, index *segivf.Index) error {
 
 // currentSettings returns settings that calls share, and must not change.
 func (c *collection) currentSettings() (*settings, error) {
-	checkpoint := c.index.Checkpoint()
-	if checkpoint == nil {
+	own := storedOf(c.index)
+	last := c.lastSettings.Load()
+	switch {
+	case last != nil && last.stored == own:
+		return last, nil
+	case c.index.Columns() == nil:
 		return nil, segivf.ErrClosed
 	}
-	if last := c.lastSettings.Load(); last != nil && bytes.Equal(last.checkpoint, checkpoint) {
-		return last, nil
-	}
-	s, err := readSettings(checkpoint)
+	s, err := own.read()
 	if err == nil {
 		c.lastSettings.Store(s)
 	}
@@ -112,14 +132,14 @@ type alteration func(context.Context) error
 
 // changeColumns is changeSettings for a change that may be refused, and may return an alteration to go with it.
 func (c *Call) changeColumns(change func(*settings) (alteration, error)) (operation uint64, err error) {
-	if err := c.find(); err != nil {
+	if err := c.findToWrite(); err != nil {
 		return 0, err
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	s, err := readSettings(c.index.Checkpoint())
+	s, err := storedOf(c.index).read()
 	if err != nil {
-		return 0, segivf.ErrClosed // nothing else spoils settings that have been read
+		return 0, err
 	}
 	c.columns = *c.lastColumns.Load()
 	alter, err := change(s)

@@ -81,12 +81,10 @@ func (s *Service) describe(ctx context.Context, base string, stats map[string]se
 		return
 	}
 	_ = s.visit(ctx, func() error { // a failure is noted
-		index, err := peek(s.path(f))
+		err := peek(ctx, s.home, f.base, func(index *segivf.Index) { stats[name] = index.Stats() })
 		if err != nil {
 			s.note(f, name, err)
-			return err
 		}
-		stats[name] = index.Stats()
-		return index.Close()
+		return err
 	})
 }

@@ -18,7 +18,7 @@ type Operation interface {
 // Update checks all the operations, applies them until one fails, and commits those applied. It returns their
 // numbers among the collection's operations.
 func (c *Call) Update(operations ...Operation) (numbers []uint64, err error) {
-	if err := c.find(); err != nil {
+	if err := c.findToWrite(); err != nil {
 		return nil, err
 	}
 	changes := make([]change, len(operations))

@@ -15,10 +15,7 @@ const upkeepInterval = 250 * time.Millisecond
 
 // tend looks after the open collections until ctx ends. It reads no file of one that has had no call.
 func (s *Service) tend(ctx context.Context) {
-	interval := min(upkeepInterval, s.CloseAfter)
-	if s.Engine.ReadOnly {
-		interval = min(interval, s.Follow/2)
-	}
+	interval := min(upkeepInterval, s.CloseAfter, s.Follow/2)
 	ticker := time.NewTicker(max(interval, time.Millisecond))
 	defer ticker.Stop()
 	for {
@@ -51,7 +48,7 @@ func (s *Service) keeps(ctx context.Context, col *collection) bool {
 		return false
 	}
 	// A busy one is followed ahead of its calls, so that they seldom wait for that.
-	if s.Engine.ReadOnly && col.used.age() < s.Follow && !s.follow(ctx, col, s.Follow/2) {
+	if col.follows() && col.used.age() < s.Follow && !s.follow(ctx, col, s.Follow/2) {
 		return false
 	}
 	if col.changed.Load() || col.merging.Load() {
@@ -77,11 +74,11 @@ func (s *Service) follow(ctx context.Context, col *collection, within time.Durat
 	if col.followed.age() < within {
 		return true
 	}
-	if col.replaced() {
+	if col.watch.replaced() {
 		return false
 	}
 	err := col.index.Refresh(context.WithoutCancel(ctx))
-	if err != nil && col.replaced() {
+	if err != nil && col.watch.replaced() {
 		return false
 	}
 	col.loadColumns()
