@@ -82,7 +82,8 @@ func TestACollectionIsOpenOnlyWhileItIsUsed(t *testing.T) {
 
 	other, err := segivf.Open(filepath.Join(f.dir, "c"), segivf.Options{})
 	must(t, err)
-	f.refuses("POST C/points/count", `{}`, 503, "another process")
+	f.expect("POST C/points/count", `{}`, `{"count":3}`)
+	f.refuses("POST C/points/delete", `{"points":[2]}`, 503, "another process")
 	f.refuses("DELETE C", "", 503, "another process")
 	must(t, other.Close())
 	f.refuses("POST C/points/delete", `{"points":[2]}`, 200, `"operation_id":2`)

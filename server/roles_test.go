@@ -70,12 +70,13 @@ func TestPointsExpire(t *testing.T) {
 	f.expect("POST C/points/count", `{}`, `{"count":3}`)
 }
 
-func TestTheSettingsDecideTheRoles(t *testing.T) {
+func TestTheSettingsDecideTheRolesThatTheyName(t *testing.T) {
 	f := filled(t, Options{})
+	f.ok("PATCH C", `{"metadata":{"segivf_expiry":"until"}}`)
 	must(t, f.Close())
 	index, err := segivf.Open(filepath.Join(f.dir, "c"), segivf.Options{Tenant: "s", Expiry: "absent"})
 	must(t, err)
 	must(t, index.Close())
 	openAt(t, f.dir, Options{}).expect("POST C/points/count", `{}`, `{"count":3}`)
-	f.hasRoles("", "")
+	f.hasRoles("s", "$.until")
 }

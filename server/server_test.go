@@ -310,11 +310,11 @@ func TestOpenKeepsWhatIsNotItsOwn(t *testing.T) {
 	must(t, index.Close())
 
 	f = openAt(t, f.dir, Options{})
-	f.expect("GET /collections", "", `{"collections":[{"name":"d"}]}`)
+	f.expect("GET /collections", "", `{"collections":[{"name":"d"},{"name":"foreign"}]}`)
 	f.expect("POST /collections/d/points/count", `{"filter":{"must":{"key":"s","match":{"text":"RED"}}}}`,
 		`{"count":0}`)
-	f.refuses("PUT /collections/foreign", `{"vectors":{"size":2,"distance":"Dot"}}`, 409, "taken")
-	f.expect("DELETE /collections/foreign", "", "false")
+	f.refuses("PUT /collections/notes", `{"vectors":{"size":2,"distance":"Dot"}}`, 409, "taken")
+	f.expect("DELETE /collections/notes", "", "false")
 	entries, err := os.ReadDir(f.dir)
 	must(t, err)
 	var folders []string

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/server"
 )
@@ -128,12 +127,6 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 		}
 	}
 	hasKey := o.APIKey != "" || o.ReadOnlyAPIKey != ""
-
-	// The server would start, and find no collection.
-	if ix, err := segivf.Open(dir, segivf.Options{ReadOnly: true, NoPin: true}); err == nil {
-		return errors.Join(fmt.Errorf("%s is an index; serve takes a folder of collections, which its clients create",
-			dir), ix.Close())
-	}
 
 	ctx, stop := context.WithCancel(cmd.Context())
 	defer stop()

@@ -141,15 +141,15 @@ func (f Filter) MapIDs(replace, show func(id string) string) Filter {
 	}
 	n := *f.root
 	if n.Op == OpIDs {
-		ids := make([]string, len(n.Names))
-		for i, id := range n.Names {
-			ids[i] = replace(id)
+		first := slices.IndexFunc(n.Names, func(id string) bool { return replace(id) != id })
+		if first < 0 {
+			return f
 		}
-		return IDs(ids...)
-	}
-	if test := n.Text; n.Op == OpIDTest {
-		n.Text = func(id []byte) bool { return test([]byte(show(string(id)))) }
-		n.Names = append(slices.Clip(n.Names), "shown")
+		n.Names = slices.Clone(n.Names)
+		for i := first; i < len(n.Names); i++ {
+			n.Names[i] = replace(n.Names[i])
+		}
+		n.Names = sortedSet(n.Names)
 	}
 	n.Children, n.size = slices.Clone(n.Children), 0
 	for i, child := range n.Children {

@@ -26,7 +26,7 @@ func (c *compiler) slice(s *slice) segivf.Filter {
 		return c.fail(service.Violation("slice.index", "value %d invalid, must be less than the total", index))
 	}
 	return segivf.MatchID(fmt.Sprintf("qdrant slice %d of %d", index, total), func(id string) bool {
-		return sliceHash(service.ID(id))%total == index
+		return sliceHash(service.StoredID(id))%total == index
 	})
 }
 
@@ -36,6 +36,6 @@ func sliceHash(id service.ID) uint64 {
 	if n, ok := id.Number(); ok {
 		return siphash.Hash(0, 0, binary.LittleEndian.AppendUint64(make([]byte, 0, 8), n))
 	}
-	u, _ := uuid.Parse(id.String()) // any other id is shown as one
+	u, _ := uuid.Parse(id.String())
 	return siphash.Hash(0, 0, u[:])
 }

@@ -136,10 +136,10 @@ func (c *Call) release(f *folder) {
 
 // forget drops what was known of a folder, after an attempt to replace or remove it.
 func (c *Call) forget(f *folder, err error) error {
-	c.service.note(f, "", errAbsent)
 	if errors.Is(err, segivf.ErrLocked) {
 		return c.unusable(err)
 	}
+	c.service.note(f, "", errAbsent)
 	return err
 }
 
