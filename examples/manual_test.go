@@ -204,10 +204,21 @@ func Example_filters() {
 		f, err = segivf.ParseFilter("lang = 'en' and year >= 2020") // the same filter
 		check(err)
 		count, err := ix.Count(ctx, f)
+		check(err)
 		fmt.Println(len(hits), hits[0].ID, count)
+
+		newest := segivf.Order{Path: "year", Descending: true}
+		for doc, err := range ix.ScrollBy(ctx, newest, segivf.Scroll{Filter: f}) {
+			fmt.Println(doc.ID, doc.Value, err)
+		}
+		languages, err := ix.Facet(ctx, segivf.Facet{Path: "lang", Filter: f, Limit: 10})
+		fmt.Println(languages)
 		return err
 	})
-	// Output: 1 a 1
+	// Output:
+	// 1 a 1
+	// a 2021 <nil>
+	// [{en 1}]
 }
 
 type message struct {
