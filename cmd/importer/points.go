@@ -45,7 +45,7 @@ func (c *copying) copyPoints(ctx context.Context) error {
 	work.Go(func() error {
 		var saved time.Time
 		for p := range pages {
-			if err := c.write(ctx, p.Points); err != nil {
+			if err := (&Collection{c.To, c.path}).write(ctx, p.Points); err != nil {
 				return err
 			}
 			c.mark.Next, c.mark.Points = nil, c.mark.Points+len(p.Points)
@@ -107,14 +107,14 @@ func (c *copying) read(ctx context.Context, from jsontext.Value, pages chan<- pa
 }
 
 // write upserts points, in several requests if they turn out larger than those before them.
-func (c *copying) write(ctx context.Context, points []point) error {
+func (c *Collection) write(ctx context.Context, points []point) error {
 	for len(points) > 0 {
 		n := 0
 		for size := 0; n < len(points) && size < 2*batchBytes; n++ {
 			size += points[n].size()
 		}
 		request := map[string]any{"points": points[:n]}
-		if err := c.To.call(ctx, http.MethodPut, c.path+"/points?wait=true", request, nil); err != nil {
+		if err := c.call(ctx, http.MethodPut, c.path+"/points?wait=true", request, nil); err != nil {
 			return fmt.Errorf("the points from %s to %s: %w", points[0].ID, points[n-1].ID, err)
 		}
 		points = points[n:]

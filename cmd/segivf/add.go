@@ -26,6 +26,7 @@ type adder struct {
 	columnName string
 	budgetMiB  int64
 	follow     bool
+	key        string // of a server
 	texts      texts
 
 	dir      string
@@ -57,12 +58,18 @@ with its id. The file - is JSON Lines from a pipe.
 --text makes a field searchable by its words, also in the rows that are already
 there. Rows then need no vectors, and the command needs no file.
 
-A run is all or nothing, also on Ctrl-C, unless it has --follow.`,
+A run is all or nothing, also on Ctrl-C, unless it has --follow.
+
+While a server holds the index, give its URL: http://HOST:PORT/collections/NAME.
+Rows are then committed as they are sent.`,
 		Example: `  segivf add my-index embeddings.parquet
   segivf add by-distance vectors.npy --metric l2
   segivf add articles docs.jsonl --text body
   segivf add my-index - --follow < new.jsonl`,
 		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && isServer(args[0]) { // the only URL that it takes
+				args = append([]string{"collection"}, args[1:]...)
+			}
 			return arguments(2-min(len(a.texts.names), 1), unlimited)(cmd, args)
 		},
 		ValidArgsFunction: completeIndex,
@@ -82,6 +89,7 @@ A run is all or nothing, also on Ctrl-C, unless it has --follow.`,
 	flags.BoolVar(&a.file.SkipFields, "no-fields", false, "store only ids and vectors")
 	flags.Int64Var(&a.budgetMiB, "memory", 0, "the MiB that building may use, if not the library's default")
 	flags.BoolVar(&a.follow, "follow", false, "commit rows from the pipe as they arrive")
+	flags.StringVar(&a.key, "api-key", "", "the `key` of the server, if INDEX is a URL")
 	return a.cmd
 }
 
@@ -101,6 +109,9 @@ func (a *adder) run(dir string, paths []string) error {
 	}
 	if err := vecfile.CheckParts(paths); err != nil {
 		return err
+	}
+	if isServer(dir) {
+		return a.upload(dir, paths)
 	}
 	a.dir = dir
 	if err := a.open(segivf.Options{}); err != nil && (len(paths) == 0 || !errors.Is(err, segivf.ErrNoIndex)) {
@@ -168,7 +179,9 @@ func (a *adder) open(o segivf.Options) (err error) {
 	o.NoPin = true // nothing searches, and pinned codes would grow with the file
 	o.IDs = segivf.ClientIDs
 	a.ix, err = segivf.Open(a.dir, o)
-	if err != nil {
+	if errors.Is(err, segivf.ErrLocked) {
+		return fmt.Errorf("%w; if that is a server, give the collection's URL", err)
+	} else if err != nil {
 		return err
 	}
 	if err := setRoles(a.cmd, a.ix); err != nil {
@@ -208,21 +221,14 @@ func agree[T ~uint8](dir, flag string, stored, wanted T) error {
 
 // admit checks a file against the index's column, or creates a column to suit it.
 func (a *adder) admit(info vecfile.Info) error {
-	switch {
-	case info.Dim == 0 || info.Dim == a.column.Dim:
-		return nil
-	case a.column.Dim != 0:
-		return fmt.Errorf("%s: row 0: expected %d dimensions as in %s, found %d",
-			info.Name, a.column.Dim, a.dir, info.Dim)
+	if info.Dim == 0 || a.column.Dim != 0 {
+		return a.fits(info)
 	}
-	c := a.wanted
-	c.Dim = info.Dim
-	if c.Metric == 0 && info.Metric != "" {
-		if err := c.Metric.UnmarshalText([]byte(info.Metric)); err != nil {
-			return err
-		}
+	c, err := a.columnFor(info)
+	if err != nil {
+		return err
 	}
-	err := a.create(a.columnName, c)
+	err = a.create(a.columnName, c)
 	if err == nil {
 		err = a.useColumn()
 	}
@@ -230,6 +236,23 @@ func (a *adder) admit(info vecfile.Info) error {
 		return fmt.Errorf("%s: %w", info.Name, err)
 	}
 	return err
+}
+
+func (a *adder) fits(info vecfile.Info) error {
+	if info.Dim == 0 || info.Dim == a.column.Dim {
+		return nil
+	}
+	return fmt.Errorf("%s: row 0: expected %d dimensions as in %s, found %d", info.Name, a.column.Dim, a.dir, info.Dim)
+}
+
+// columnFor returns the column that the flags and a file ask for.
+func (a *adder) columnFor(info vecfile.Info) (c segivf.Column, err error) {
+	c = a.wanted
+	c.Dim = info.Dim
+	if c.Metric == 0 && info.Metric != "" {
+		err = c.Metric.UnmarshalText([]byte(info.Metric))
+	}
+	return c, err
 }
 
 // create makes an index of one column, or gives the column to the index that there is.
@@ -261,8 +284,22 @@ func (a *adder) addFiles(paths []string) error {
 
 // loadFiles writes the files' rows, and leaves the last commit to its caller.
 func (a *adder) loadFiles(paths []string) error {
-	// A fault in the last file's header shouldn't wait for all the others.
-	sizes := make([]int64, len(paths))
+	sizes, err := a.survey(paths, a.admit)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.texts.missing)) {
+		if err := a.create(name, a.texts.missing[name]); err != nil {
+			return err
+		}
+	}
+	a.bar = newProgress(a.cmd, sizes)
+	return a.eachFile(paths, func(i int, o vecfile.Options) error { return a.addFile(i, paths[i], o) })
+}
+
+// survey admits each file, and returns their sizes. A fault in the last one's header shouldn't wait for all the others.
+func (a *adder) survey(paths []string, admit func(vecfile.Info) error) (sizes []int64, err error) {
+	sizes = make([]int64, len(paths))
 	for i, path := range paths {
 		if stat, err := os.Stat(path); path == pipe || err == nil && !stat.Mode().IsRegular() && !stat.IsDir() {
 			continue
@@ -271,19 +308,18 @@ func (a *adder) loadFiles(paths []string) error {
 		}
 		r, err := vecfile.Open(path, a.file)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if err := errors.Join(a.admit(r.Info()), r.Close(), a.cmd.Context().Err()); err != nil {
-			return err
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(a.texts.missing)) {
-		if err := a.create(name, a.texts.missing[name]); err != nil {
-			return err
+		if err := errors.Join(admit(r.Info()), r.Close(), a.cmd.Context().Err()); err != nil {
+			return nil, err
 		}
 	}
-	a.bar = newProgress(a.cmd, sizes)
-	for i, path := range paths {
+	return sizes, nil
+}
+
+// eachFile calls add with each file's number and options, until --limit is reached.
+func (a *adder) eachFile(paths []string, add func(i int, o vecfile.Options) error) error {
+	for i := range paths {
 		o := a.file
 		if o.Limit > 0 {
 			o.Limit -= int64(a.added)
@@ -291,7 +327,7 @@ func (a *adder) loadFiles(paths []string) error {
 				break
 			}
 		}
-		if err := a.addFile(i, path, o); err != nil {
+		if err := add(i, o); err != nil {
 			return err
 		}
 	}

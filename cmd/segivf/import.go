@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,7 +53,7 @@ func (f *importFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if to := args[1]; strings.HasPrefix(to, "http://") || strings.HasPrefix(to, "https://") {
+	if to := args[1]; isServer(to) {
 		f.To, err = importer.Remote(to, f.toKey)
 		if err != nil {
 			return err

@@ -78,7 +78,13 @@ func columnsOf(ix *segivf.Index, kind segivf.Kind) map[string]segivf.Column {
 
 // chooseColumn returns the named dense column, or the only one if none is named.
 func chooseColumn(ix *segivf.Index, name string) (column, error) {
-	columns := columnsOf(ix, segivf.DenseColumn)
+	if kind := ix.Columns()[name].Kind; name != "" && kind != segivf.DenseColumn {
+		return column{}, fmt.Errorf("%q is a %v column, and --column names a dense one", name, kind)
+	}
+	return chooseAmong(columnsOf(ix, segivf.DenseColumn), name)
+}
+
+func chooseAmong(columns map[string]segivf.Column, name string) (column, error) {
 	names := slices.Sorted(maps.Keys(columns))
 	if name == "" && len(names) == 1 {
 		name = names[0]
@@ -86,8 +92,6 @@ func chooseColumn(ix *segivf.Index, name string) (column, error) {
 	switch c, ok := columns[name]; {
 	case ok:
 		return column{name, c}, nil
-	case name != "" && ix.Columns()[name].Kind != segivf.DenseColumn:
-		return column{}, fmt.Errorf("%q is a %v column, and --column names a dense one", name, ix.Columns()[name].Kind)
 	case len(names) == 0:
 		return column{}, errors.New("the index has no vector column")
 	case name != "":
