@@ -11,12 +11,13 @@ import (
 
 // Stats describes what is visible in an index, and what the Index has done since it was opened.
 type Stats struct {
-	Rows       int                    `json:"rows"`       // live documents
-	Deleted    int                    `json:"deleted"`    // rows that merges have yet to drop
-	Buffered   int                    `json:"buffered"`   // ids written or deleted, and not yet visible
-	Bytes      int64                  `json:"bytes"`      // of the segments
-	Generation uint64                 `json:"generation"` // of the last commit
-	Kernels    string                 `json:"kernels"`    // avx512, avx2, neon or go
+	Rows       int                    `json:"rows"`        // live documents
+	Deleted    int                    `json:"deleted"`     // rows that merges have yet to drop
+	Buffered   int                    `json:"buffered"`    // ids written or deleted, and not yet visible
+	Bytes      int64                  `json:"bytes"`       // of the segments
+	FieldBytes int64                  `json:"field_bytes"` // about what the fields of the live documents take
+	Generation uint64                 `json:"generation"`  // of the last commit
+	Kernels    string                 `json:"kernels"`     // avx512, avx2, neon or go
 	Segments   []SegmentStats         `json:"segments"`
 	Columns    map[string]ColumnStats `json:"columns"`
 	Reads      ReadStats              `json:"reads"`
@@ -106,6 +107,7 @@ func (s *Stats) describe(r reader.Reader) {
 			}
 		}
 		s.Rows, s.Deleted, s.Bytes = s.Rows+one.Rows, s.Deleted+one.Deleted, s.Bytes+one.Bytes
+		s.FieldBytes += int64(float64(m.FieldBytes()) * float64(one.Rows) / float64(max(m.Rows(), 1)))
 		s.Segments = append(s.Segments, one)
 	}
 	for i, c := range r.Columns {

@@ -260,6 +260,9 @@ func (s *Segment) FileSize() int64 {
 // Path names the segment in messages.
 func (s *Segment) Path() string { return s.path }
 
+// FieldBytes returns the size of all the rows' encoded fields.
+func (s *Segment) FieldBytes() int { return len(s.fields.data) }
+
 // Fields returns a row's encoded fields.
 func (s *Segment) Fields(row int) []byte { return s.fields.at(row) }
 

@@ -117,7 +117,11 @@ func (c *call) discardBody() {
 		return
 	}
 	time.AfterFunc(time.Second, func() { s.discards.Release(share) })
-	for left := 8 * s.options.MaxBodyBytes; left > 0; left -= exchangeBytes {
+	left := 8 * s.options.MaxBodyBytes
+	if c.streams && c.claim != nil { // a large snapshot can be refused by its first bytes
+		left = max(left, s.options.MaxSnapshotBytes)
+	}
+	for ; left > 0; left -= exchangeBytes {
 		s.limitUnadmitted(c.writer, c.start)
 		if _, err := io.CopyN(io.Discard, c.request.Body, exchangeBytes); err != nil {
 			return

@@ -2,6 +2,8 @@ package server
 
 import (
 	"net/http"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/segivf/segivf/server/internal/budget"
@@ -86,6 +88,9 @@ const largeBody = 256 << 10
 
 // decode fills request from the body.
 func (c *call) decode(request any) error {
+	if u := c.request.URL; strings.Contains(u.RawQuery, "timeout") {
+		c.Asked.Timeout, _ = strconv.Atoi(u.Query().Get("timeout")) // it has no effect, so a bad one is let pass
+	}
 	body, vectors := c.body, c.vectors
 	c.body, c.vectors = nil, nil
 	return c.inTurn(len(body), func() error { return vectors.Decode(body, request, c.claim.Spend) })

@@ -24,9 +24,11 @@ const everyArea = `{"should":[{"key":"g","geo_radius":{"center":{"lat":1,"lon":2
 
 // samples are valid requests that between them use every decoder.
 var samples = map[string]string{
-	"PUT /collections/new": `{"vectors":{"a":{"size":2,"distance":"Cosine"}},
+	"PUT /collections/new": `{"strict_mode_config":{"enabled":true,"max_timeout":9,"search_max_oversampling":2,
+		"sparse_config":{"s":{"max_length":9}}},
+		"vectors":{"a":{"size":2,"distance":"Cosine"}},
 		"quantization_config":{"scalar":{}},"metadata":{"a":[1]},"sparse_vectors":{}}`,
-	"PATCH C": `{"metadata":{"a":null},"strict_mode_config":{"enabled":false}}`,
+	"PATCH C": `{"metadata":{"a":null},"strict_mode_config":{"enabled":true}}`,
 	"PUT C/index": `{"field_name":"s",
 		"field_schema":{"type":"text","tokenizer":"prefix","min_token_len":1,"max_token_len":3,
 		"stopwords":{"languages":["english"],"custom":["a"]},"stemmer":{"type":"snowball","language":"english"}}}`,

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"regexp"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"time"
 
@@ -166,10 +167,10 @@ var rpcCodes = map[int]codes.Code{
 // statusOf returns a failure's HTTP status, by which it is counted, and what its client is told.
 func (c *rpcCall) statusOf(err error) (int, error) {
 	refusal := c.describe(err)
-	switch refusal.status {
-	case http.StatusTooManyRequests:
-		c.stream.SetTrailer(metadata.Pairs("retry-after", "1"))
-	case http.StatusInternalServerError:
+	if seconds := retryAfter(err, refusal.status); seconds > 0 {
+		c.stream.SetTrailer(metadata.Pairs("retry-after", strconv.Itoa(seconds)))
+	}
+	if refusal.status == http.StatusInternalServerError {
 		c.log(err)
 	}
 	code := cmp.Or(rpcCodes[refusal.status], codes.Internal)

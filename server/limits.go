@@ -49,8 +49,11 @@ type limits struct {
 	maxOpen, connections, files   int
 }
 
-// defaultMemory is three quarters of what the process's container, or else its machine, has.
-func defaultMemory() int64 {
+// defaultMemory is three quarters of the machine's.
+func defaultMemory() int64 { return max(int64(machineMemory()/4*3), leastMemory) }
+
+// machineMemory is what the process's container, or else its machine, has.
+func machineMemory() uint64 {
 	available := uint64(unknownMemory)
 	if machine, err := memlimit.FromSystem(); err == nil {
 		available = machine
@@ -58,7 +61,7 @@ func defaultMemory() int64 {
 	if container, err := memlimit.FromCgroup(); err == nil {
 		available = min(available, container)
 	}
-	return max(int64(available/4*3), leastMemory)
+	return available
 }
 
 // divide shares out so much memory and so many descriptors. The parts that o names are as it says.

@@ -49,11 +49,13 @@ func facet(c *call, r *qdrant.Facet) (any, error) {
 		Value any `json:"value"`
 		Count int `json:"count"`
 	}
+	c.Asked.Exact = r.Exact
 	values, err := c.Facet(r.Key, r.Size(), r.Filter)
 	return object{"hits": mapped(values, func(v segivf.FacetValue) any { return hit(v) })}, err
 }
 
 func count(c *call, r *qdrant.Count) (any, error) {
+	c.Asked.Exact = r.Exact == nil || *r.Exact
 	n, err := c.Count(r.Filter)
 	return object{"count": n}, err
 }

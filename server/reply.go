@@ -127,14 +127,25 @@ func refuse(status int, format string, args ...any) error {
 	return &refusal{status, fmt.Sprintf(format, args...)}
 }
 
+// retryAfter returns the seconds after which a refused request is worth sending again, or 0 if it isn't.
+func retryAfter(err error, status int) int {
+	if limited, ok := errors.AsType[*service.RateError](err); ok {
+		return limited.Seconds
+	}
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		return 1
+	}
+	return 0
+}
+
 func (c *call) fail(err error) {
 	refusal := c.describe(err)
 	header := c.writer.Header()
 	header.Set("Content-Type", "application/json")
-	switch refusal.status {
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		header.Set("Retry-After", "1")
-	case http.StatusInternalServerError:
+	if seconds := retryAfter(err, refusal.status); seconds > 0 {
+		header.Set("Retry-After", strconv.Itoa(seconds))
+	}
+	if refusal.status == http.StatusInternalServerError {
 		c.log(err)
 	}
 	status := object{"error": strings.ToValidUTF8(refusal.text, "\uFFFD")}

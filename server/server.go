@@ -152,7 +152,7 @@ func Open(dir string, o Options) (*Server, error) {
 		},
 		Follow: o.RefreshInterval, MaxOpen: l.maxOpen, OpenMemory: l.open, CloseAfter: o.CloseAfter,
 		EditStep: int(min(l.requests/4, mostEditStep)), SlowQuery: o.SlowQuery, Logger: o.Logger,
-		MaxSnapshotBytes: o.MaxSnapshotBytes,
+		MaxSnapshotBytes: o.MaxSnapshotBytes, MachineMemory: machineMemory(),
 	})
 	if err != nil {
 		return nil, err

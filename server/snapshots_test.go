@@ -2,12 +2,15 @@ package server
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"mime/multipart"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,6 +21,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/segivf/segivf"
 )
 
 func (f fixture) into(result any, route, body string) {
@@ -117,16 +122,12 @@ func TestASnapshotOfTheStorage(t *testing.T) {
 	f.ok(changeAlias, aliasActions(makeAlias("live", "c")))
 	s := f.snapshotOf("")
 
-	restored, extracted := openAt(t, t.TempDir(), Options{}), t.TempDir()
+	restored, extracted := openAt(t, t.TempDir(), Options{}), extract(t, s.archive)
 	restored.ok("PUT /collections/live", twoDots)
 	restored.refuses("POST /snapshots/upload", s.archive, 409, "live")
 	restored.expect("DELETE /collections/live", "", "true")
 	restored.noScratch()
 	restored.ok("POST /snapshots/upload", s.archive)
-	for _, e := range entriesOf(t, s.archive) {
-		must(t, os.MkdirAll(filepath.Join(extracted, filepath.Dir(e.Name)), 0o755))
-		must(t, os.WriteFile(filepath.Join(extracted, e.Name), e.data, 0o644))
-	}
 	for _, server := range []fixture{restored, openAt(t, extracted, Options{})} {
 		server.expect("GET /collections", "", f.ok("GET /collections", ""))
 		if got := server.contents("live"); got != f.contents("c") {
@@ -138,6 +139,46 @@ func TestASnapshotOfTheStorage(t *testing.T) {
 	f.ok("POST /collections/live/snapshots/upload", s.archive)
 	f.expect("POST C/points/count", `{}`, `{"count":3}`)
 	f.refuses("POST /collections/x/snapshots/upload", s.archive, 400, "none is named `x`")
+}
+
+func TestASnapshotOfALibrarysIndex(t *testing.T) {
+	dir := t.TempDir()
+	index, err := segivf.Open(filepath.Join(dir, "My.index"), segivf.Options{Dim: 2, Metric: segivf.Dot})
+	must(t, err)
+	var batch segivf.Batch
+	batch.Upsert(segivf.Doc{ID: "not a number", Vector: []float32{1, 2}})
+	batch.SetCheckpoint([]byte("the program's own"))
+	must(t, errors.Join(index.Write(t.Context(), &batch), index.Commit(t.Context())))
+
+	f := openAt(t, dir, Options{})
+	before, s := f.contents("My.index"), f.snapshotOf("/collections/My.index") // while the program holds it
+	f.refuses("POST /collections/My.index/snapshots/upload", s.archive, 503, "another process")
+	must(t, index.Close())
+	for _, name := range []string{"My.index", "Other.name", "plain"} {
+		f.ok("POST /collections/"+name+"/snapshots/upload", s.archive)
+	}
+	extracted := openAt(t, extract(t, f.snapshotOf("").archive), Options{})
+	for _, name := range []string{"My.index", "Other.name", "plain"} {
+		if got := extracted.contents(name); got != before || !strings.Contains(got, "not a number") {
+			t.Error(name, got)
+		}
+	}
+	index, err = segivf.Open(filepath.Join(dir, "My.index"), segivf.Options{ReadOnly: true})
+	must(t, err)
+	if got := string(index.Checkpoint()); got != "the program's own" {
+		t.Error(got)
+	}
+	must(t, index.Close())
+}
+
+// extract does what tar does, in a new folder.
+func extract(t *testing.T, archive string) string {
+	dir := t.TempDir()
+	for _, e := range entriesOf(t, archive) {
+		must(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(e.Name)), 0o755))
+		must(t, os.WriteFile(filepath.Join(dir, e.Name), e.data, 0o644))
+	}
+	return dir
 }
 
 func TestWorkOnSnapshotsGoesOnWithoutAWait(t *testing.T) {
@@ -246,6 +287,39 @@ func TestABadSnapshotChangesNothing(t *testing.T) {
 	if beside, _ := os.ReadDir(filepath.Dir(f.dir)); len(beside) != 1 {
 		t.Error(beside)
 	}
+}
+
+func TestAnUploadStreams(t *testing.T) {
+	f := filled(t, Options{MaxBodyBytes: 1 << 10, RequestMemory: 2 * mib})
+	// What follows an archive's end is read for the checksum, so this is larger than the memory for all requests.
+	archive := f.snapshotOf("C").archive + strings.Repeat("\x00", 8*mib)
+	upload := func(f fixture, body string, length int) (int, string) {
+		web := httptest.NewServer(f)
+		defer web.Close()
+		conn, err := net.Dial("tcp", web.Listener.Addr().String())
+		must(t, err)
+		defer conn.Close()
+		const head = "POST /collections/d/snapshots/upload HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s"
+		_, err = fmt.Fprintf(conn, head, length, body) // as a client that reads nothing until it has sent all
+		must(t, err)
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		must(t, err)
+		defer response.Body.Close()
+		reply, err := io.ReadAll(response.Body)
+		must(t, err)
+		return response.StatusCode, string(reply)
+	}
+	if status, reply := upload(f, archive, len(archive)); status != http.StatusOK {
+		t.Error(status, reply)
+	}
+	if status, reply := upload(f, "x"+archive, len(archive)+1); !strings.Contains(reply, "segivf import") {
+		t.Error(status, reply)
+	}
+	impatient := openAt(t, t.TempDir(), Options{ClientTimeout: 50 * time.Millisecond})
+	if status, reply := upload(impatient, archive[:mib], len(archive)); status != http.StatusRequestTimeout {
+		t.Error(status, reply)
+	}
+	impatient.noScratch()
 }
 
 func FuzzSnapshot(f *testing.F) {

@@ -73,7 +73,7 @@ func sourcePeer(t *testing.T) *peer {
 	p.ask("PUT /collections/plain", `{"vectors":{"size":2,"distance":"Cosine"},"recall":0.99}`)
 	p.ask("PUT /collections/plain/points", `{"points":[{"id":18446744073709551615,"vector":[3,4]}]}`)
 	p.ask("PUT "+mixed, `{"vectors":{"dense":{"size":2,"distance":"Euclid"},
-		"half":{"size":1,"distance":"Dot","datatype":"float16"},
+		"bytes":{"size":1,"distance":"Manhattan","datatype":"uint8"},
 		"many":{"size":2,"distance":"Dot","multivector_config":{"comparator":"max_sim"}}},
 		"sparse_vectors":{"terms":{"modifier":"idf"}},"hnsw_config":{"ef_construct":200},"metadata":{"team":"a"}}`)
 	p.ask("PUT "+mixed+"/index", `{"field_name":"s","field_schema":{"type":"text","tokenizer":"prefix"}}`)
@@ -81,10 +81,11 @@ func sourcePeer(t *testing.T) *peer {
 	points := `{"id":"550e8400-e29b-41d4-a716-446655440000","vector":{}}`
 	for i := range 99 {
 		points += fmt.Sprintf(`,{"id":%d,"payload":{"n":%[1]d,"s":"fox","big":9007199254740993,"one":1.0,"no":null},
-			"vector":{"dense":[0.1,%[1]d],"half":[%[1]d],"many":[[1,2],[3,%[1]d]],
+			"vector":{"dense":[0.1,%[1]d],"bytes":[%[1]d],"many":[[1,2],[3,%[1]d]],
 			"terms":{"indices":[%[1]d],"values":[0.5]}}}`, i)
 	}
 	p.ask("PUT "+mixed+"/points", `{"points":[`+points+`]}`)
+	p.ask("PATCH "+mixed, `{"strict_mode_config":{"enabled":true,"max_query_limit":9,"upsert_max_batchsize":1}}`)
 	p.ask("POST /collections/aliases", `{"actions":[{"create_alias":{"alias_name":"live","collection_name":"My docs"}}]}`)
 	return p
 }

@@ -38,7 +38,7 @@ type collectionFields struct {
 // config translates the fields, and adds more of the collection's tuning.
 func (f *collectionFields) config(more object) (service.Config, error) {
 	config := service.Config{
-		Metadata: f.Metadata, Recall: f.Recall,
+		Metadata: f.Metadata, Recall: f.Recall, Strict: f.Strict.change,
 		IDF: map[string]bool{}, Dense: map[string]service.Payload{}, Sparse: map[string]service.Payload{},
 		Tuning: collectionTuning.of(with(object{
 			"hnsw_config":         object(f.HNSW),
@@ -82,16 +82,6 @@ func sparseColumn(name string, params object) (segivf.Column, error) {
 		return column, service.Violation("sparse_vectors.?.index.datatype", "sparse vectors do not support turbo4")
 	}
 	return column, nil
-}
-
-type strictMode struct{}
-
-func (*strictMode) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	var config service.Payload
-	if err := json.UnmarshalDecode(d, &config); err != nil || config["enabled"] != true {
-		return err
-	}
-	return unsupported("strict mode")
 }
 
 // UpdateCollection changes a collection's settings.

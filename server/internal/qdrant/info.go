@@ -64,6 +64,9 @@ func config(info *service.Info) object {
 	if set["quantization_config"] == nil && allInt8(info) {
 		config["quantization_config"] = int8Records
 	}
+	if info.Strict != nil {
+		config["strict_mode_config"] = info.Strict
+	}
 	if len(info.Metadata) > 0 {
 		config["metadata"] = info.Metadata
 	}

@@ -18,7 +18,7 @@ type Retrieve struct {
 // Count asks how many points match. The answer is always exact.
 type Count struct {
 	Filter *Filter `json:"filter"`
-	Exact  bool    `json:"exact"`
+	Exact  *bool   `json:"exact"`
 	unsharded
 }
 

@@ -52,7 +52,9 @@ func (c *Call) pack(to io.Writer, scope Scope, scratch string) (err error) {
 	}
 	l := label{snapshotFormat, map[string]string{}}
 	for _, name := range names {
-		l.Collections[folderOf(name)] = name
+		f := c.service.holdFor(c.ctx, name)
+		l.Collections[f.base] = name
+		c.service.letGo(f)
 	}
 	text, err := json.Marshal(l, json.Deterministic(true))
 	if err != nil {
@@ -63,8 +65,8 @@ func (c *Call) pack(to io.Writer, scope Scope, scratch string) (err error) {
 		return err
 	}
 	aliases := c.service.currentAliases(c.ctx, false)
-	for _, name := range names {
-		err := c.packCollection(archive, name, filepath.Join(scratch, "backup"))
+	for _, folder := range slices.Sorted(maps.Keys(l.Collections)) {
+		err := c.packCollection(archive, l.Collections[folder], folder, filepath.Join(scratch, "backup"))
 		if deleted := scope == OfStorage && errors.Is(err, errAbsent); err != nil && !deleted {
 			return err
 		}
@@ -78,7 +80,7 @@ func (c *Call) pack(to io.Writer, scope Scope, scratch string) (err error) {
 	return archive.Close()
 }
 
-func (c *Call) packCollection(archive *tar.Writer, name, backup string) error {
+func (c *Call) packCollection(archive *tar.Writer, name, folder, backup string) error {
 	one := c.service.Begin(c.ctx, name, c.spend)
 	defer one.End()
 	defer c.service.discard(backup)
@@ -101,7 +103,7 @@ func (c *Call) packCollection(archive *tar.Writer, name, backup string) error {
 			return err
 		}
 		contents := c.reader(io.NewSectionReader(file, 0, file.Size()))
-		if err := errors.Join(addEntry(archive, folderOf(name)+"/"+base, file.Size(), contents), file.Close()); err != nil {
+		if err := errors.Join(addEntry(archive, folder+"/"+base, file.Size(), contents), file.Close()); err != nil {
 			return err
 		}
 	}

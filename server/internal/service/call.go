@@ -22,10 +22,14 @@ type Spend = func(bytes int) error
 type Filter interface {
 	// Compile returns the zero segivf.Filter only if the request had no filter.
 	Compile(columns map[string]segivf.Column, indexes Indexes, spend Spend) (segivf.Filter, error)
+	// Tests describes its conditions, at any depth.
+	Tests() []Test
 }
 
 // Call is one request about one collection, which need not exist. It is for one goroutine and one method.
 type Call struct {
+	Asked Asked // is set by the front end
+
 	service *Service
 	ctx     context.Context
 	asked   string // the name of a collection, or an alias

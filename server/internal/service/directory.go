@@ -242,11 +242,15 @@ func (d *directory) replace(ctx context.Context, base, scratch string) error {
 	if err := iopath.Rename(scratch, restored); err != nil {
 		return err
 	}
-	defer discard(d.logger, restored) // if it is still there the restore has failed, and must not happen later
-	if err := iopath.SyncDir(d.dir); err != nil {
-		return err
+	had, err := d.has(ctx, base), iopath.SyncDir(d.dir)
+	if err == nil {
+		err = d.finishRestore(base)
 	}
-	return d.finishRestore(base)
+	// A restore that has failed must not happen at the next start, unless the old collection is lost.
+	if err != nil && d.has(ctx, base) == had {
+		_ = iopath.Rename(restored, scratch) // it may be in place already
+	}
+	return err
 }
 
 // finishRestore moves a verified folder into its place.

@@ -19,7 +19,7 @@ func (c *Call) Facet(key Path, limit int, f Filter) (values []segivf.FacetValue,
 	if err := cmp.Or(Within("limit", limit, 1, math.MaxInt), c.find()); err != nil {
 		return nil, err
 	}
-	filter, err := c.compile(f)
+	filter, err := c.compileRead(f, limit)
 	if err := cmp.Or(err, c.spendOnWalk(key)); err != nil {
 		return nil, err
 	}

@@ -62,6 +62,8 @@ type folder struct {
 	writers atomic.Int32
 	// borrowed is set if a program or a command made the index. That may want to write it again at any time.
 	borrowed atomic.Bool
+	// reads and writes are what is left of strict mode's rate limits. They outlast a closing.
+	reads, writes tokens
 
 	// These are guarded by the service's mu.
 	holders int

@@ -141,7 +141,11 @@ func (c *Call) CreateIndex(field Path, index FieldIndex) (operation uint64, err 
 	if _, err := index.Words(); err != nil {
 		return 0, err
 	}
-	return c.changeSettings(func(s *settings) { s.Indexes[field.String()] = index })
+	return c.changeColumns(func(s *settings) (alteration, error) {
+		err := s.admitIndex(field.String())
+		s.Indexes[field.String()] = index
+		return nil, err
+	})
 }
 
 // DeleteIndex withdraws a payload index, if there is one.

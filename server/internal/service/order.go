@@ -70,7 +70,7 @@ func (c *Call) ScrollBy(o Order, limit int, f Filter, v View) (Points, error) {
 	if err := cmp.Or(Within("limit", limit, 1, math.MaxInt), c.read()); err != nil {
 		return nil, err
 	}
-	filter, err := c.compile(f)
+	filter, err := c.compileRead(f, limit)
 	return func(emit func(Point) error) error {
 		for sorted, err := range c.snapshot.ScrollBy(c.ctx, c.engineOrder(o), v.scroll(filter)) {
 			if err != nil {

@@ -66,6 +66,9 @@ func (c *Call) Get(id ID) (Point, error) {
 	if err := c.read(); err != nil {
 		return Point{}, err
 	}
+	if err := c.admitRead(1, 0, nil); err != nil {
+		return Point{}, err
+	}
 	return c.get(id, View{PayloadView{On: true}, VectorView{On: true}})
 }
 
@@ -97,7 +100,7 @@ func (c *Call) Retrieve(ids []ID, v View) (Points, error) {
 			}
 		}
 		return nil
-	}, cmp.Or(c.hasColumns(v.Vectors.Names...), c.spend(len(ids)*hitCost))
+	}, cmp.Or(c.hasColumns(v.Vectors.Names...), c.spend(len(ids)*hitCost), c.admitRead(len(ids), 0, nil))
 }
 
 // Scroll returns up to limit points that match, in id order from an id on. Once they have been taken, *next is
@@ -106,7 +109,7 @@ func (c *Call) Scroll(from ID, limit int, f Filter, v View) (page Points, next *
 	if err := cmp.Or(Within("limit", limit, 1, math.MaxInt), c.read()); err != nil {
 		return nil, nil, err
 	}
-	filter, err := c.compile(f)
+	filter, err := c.compileRead(f, limit)
 	next = new(ID)
 	return func(emit func(Point) error) error {
 		for doc, err := range c.scroll(from, filter, v) {
@@ -128,7 +131,7 @@ func (c *Call) Count(f Filter) (int, error) {
 	if err := c.find(); err != nil {
 		return 0, err
 	}
-	filter, err := c.compile(f)
+	filter, err := c.compileRead(f, 0)
 	if err != nil {
 		return 0, err
 	}
@@ -152,6 +155,7 @@ type Info struct {
 	Indexed  map[string]int // the number of points that have each index's field
 	Recall   float64        // what searches aim at
 	EF       int
+	Strict   *StrictMode
 	Tuning   Payload
 	Vectors  map[string]Payload // the tuning of each
 }
@@ -164,7 +168,8 @@ func (c *Call) Info() (*Info, error) {
 	s := c.settings
 	info := &Info{
 		Stats: c.index.Stats(), Columns: c.columns, Metadata: s.Metadata, Indexes: s.Indexes, Indexed: map[string]int{},
-		Recall: s.recall(), EF: cmp.Or(s.Target.EF, DefaultEF), Tuning: s.Tuning, Vectors: s.Vectors,
+		Recall: s.recall(), EF: cmp.Or(s.Target.EF, DefaultEF), Strict: s.Strict,
+		Tuning: s.Tuning, Vectors: s.Vectors,
 	}
 	// LangChain asks for this before many of its searches, so the counts are kept until a commit or an expiry.
 	last := c.lastInfo.Load()

@@ -39,6 +39,9 @@ func (c *Call) Search(requests ...Search) ([]Result, error) {
 	if err := c.read(); err != nil {
 		return nil, err
 	}
+	if err := c.admitSearches(requests); err != nil {
+		return nil, err
+	}
 	searches, depth := make([]search, len(requests)), 0
 	err := Searches.Each(len(searches), func(i int) error {
 		searches[i].Search = requests[i]

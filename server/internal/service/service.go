@@ -38,7 +38,9 @@ type Options struct {
 	SlowQuery time.Duration
 	// MaxSnapshotBytes limits an archive that is restored.
 	MaxSnapshotBytes int64
-	Logger           *slog.Logger
+	// MachineMemory is what a limit in percent of the memory is a share of.
+	MachineMemory uint64
+	Logger        *slog.Logger
 }
 
 const (

@@ -139,6 +139,8 @@ func TestPointsMayExpireDuringAnEditByFilter(t *testing.T) {
 
 type everything struct{}
 
+func (everything) Tests() []Test { return nil }
+
 func (everything) Compile(map[string]segivf.Column, Indexes, Spend) (segivf.Filter, error) {
 	return segivf.And(), nil
 }

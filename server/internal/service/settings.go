@@ -21,11 +21,12 @@ const (
 // settings are what a collection has beyond its index. They lie in the index, so they are committed, followed
 // and backed up with it.
 type settings struct {
-	Format   int     `json:"segivf_collection"`
-	Name     string  `json:"name"`
-	Indexes  Indexes `json:"payload_schema"`
-	Metadata Payload `json:"metadata"`
-	Target   Target  `json:"target,omitzero"`
+	Format   int         `json:"segivf_collection"`
+	Name     string      `json:"name"`
+	Indexes  Indexes     `json:"payload_schema"`
+	Metadata Payload     `json:"metadata"`
+	Target   Target      `json:"target,omitzero"`
+	Strict   *StrictMode `json:"strict_mode,omitzero"`
 	// Tuning and Vectors have the settings that are only kept for clients to read back.
 	Tuning  Payload            `json:"tuning,omitempty"`
 	Vectors map[string]Payload `json:"vectors,omitempty"`
@@ -165,6 +166,7 @@ type Config struct {
 	Metadata Payload // is merged, as into a payload
 	Recall   *float64
 	EF       *int
+	Strict   *StrictMode
 	IDF      map[string]bool // of sparse vectors
 	// Tuning has no effect, and is only kept. Dense and Sparse have that of each named vector.
 	Tuning        Payload
@@ -192,5 +194,5 @@ func (c *Call) Configure(config Config) error {
 // configure puts all but the metadata in s.
 func (c *Call) configure(s *settings, config Config) error {
 	s.Target, s.Tuning = config.target(s.Target), config.Tuning.over(s.Tuning)
-	return c.configureVectors(s, config)
+	return cmp.Or(s.changeStrictMode(config.Strict), c.configureVectors(s, config))
 }

@@ -26,6 +26,9 @@ func (c *Call) Update(operations ...Operation) (numbers []uint64, err error) {
 		changes[i].Call = c
 		return operations[i].prepare(&changes[i])
 	})
+	if err == nil {
+		err = c.admitWrites(operations)
+	}
 	if err != nil {
 		return nil, err
 	}
