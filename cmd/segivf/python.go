@@ -3,9 +3,7 @@ package main
 // The Go side of the Python package, which starts this program as its child. python/segivf/_engine.py is the other.
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,7 +31,7 @@ func pythonCommand() *cobra.Command {
 		ended, end := context.WithTimeout(context.Background(), lastMoments)
 		defer end()
 		go func() {
-			_ = s.close(ended, &call{request: request{Discard: true}}) // no one is left to tell
+			_ = s.close(ended, &call{request: &request{Discard: true}}) // no one is left to tell
 			end()
 		}()
 		<-ended.Done()
@@ -75,7 +73,7 @@ var operations = map[string]operation{
 
 // A call is a request, and the means to answer it.
 type call struct {
-	request
+	*request
 	data    []byte // what is left of it
 	answer  *parent.Pickle
 	channel *parent.Channel
@@ -87,26 +85,31 @@ type call struct {
 // serve answers one channel's calls. After a cancelled one, the parent waits for the channel to end.
 func (s *session) serve(ctx context.Context, channel *parent.Channel) {
 	var answer parent.Pickle
+	var last *request
 	for ctx.Err() == nil {
 		text, data, err := channel.Receive()
 		if err != nil {
 			return
 		}
-		c := &call{data: data, answer: answer.Start("result"), channel: channel}
-		if err := s.run(ctx, c, text); err != nil {
+		c := &call{request: last, data: data, answer: answer.Start("result"), channel: channel}
+		if last == nil || last.text != string(text) {
+			c.request, err = readRequest(text)
+		}
+		if err == nil {
+			err = s.run(ctx, c)
+		}
+		if err != nil {
 			answer.Start(errorKind(err)).String(message(err))
 		}
 		channel.Send(&answer)
+		last = nil
+		if err == nil && c.Op == "search" { // One search's text is often the next one's too.
+			last = c.request
+		}
 	}
 }
 
-func (s *session) run(ctx context.Context, c *call, text []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&c.request); err != nil {
-		return badInput{err}
-	}
+func (s *session) run(ctx context.Context, c *call) error {
 	op, known := operations[c.Op]
 	if !known {
 		return fmt.Errorf("this binary doesn't know the call %q", c.Op)

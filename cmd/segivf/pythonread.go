@@ -25,10 +25,6 @@ const (
 
 // queries returns one for each of the request's rows.
 func (s *session) queries(c *call) ([]segivf.Query, error) {
-	f, err := c.filter()
-	if err != nil {
-		return nil, err
-	}
 	match := 0
 	if c.Match != "" {
 		match = slices.Index(matches, c.Match)
@@ -39,7 +35,7 @@ func (s *session) queries(c *call) ([]segivf.Query, error) {
 	queries := make([]segivf.Query, c.Rows)
 	for i := range queries {
 		queries[i] = segivf.Query{
-			Column: c.Column, K: c.K, Filter: f, Recall: c.Recall, Exact: c.Exact, Match: segivf.Match(match),
+			Column: c.Column, K: c.K, Filter: c.filter, Recall: c.Recall, Exact: c.Exact, Match: segivf.Match(match),
 			WithFields: !c.NoFields, WithVectors: c.Vectors, OnlyFields: c.OnlyFields, OnlyVectors: c.OnlyVectors,
 		}
 		if c.Texts != nil {
@@ -88,6 +84,7 @@ func (s *session) search(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
+	queries[0].Text = string(c.data)
 	return s.inOnlyColumn(c, queries, func() error {
 		hits, err := s.ix.Search(ctx, queries[0])
 		for _, h := range hits {
@@ -193,23 +190,15 @@ func (s *session) get(ctx context.Context, c *call) error {
 }
 
 func (s *session) count(ctx context.Context, c *call) error {
-	f, err := c.filter()
-	if err != nil {
-		return err
-	}
-	count, err := s.ix.Count(ctx, f)
+	count, err := s.ix.Count(ctx, c.filter)
 	c.answer.Value(count)
 	return err
 }
 
 // scroll answers with a page of rows, and then the id at which the next one starts, or None.
 func (s *session) scroll(ctx context.Context, c *call) error {
-	f, err := c.filter()
-	if err != nil {
-		return err
-	}
 	page := segivf.Scroll{
-		From: string(c.data), Filter: f,
+		From: string(c.data), Filter: c.filter,
 		WithFields: !c.NoFields, WithVectors: c.Vectors || c.OnlyVectors != nil,
 	}
 	room := pageRows

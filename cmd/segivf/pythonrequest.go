@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -10,7 +12,7 @@ import (
 )
 
 // A request is the text of a call, with the members of every operation. The call's data holds the numbers of each of
-// Blocks, and then the bytes of the ids.
+// Blocks, and then the bytes of the ids, or of a single search's words.
 type request struct {
 	Op      string
 	Rows    int // or queries
@@ -39,6 +41,25 @@ type request struct {
 	Params                  any // a list or an object
 	NoFields, Vectors       bool
 	OnlyFields, OnlyVectors []string
+
+	text   string        // that it was read from, if it is a search
+	filter segivf.Filter // from Where and Params
+}
+
+func readRequest(text []byte) (r *request, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&r); err != nil {
+		return nil, badInput{err}
+	}
+	if r.Op == "search" {
+		r.text = string(text)
+	}
+	if r.Where != nil {
+		r.filter, err = bind(*r.Where, r.Params)
+	}
+	return r, err
 }
 
 // A columnRequest is a column whose kind goes by its name.
@@ -111,13 +132,9 @@ func (c *call) ids() []string {
 	return ids
 }
 
-// filter returns the zero one if the request has no condition.
-func (r *request) filter() (segivf.Filter, error) {
-	if r.Where == nil {
-		return segivf.Filter{}, nil
-	}
+func bind(where string, params any) (segivf.Filter, error) {
 	var values []any
-	switch params := r.Params.(type) {
+	switch params := params.(type) {
 	case []any:
 		values = withTimes(params).([]any)
 	case map[string]any:
@@ -126,7 +143,7 @@ func (r *request) filter() (segivf.Filter, error) {
 		}
 		values = []any{params}
 	}
-	f, err := segivf.BindFilter(*r.Where, values...)
+	f, err := segivf.BindFilter(where, values...)
 	if err != nil {
 		return f, fmt.Errorf("where: %w", err)
 	}

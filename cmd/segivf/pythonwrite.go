@@ -132,13 +132,9 @@ func (s *session) write(ctx context.Context, change *segivf.Batch) error {
 }
 
 func (s *session) delete(ctx context.Context, c *call) error {
-	f, err := c.filter()
-	if err != nil {
-		return err
-	}
 	var change segivf.Batch
 	if c.Where != nil {
-		change.DeleteWhere(f)
+		change.DeleteWhere(c.filter)
 	} else {
 		change.Delete(c.ids()...)
 	}

@@ -14,7 +14,7 @@ from ._encode import Buffer, encode
 from ._progress import Meter
 from ._types import Progress
 
-_SIZES = struct.Struct("<QQ")
+SIZES = struct.Struct("<QQ")
 _SIZE = struct.Struct("<Q")
 _PIPE_BYTES = 1 << 16  # what a pipe holds, and so what one read or write is good for
 
@@ -30,15 +30,22 @@ class Engine:
 
     def call(self, request: dict[str, Any], data: Sequence[Buffer] = ()) -> tuple[Any, ...]:
         """Returns the items of the answer. Whatever interrupts it, such as Ctrl-C, cancels the call."""
+        text, size = encode(request), sum(map(len, data))
+        parts = [SIZES.pack(len(text), size), text, *data]
+        large = size > _PIPE_BYTES * len(data)  # so that copying costs more than a write for each
+        return self.exchange(request["op"], parts if large else [b"".join(parts)])
+
+    def exchange(self, op: str, parts: Sequence[Buffer]) -> tuple[Any, ...]:
+        """Is call, for one that is encoded."""
         if self.ended:
             raise _errors.ClosedError(self.ended)
-        text, channel = encode(request), None
+        channel = None
         try:
             channel = self.child.channel()
-            _send(channel.calls, text, data)
+            _send(channel.calls, parts)
             message = _receive(channel)
             if message[0] != "result":
-                message = self._follow(request["op"], channel, message)
+                message = self._follow(op, channel, message)
         except BaseException as error:
             if channel:
                 self.child.cancel(channel)
@@ -89,11 +96,7 @@ def _as_arguments(message: str) -> str:
     return _FLAG.sub(lambda flag: flag[1].replace("-", "_"), message)
 
 
-def _send(pipe: int, text: bytes, data: Sequence[Buffer]) -> None:
-    size = sum(map(len, data))
-    parts = [_SIZES.pack(len(text), size), text, *data]
-    if size <= _PIPE_BYTES or len(data) * _PIPE_BYTES > size:
-        parts = [b"".join(parts)]
+def _send(pipe: int, parts: Sequence[Buffer]) -> None:
     try:
         for part in parts:
             while (written := os.write(pipe, part)) < len(part):

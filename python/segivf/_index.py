@@ -11,9 +11,9 @@ from typing import Any, NoReturn, overload
 
 import numpy as np
 
-from . import _encode
+from . import _encode, _queries
 from ._encode import DENSE, MULTIVECTOR, SPARSE, Buffer, Request
-from ._engine import Engine
+from ._engine import SIZES, Engine
 from ._errors import ClosedError, Error, InvalidError
 from ._progress import in_session
 from ._types import ID, Choice, Column, Floats, Hit, Match, Metric, Params, Path, Precision, Progress, Row, Stats
@@ -211,27 +211,23 @@ class Index:
         where is a condition as in SQL, whose ? or :name take their values from params. recall is the share of the
         true neighbours to aim for, 0.95 by default. fields and vectors are True, False or the names to return.
         """
-        request: Request = {"op": "search", "rows": 1}
-        data: list[Buffer] = []
-        if vector is not None:
-            if isinstance(vector, str):
-                raise InvalidError("the first argument is a vector; search by words with text=")
-            array = _encode.floats(vector, "vector")
-            if array.size != array.shape[-1] or not array.size:
-                raise InvalidError(f"expected one vector, found the shape {array.shape}; search_batch takes several")
-            request["blocks"], data = [{"dim": array.size}], [array.tobytes()]
-        elif text is None and sparse is None and multivector is None:
+        dense = b"" if vector is None else _queries.one_vector(vector)
+        words = b"" if text is None else _queries.one_text(text)
+        settings = len(dense), k, column, match, recall, exact, fields, vectors
+        if not dense and text is None and sparse is None and multivector is None:
             raise InvalidError("give a vector or a text to search by; scroll lists rows without one")
-        if multivector is not None:
-            data += _encode.put_vectors(request, None, [multivector], MULTIVECTOR)
-        if sparse is not None:
-            data += _encode.put_vectors(request, None, sparse if hasattr(sparse, "tocsr") else [sparse], SPARSE)
-        if text is not None:
-            request["texts"] = _texts([text])
-        _put_search(request, k, column, match, recall, exact)
-        _encode.put_where(request, where, params)
-        _encode.put_choices(request, fields, vectors)
-        hits = list(itertools.starmap(Hit, self._engine.call(request, data)))
+        if sparse is None and multivector is None and params is None and (usual := _queries.usual(settings, where)):
+            sizes = SIZES.pack(len(usual), len(dense) + len(words))
+            found = self._engine.exchange("search", [sizes + usual + dense + words])
+        else:
+            request = _queries.request(where, params, *settings)
+            data: list[Buffer] = [dense]
+            if multivector is not None:
+                data += _encode.put_vectors(request, None, [multivector], MULTIVECTOR)
+            if sparse is not None:
+                data += _encode.put_vectors(request, None, sparse if hasattr(sparse, "tocsr") else [sparse], SPARSE)
+            found = self._engine.call(request, [*data, words])
+        hits = list(itertools.starmap(Hit, found))
         if vectors is not False:
             for hit in hits:
                 _encode.decode_vectors(hit.vectors)
@@ -263,12 +259,14 @@ class Index:
             if values is not None:
                 data += _encode.put_vectors(request, None, values, kind)
         if text is not None:
-            texts = request["texts"] = _texts(_encode.as_list(text, "text"))
+            texts = request["texts"] = _encode.as_list(text, "text")
+            for each in texts:
+                _queries.one_text(each)
             if request.setdefault("rows", len(texts)) != len(texts):
                 raise InvalidError(f"text: expected {request['rows']} rows, found {len(texts)}")
         if "rows" not in request:
             raise InvalidError("give vectors or texts to search by")
-        _put_search(request, k, column, match, recall, exact)
+        _queries.put_settings(request, k, column, match, recall, exact)
         _encode.put_where(request, where, params)
         counts, found_scores, found_ids = self._engine.call(request, data)
         filled = np.arange(k) < np.frombuffer(counts, np.int64)[:, None]
@@ -376,27 +374,6 @@ def _describe(name: str, column: Column) -> str:
     if "dim" in column:
         words.append(f"{column['dim']} dimensions, {column['metric']}")
     return " ".join(words)
-
-
-def _texts(texts: list[Any]) -> list[Any]:
-    for text in texts:
-        if not isinstance(text, str):
-            raise InvalidError(f"a text is a string, not {text!r:.40}")
-    return texts
-
-
-def _put_search(request: Request, k: int, column: str | None, match: Match, recall: float | None, exact: bool) -> None:
-    request["k"] = _encode.positive(k, "k")
-    if column is not None:
-        request["column"] = column
-    if match != "any":
-        request["match"] = match
-    if recall is not None:
-        if not 0 < recall <= 1:
-            raise InvalidError(f"recall must be above 0 and at most 1, not {recall}")
-        request["recall"] = recall
-    if exact:
-        request["exact"] = True
 
 
 def _row(found: tuple[Any, ...]) -> Row:
