@@ -2,6 +2,7 @@ package vecfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,7 @@ type parquetTable struct {
 	scan    parquetfile.Scan
 	columns []*parquetfile.Column
 	names   []string
+	packed  map[*parquetfile.Column]element // see Options.Packed
 }
 
 func (s *source) parquetTable() (*parquetTable, error) {
@@ -37,8 +39,12 @@ func (s *source) parquetTable() (*parquetTable, error) {
 		return nil, err
 	}
 	t := &parquetTable{File: f, scan: parquetfile.Scan{Source: s.file}, columns: f.Root.Children}
+	t.packed = map[*parquetfile.Column]element{}
 	for _, c := range t.columns {
 		t.names = append(t.names, c.Name)
+		if e := (element{kind: 'f', size: s.Packed[c.Name]}); e.valid() && c.Kind == parquetfile.Bytes && c.Size > 0 {
+			t.packed[c] = e
+		}
 	}
 	return t, nil
 }
@@ -62,6 +68,10 @@ func numbersIn(c *parquetfile.Column) element {
 // lists, and shows what text and maps hold.
 func (t *parquetTable) candidates() (all []candidate, err error) {
 	for i, c := range t.columns {
+		if e := t.packed[c]; e.valid() {
+			all = append(all, candidate{i, nil, holdsFloats, c.Size / e.size})
+			continue
+		}
 		var first any
 		if t.Rows() > 0 && (len(c.Children) > 0 || isText(c)) {
 			values := t.Values(c, t.scan, parquetField)
@@ -140,7 +150,7 @@ func openParquet(s *source) (decoder, error) {
 	}
 	s.info.Rows, s.info.VectorColumn, s.info.IDColumn, s.info.Type = t.Rows(), p.vector.name, p.id.name, "text"
 	part := t.part(p.vector)
-	p.numbers = numbersIn(part)
+	p.numbers = cmp.Or(t.packed[part], numbersIn(part))
 	if p.numbers.valid() {
 		p.lists, s.info.Type = t.Lists(part, t.scan), p.numbers.String()
 	} else if part == nil {
@@ -155,7 +165,7 @@ func openParquet(s *source) (decoder, error) {
 			s.info.Fields = append(s.info.Fields, c.Name)
 		}
 		if c != nil && (field && !s.SkipFields || i == p.id.column || i == p.vector.column) {
-			p.values[i] = t.Values(c, t.scan, parquetField)
+			p.values[i] = t.Values(c, t.scan, unpacking(t.packed[t.columns[i]]))
 		}
 	}
 	return p.read, nil

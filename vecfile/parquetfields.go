@@ -39,6 +39,20 @@ func parquetField(t parquetfile.Type, b []byte) any {
 	}
 }
 
+// unpacking is parquetField for a column that is packed with these floats, if they are valid.
+func unpacking(floats element) func(parquetfile.Type, []byte) any {
+	if !floats.valid() {
+		return parquetField
+	}
+	return func(_ parquetfile.Type, b []byte) any {
+		list := make([]any, len(b)/floats.size)
+		for i := range list {
+			list[i] = parquetField(parquetfile.Type{Kind: parquetfile.Float}, b[i*floats.size:][:floats.size])
+		}
+		return list
+	}
+}
+
 func bytesField(b []byte) string {
 	if utf8.Valid(b) {
 		return string(b)

@@ -33,6 +33,9 @@ type Options struct {
 	Text []string
 	// Strings names more columns of a table whose cells stay text, though they may look like numbers.
 	Strings []string
+	// Packed names the Parquet columns whose byte arrays, of one size, are lists of floats, and gives a float's bytes.
+	// Python's tables come so, since it is several times as fast to write and read.
+	Packed map[string]int
 }
 
 // NoID, as Options.IDColumn, says that no column holds ids.

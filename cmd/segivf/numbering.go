@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,7 +48,7 @@ func newNumbering(ix *segivf.Index, rows int) numbering {
 
 // assign numbers rows that have no ids, and has the change that writes them store the count.
 func (n *numbering) assign(ctx context.Context, rows []vecfile.Row, change *segivf.Batch) error {
-	n.noteIDs(rows[0].TextID, change)
+	n.noteIDs(!slices.ContainsFunc(rows, func(row vecfile.Row) bool { return !row.TextID }), change)
 	if rows[0].ID != "" {
 		n.clear, n.unseen = false, true
 		return nil

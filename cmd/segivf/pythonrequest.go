@@ -29,6 +29,7 @@ type request struct {
 	Values                               []map[string]any // each row's fields
 	TextIDs                              bool
 	Paths                                []string
+	Packed                               map[string]int
 	Name, IDColumn, VectorColumn, Format string
 
 	// Reading

@@ -178,7 +178,7 @@ func (s *session) adder(ctx context.Context, c *call) *adder {
 	a := &adder{cmd: new(cobra.Command), dir: s.path, ix: s.ix, wanted: s.wanted, columnName: c.Column}
 	a.cmd.SetContext(ctx)
 	a.cmd.SetErr(io.Discard)
-	a.file = vecfile.Options{IDColumn: c.IDColumn, VectorColumn: c.VectorColumn, Format: c.Format}
+	a.file = vecfile.Options{IDColumn: c.IDColumn, VectorColumn: c.VectorColumn, Format: c.Format, Packed: c.Packed}
 	a.texts.columns = columnsOf(s.ix, segivf.TextColumn)
 	a.file.Strings = fieldsOf(a.texts.columns)
 	if len(columnsOf(s.ix, segivf.DenseColumn)) == 0 || c.VectorColumn == vecfile.NoVectors {

@@ -167,9 +167,10 @@ class Index:
 
         from . import _tables
 
-        with tempfile.TemporaryDirectory(prefix="segivf-") as folder:
-            path = _tables.save(table, folder)
-            return int(self._engine.call(request | {"paths": [path], "name": "the table"})[0]) if path else 0
+        with tempfile.TemporaryDirectory(prefix="segivf-", ignore_cleanup_errors=True) as folder:
+            path, packed = _tables.save(table, folder)
+            request |= {"paths": [path], "packed": packed, "name": "the table"}
+            return int(self._engine.call(request)[0]) if path else 0
 
     def delete(self, ids: ID | Iterable[ID] | None = None, *, where: str | None = None, params: Params = None) -> None:
         """Deletes rows by id, or those that match a condition. An id that is absent is no error."""

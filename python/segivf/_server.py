@@ -44,7 +44,7 @@ def serve(dir: Path, *, port: int = 0, read_only: bool = False) -> Server:
     if in_session() and not read_only:  # A cell that runs again would find its earlier server in the way.
         for earlier in [child for child, served in _running.items() if served == where]:
             _stop(earlier)
-    flags = ["--listen", f"127.0.0.1:{port}", *(["--read-only"] if read_only else []), "--log-level", "info"]
+    flags = ["--listen", f"127.0.0.1:{port}", "--grpc-listen", "off", *(["--read-only"] if read_only else [])]
     child = Child("serve", *flags, "--", where, stderr=subprocess.PIPE)
     log = child.process.stderr
     assert log

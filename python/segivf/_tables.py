@@ -5,27 +5,30 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from ._encode import REFUSALS, check_fields, to_json
 from ._errors import InvalidError
 
 
-def save(table: Any, folder: str) -> str | None:
-    """Returns the file's path, or None if there are no rows to write."""
+def save(table: Any, folder: str) -> tuple[str | None, dict[str, int]]:
+    """Returns the file's path, or None if there are no rows to write, and vecfile's Options.Packed."""
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    of_pandas = pandas is not None and isinstance(table, pandas.DataFrame)
+    of_polars = polars is not None and isinstance(table, polars.DataFrame | polars.LazyFrame)
     parquet, lines = os.path.join(folder, "table.parquet"), os.path.join(folder, "table.jsonl")
-    if polars and isinstance(table, polars.DataFrame | polars.LazyFrame):
+    if (of_pandas or hasattr(table, "__arrow_c_stream__")) and _has_arrow():
+        return parquet, _save_arrow(table, parquet, whole=of_pandas or of_polars)
+    if of_polars:
         table.lazy().sink_parquet(parquet, compression="uncompressed", statistics=False)
-    elif pandas and isinstance(table, pandas.DataFrame) and not _has_arrow():
-        return _save_lines(_records(table), lines)
-    elif hasattr(table, "__arrow_c_stream__") or pandas and isinstance(table, pandas.DataFrame):
-        _save_arrow(table, parquet)
-    elif isinstance(table, Iterable) and not isinstance(table, Mapping | bytes) and not hasattr(table, "ndim"):
-        return _save_lines(table, lines)
-    else:
-        raise InvalidError(
-            f"add takes a table, a list of dicts or a file, not a {type(table).__name__}; upsert takes arrays"
-        )
-    return parquet
+        return parquet, {}
+    if of_pandas:
+        return _save_lines(_records(table), lines), {}
+    if hasattr(table, "__arrow_c_stream__"):
+        raise InvalidError(f"adding a {type(table).__name__} needs pyarrow")
+    if isinstance(table, Iterable) and not isinstance(table, Mapping | bytes) and not hasattr(table, "ndim"):
+        return _save_lines(table, lines), {}
+    raise InvalidError(f"add takes a table, dicts or a file, not a {type(table).__name__}; upsert takes arrays")
 
 
 def _has_arrow() -> bool:
@@ -36,20 +39,46 @@ def _has_arrow() -> bool:
     return True
 
 
-def _save_arrow(table: Any, path: str) -> None:
-    if not _has_arrow():
-        raise InvalidError(f"adding a {type(table).__name__} needs pyarrow")
-    import pyarrow
+def _save_arrow(table: Any, path: str, whole: bool) -> dict[str, int]:
+    """A table that is whole in memory is packed. A stream is not, since its later rows may not suit that."""
+    import pyarrow as pa
     import pyarrow.parquet
 
+    packed = {}
     try:
-        rows = pyarrow.RecordBatchReader.from_stream(table)
+        if whole or isinstance(table, pa.Table | pa.RecordBatch):
+            table = pa.table(table)
+            for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+                if (as_bytes := _pack(column)) is not None:
+                    table, packed[name] = table.set_column(at, name, as_bytes), column.type.value_type.byte_width
+        rows = pa.RecordBatchReader.from_stream(table)
         plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
         with pyarrow.parquet.ParquetWriter(path, rows.schema, **plain) as writer:
             for batch in rows:
                 writer.write_batch(batch)
-    except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError, pyarrow.ArrowNotImplementedError) as error:
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
         raise InvalidError(f"the table: {'; '.join(map(str, error.args))}") from None
+    return packed
+
+
+def _pack(column: Any) -> Any:
+    """Views lists of floats, of one length and with no nulls, as byte arrays. It returns None for anything else."""
+    import pyarrow as pa
+
+    kind = column.type
+    if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) or column.null_count:
+        return None
+    if not pa.types.is_floating(kind.value_type) or not len(column):
+        return None
+    length, size, chunks = len(column[0]), kind.value_type.byte_width, []
+    for chunk in filter(len, column.chunks):
+        values = chunk.flatten()
+        uneven = not isinstance(kind, pa.FixedSizeListType) and (np.diff(chunk.offsets.to_numpy()) != length).any()
+        if not length or uneven or values.null_count:
+            return None
+        data = values.buffers()[1].slice(values.offset * size)
+        chunks.append(pa.Array.from_buffers(pa.binary(length * size), len(chunk), [None, data]))
+    return pa.chunked_array(chunks)
 
 
 def _records(frame: Any) -> Iterable[dict[str, Any]]:

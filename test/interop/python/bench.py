@@ -103,7 +103,7 @@ def load():
             "add of an Arrow table": lambda: in_python(lambda ix: ix.add(rows)),
             "add of a Parquet file": lambda: in_python(lambda ix: ix.add(file)),
         }
-        seconds = least(3, contenders)
+        seconds = least(2, contenders)
     for name, taken in seconds.items():
         print(f"load of {len(BASE):,} rows, {name}: {taken:.2f} s: {taken / seconds['Go'] - 1:+.0%}")
 

@@ -45,6 +45,7 @@ TABLES = {
     "pandas with ids as its index": lambda rows: frame(rows).set_index("id"),
     "pandas shuffled": lambda rows: frame(rows).sample(frac=1, random_state=1),
     "polars": lambda rows: pl.from_arrow(arrow(rows)),
+    "polars lists": pl.DataFrame,
     "polars lazy": lambda rows: pl.LazyFrame(rows),
     "dicts": list,
     "files": in_files,
@@ -68,10 +69,26 @@ def test_each_kind_of_table(kind, vectors, monkeypatch):
     assert os.listdir("temporary") == []
 
 
-def test_pandas_needs_no_pyarrow(vectors, monkeypatch):
-    table = frame(records(vectors)).assign(missing=np.nan).set_index("id")
+@pytest.mark.parametrize("make", [lambda rows: frame(rows).assign(missing=np.nan).set_index("id"), pl.DataFrame])
+def test_frames_need_no_pyarrow(make, vectors, monkeypatch):
+    table = make(records(vectors))
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     check(table, vectors)
+
+
+def test_a_table_is_read_as_its_file_is():
+    """Only the table's lists of floats are packed."""
+    floats = np.float32([[9, 9], [0.1, 2], [3, np.nan]])
+    lists = {str(kind): list(floats.astype(kind)) for kind in ("f2", "f4", "f8")}
+    lists |= {"uneven": [[], [1.0], [2.0, 3.0, 4.0]], "null": [[1.0], [1.0], None], "nulls": [[1.0], [1.0], [None]]}
+    table = pa.table({"id": [0, 1, 2], "vector": list(np.eye(3, dtype="f2")), "empty": [floats[0, :0]] * 3, **lists})
+    pq.write_table(table.slice(1), "table.parquet")
+    read = []
+    for name, given in {"from table": table.slice(1), "from file": "table.parquet"}.items():
+        with segivf.open(name, dim=3) as ix:
+            ix.add(given)
+            read.append([(row.id, row.vector.tolist(), row.fields) for row in ix.scroll(vectors=True)])
+    assert read[0] == read[1] and read[0][0][2]["f4"] == [0.1, 2]
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist, list])

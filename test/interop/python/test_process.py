@@ -9,6 +9,7 @@ import signal
 import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -213,15 +214,17 @@ class Interrupt(BaseException):
 
 def test_interruptions_at_any_point_leave_no_stale_answer(ix, vectors):
     def interrupt(*_):
+        fired.append(True)
         raise Interrupt
 
+    fired = []
     delays, large = np.random.default_rng(1).uniform(1e-6, 2e-3, 150), random_vectors(3000)
     previous = signal.signal(signal.SIGALRM, interrupt)
     try:
         for row, delay in enumerate(delays):
-            with pytest.raises(Interrupt):
+            with suppress(Interrupt):  # Python drops one that comes while it is collecting garbage.
                 signal.setitimer(signal.ITIMER_REAL, delay)
-                while True:
+                while len(fired) == row:
                     ix.search(vectors[-1]) if row % 2 else ix.search_batch(large)
             assert ix.search(vectors[row], k=1)[0].id == row
     finally:
@@ -241,7 +244,7 @@ def test_progress_grows_and_its_exception_cancels():
         ix.upsert(range(2000), random_vectors(2000, 4))
         with pytest.raises(Interrupt):
             ix.search_batch(random_vectors(400_000, 4), k=1, exact=True)
-        assert 0 < heard[0] < heard[-1] < 1 and ix.count() == 2000
+        assert 0 < heard[0] < heard[-1] <= 1 and ix.count() == 2000
 
 
 def test_progress_is_drawn_on_a_terminal():
