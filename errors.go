@@ -3,6 +3,7 @@ package segivf
 import (
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/remote"
 )
 
 // Test for these with errors.Is.
@@ -17,6 +18,9 @@ var (
 	ErrNoIndex = errs.ErrNoIndex
 	// ErrLocked comes from Open and Backup when another writer has the directory.
 	ErrLocked = iopath.ErrLocked
+	// ErrTakenOver comes from every commit of a writer in a bucket once another has taken its index or its lease.
+	// What it has committed before is kept. Close it.
+	ErrTakenOver = remote.ErrTakenOver
 	// ErrReadOnly comes from any change to an index that was opened with ReadOnly.
 	ErrReadOnly = errs.ErrReadOnly
 	// ErrClosed comes from any use of an Index or a Snapshot after Close, and from work that Close cut short.

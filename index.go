@@ -48,14 +48,6 @@ func checkPath(path string) error {
 	return iopath.CheckPath(path)
 }
 
-// directory returns the directory at path, which it makes if need be.
-func directory(path string) (iopath.Dir, error) {
-	if err := checkPath(path); err != nil {
-		return nil, err
-	}
-	return iopath.OS(path), iopath.MakeDir(path)
-}
-
 // Open opens the index in dir. If there is none and the options give a column or say Create, it
 // creates one, with the directory. Files in dir that are not the index's are left alone.
 // Only one Index at a time may write to a directory; any number may be ReadOnly.
@@ -125,13 +117,7 @@ func (ix *Index) write(dir iopath.Dir, o *Options) (err error) {
 		config.Budget = o.Resources.writes
 	}
 	ix.writer, err = writer.Open(config, func(stored *segment.Schema) (segment.Schema, error) {
-		switch {
-		case stored != nil:
-			return o.check(dir.Path(""), *stored)
-		case !o.creates():
-			return segment.Schema{}, fmt.Errorf("%w in %s", ErrNoIndex, dir.Path(""))
-		}
-		return o.create()
+		return o.choose(dir.Path(""), stored)
 	})
 	if err == nil {
 		ix.owner, ix.current = ix.writer, &ix.writer.Current
@@ -253,7 +239,12 @@ func (ix *Index) CompactWith(ctx context.Context, o CompactOptions) error {
 // Its error names each file that is damaged or missing.
 func (ix *Index) Check(ctx context.Context) error {
 	return ix.inspect(func(r reader.Reader) error {
-		last, err := commitlog.Load(ix.dir, commitlog.Commit{}, nil)
+		dir, done, err := uncached(ctx, ix.dir)
+		if err != nil {
+			return err
+		}
+		defer done()
+		last, err := commitlog.Load(dir, commitlog.Commit{}, nil)
 		if err != nil {
 			return errors.Join(err, r.Check(ctx))
 		}
@@ -307,38 +298,4 @@ func (ix *Index) Snapshot() (s *Snapshot, err error) {
 func (s *Snapshot) Close() error {
 	s.current.Replace(nil)
 	return nil
-}
-
-// LostSegment is a segment that Salvage could not keep, or the end of a log, whose Rows are unknown and 0.
-type LostSegment struct {
-	File string
-	Rows int // that were live in it
-	Err  error
-}
-
-// SalvageReport says what Salvage kept and what it could not.
-type SalvageReport struct {
-	Rows int
-	Lost []LostSegment
-}
-
-// Salvage copies the undamaged segments of the index in from to a new index in to. It needs the
-// manifest to be sound, and changes nothing in from. If rows are lost, so is the checkpoint.
-func Salvage(ctx context.Context, from, to string) (report SalvageReport, err error) {
-	if err := cmp.Or(checkPath(from), checkPath(to)); err != nil {
-		return report, err
-	}
-	if _, err := segment.LatestManifest(iopath.OS(from), ""); err != nil {
-		return report, err
-	}
-	target, err := directory(to)
-	if err != nil {
-		return report, err
-	}
-	rows, lost, err := writer.Salvage(ctx, iopath.OS(from), target)
-	for _, l := range lost {
-		report.Lost = append(report.Lost, LostSegment(l))
-	}
-	report.Rows = rows
-	return report, err
 }

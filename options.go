@@ -3,6 +3,7 @@ package segivf
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"runtime"
@@ -158,6 +159,8 @@ type Options struct {
 	// Logger receives notices and errors of background work. The default is silent.
 	Logger *slog.Logger
 	Events Events
+
+	mustBeNew bool // for Location.Create
 }
 
 const defaultMemory = 512 << 20
@@ -208,6 +211,19 @@ func (o *Options) fill() error {
 
 // creates reports whether the options describe a new index.
 func (o *Options) creates() bool { return !o.ReadOnly && (o.Create || len(o.Columns) > 0) }
+
+// choose returns the schema that a writer goes on with, given the one that is stored in dir, if any.
+func (o *Options) choose(dir string, stored *segment.Schema) (segment.Schema, error) {
+	switch {
+	case stored != nil && o.mustBeNew:
+		return segment.Schema{}, &fs.PathError{Op: "create an index in", Path: dir, Err: fs.ErrExist}
+	case stored != nil:
+		return o.check(dir, *stored)
+	case !o.creates():
+		return segment.Schema{}, fmt.Errorf("%w in %s", ErrNoIndex, dir)
+	}
+	return o.create()
+}
 
 // create returns the schema of a new index.
 func (o *Options) create() (segment.Schema, error) {

@@ -15,7 +15,6 @@ import (
 	"github.com/segivf/segivf/postings"
 	"github.com/segivf/segivf/reader"
 	"github.com/segivf/segivf/segment"
-	"github.com/segivf/segivf/writer"
 )
 
 // view has the reading methods of both Index and Snapshot.
@@ -241,17 +240,4 @@ func (v view) Columns() (columns map[string]Column) {
 // Check reads every visible segment through, and returns an error that names each damaged file.
 func (v view) Check(ctx context.Context) error {
 	return v.inspect(func(r reader.Reader) error { return r.Check(ctx) })
-}
-
-// Backup makes dir an index that holds exactly what is visible now, while writes and searches go on.
-// If dir holds an earlier backup of this index, only new files are copied, and a ReadOnly index on
-// dir follows it. After an error, dir holds what it held before. A dir with another index is refused.
-func (v view) Backup(ctx context.Context, dir string) error {
-	return v.read(func(r reader.Reader) error {
-		target, err := directory(dir)
-		if err != nil {
-			return err
-		}
-		return writer.Backup(ctx, *r.State, target)
-	})
 }

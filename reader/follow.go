@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -19,7 +21,10 @@ type Follower struct {
 	dir   iopath.Dir
 	reads *iopath.Reads
 
+	begun atomic.Uint64 // counts the refreshes
+
 	mu      sync.Mutex
+	done    uint64           // the last refresh that succeeded
 	last    commitlog.Commit // whose set is the current one
 	stamps  stamps           // as they were before the last load
 	since   time.Time        // when they were first seen
@@ -58,15 +63,30 @@ func (f *Follower) stamp() (now stamps, ok bool) {
 }
 
 // Refresh moves to the latest commit. After an error the follower stays where it was.
-// In a directory that has been at rest for a while, it reads only two stamps.
+// In a directory that has been at rest for a while, it reads only two stamps. Calls that wait together share one refresh.
 func (f *Follower) Refresh(ctx context.Context) error {
+	before := f.begun.Load()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.Current.Peek() == nil {
 		return errs.ErrClosed
 	}
-	if err := ctx.Err(); err != nil {
+	if err := ctx.Err(); err != nil || f.done > before {
 		return err
+	}
+	number := f.begun.Add(1)
+	err := f.refresh(ctx)
+	if err == nil {
+		f.done = number
+	}
+	return err
+}
+
+func (f *Follower) refresh(ctx context.Context) error {
+	if bucket, ok := f.dir.(*remote.Dir); ok {
+		if err := bucket.Update(ctx); err != nil {
+			return err
+		}
 	}
 	now, stamped := f.stamp()
 	if !stamped || now != f.stamps {

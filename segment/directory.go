@@ -43,15 +43,38 @@ func readManifest(dir iopath.Dir, name string) (*Manifest, error) {
 		return nil, err
 	}
 	defer file.Close() //nolint:errcheck // only read
-	data, err := io.ReadAll(io.NewSectionReader(file, 0, file.Size()))
-	if err != nil {
+	data := make([]byte, file.Size())
+	size, err := file.ReadAt(data, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	m, err := parseManifest(dir.Path(name), data)
+	m, err := parseManifest(dir.Path(name), data[:size])
 	if err == nil && m.Name != name {
 		return nil, errs.Corrupt(dir.Path(name), "it was written as %.80q", m.Name)
 	}
 	return m, err
+}
+
+// Manifests reads those that are sound and whose files are all there, newest first. Only a backup keeps several.
+func Manifests(dir iopath.Dir) (manifests []*Manifest, err error) {
+	names, err := dir.List()
+	if err != nil {
+		return nil, err
+	}
+	missing := func(file string) bool { return !slices.Contains(names, file) }
+	for _, name := range slices.Backward(names) {
+		if !manifestName.MatchString(name) {
+			continue
+		}
+		switch m, err := readManifest(dir, name); {
+		case errors.Is(err, errs.ErrCorrupt), errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return nil, err
+		case !slices.ContainsFunc(m.Files(), missing):
+			manifests = append(manifests, m)
+		}
+	}
+	return manifests, nil
 }
 
 // LatestManifest reads the newest manifest whose files are all there, unless it is called known,

@@ -11,24 +11,29 @@ import (
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/pointid"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/segment"
 )
 
-// Backup makes dir an index that holds exactly a state. dir is empty of indexes, or holds an earlier
-// backup of the same one; only the files that it lacks are copied, and verified on the way.
-// Until the last step, dir holds what it held before.
-func Backup(ctx context.Context, state segment.State, dir iopath.Dir) (err error) {
+// Backup makes dir an index that holds exactly a state, and returns its manifest. dir is empty of indexes, or holds
+// earlier backups of the same one, of which the newest keep-1 stay. Only the files that it lacks are copied, and
+// verified on the way. Until the last step, dir holds what it held before.
+func Backup(ctx context.Context, state segment.State, dir iopath.Dir, keep int) (_ *segment.Manifest, err error) {
 	if err := state.Writable(); err != nil {
-		return err
+		return nil, err
 	}
 	lock, err := dir.Lock()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, lock.Close()) }()
 	b := backup{dir: dir}
+	b.bucket, _ = dir.(*remote.Dir)
 	if err := b.survey(state.Index); err != nil {
-		return err
+		return nil, err
+	}
+	if err := b.keepNewest(keep - 1); err != nil {
+		return nil, err
 	}
 	state = state.Clone()
 	state.Generation = max(state.Generation, b.old.Generation+1)
@@ -36,16 +41,29 @@ func Backup(ctx context.Context, state segment.State, dir iopath.Dir) (err error
 	manifest := segment.NewManifest(state)
 	if err := b.fill(ctx, state, manifest); err != nil {
 		b.remove(b.made, nil)
-		return err
+		return nil, err
 	}
-	b.remove(b.present, manifest.Files())
-	return nil
+	b.remove(b.present, append(manifest.Files(), b.staying...))
+	return manifest, nil
 }
 
 type backup struct {
 	dir           iopath.Dir
+	bucket        *remote.Dir // dir, if that is one
 	old           *segment.Manifest
 	present, made []string
+	staying       []string // the files of the earlier backups that are kept
+}
+
+func (b *backup) keepNewest(count int) error {
+	if count == 0 {
+		return nil
+	}
+	manifests, err := segment.Manifests(b.dir)
+	for _, m := range manifests[:min(count, len(manifests))] {
+		b.staying = append(b.staying, m.Files()...)
+	}
+	return err
 }
 
 // survey reads what the directory holds, and refuses another index's.
@@ -76,20 +94,23 @@ func (b *backup) fill(ctx context.Context, state segment.State, manifest *segmen
 		e.Place = old.Place
 		if old.File == "" {
 			e.Place = segment.Place{Name: m.Name, File: segment.NewFileName(segment.SegmentFile), Size: m.Size}
-			if err := b.put(e.File, func(w io.Writer) error { return m.CopyTo(ctx, w) }); err != nil {
+			if err := b.put(ctx, e.File, func(w io.Writer) error { return m.CopyTo(ctx, w) }); err != nil {
 				return err
 			}
 		}
 		if e.Deletes != "" && e.Deletes != old.Deletes {
-			if err := b.put(e.Deletes, m.Deletes.CopyFileTo); err != nil {
+			if err := b.put(ctx, e.Deletes, m.Deletes.CopyFileTo); err != nil {
 				return err
 			}
 		}
 	}
+	if b.bucket != nil {
+		return b.bucket.Publish(manifest, b.staying...)
+	}
 	if err := b.dir.Sync(); err != nil {
 		return err
 	}
-	if err := b.put(manifest.Name, manifest.Write); err != nil {
+	if err := b.put(ctx, manifest.Name, manifest.Write); err != nil {
 		return err
 	}
 	return b.dir.Sync()
@@ -109,7 +130,13 @@ func (b *backup) kept(name segment.ID) segment.Entry {
 }
 
 // put gives a file its name only once it is whole.
-func (b *backup) put(name string, write func(io.Writer) error) error {
+func (b *backup) put(ctx context.Context, name string, write func(io.Writer) error) error {
+	if b.bucket != nil { // where no file is seen before the manifest
+		if err := writeSynced(b.dir, name, write); err != nil {
+			return err
+		}
+		return b.bucket.Send(ctx, name)
+	}
 	temp := segment.NewFileName(segment.TempFile)
 	b.made = append(b.made, temp)
 	if !slices.Contains(b.present, name) {
@@ -137,6 +164,12 @@ type Lost struct {
 	Err  error  // what is wrong
 }
 
+// outOfReach tells a bucket that doesn't answer from one that has lost a file.
+func outOfReach(dir iopath.Dir, err error) bool {
+	_, bucket := dir.(*remote.Dir)
+	return bucket && err != nil && !errors.Is(err, errs.ErrCorrupt) && !errors.Is(err, fs.ErrNotExist)
+}
+
 // Salvage copies the sound segments of from's latest commit to a new index, with what its log has before any
 // damage. It returns the rows that it kept, and the files that it could not.
 func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, err error) {
@@ -159,6 +192,8 @@ func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, e
 		switch {
 		case ctx.Err() != nil:
 			return 0, nil, ctx.Err()
+		case outOfReach(from, err):
+			return 0, nil, err
 		case err != nil:
 			lost = append(lost, Lost{e.File, e.Live, err})
 		default:
@@ -177,5 +212,6 @@ func Salvage(ctx context.Context, from, to iopath.Dir) (rows int, lost []Lost, e
 	if lost != nil && !pointid.IsCollection(state.Checkpoint) {
 		state.Checkpoint = nil
 	}
-	return liveRows(state.Members), lost, Backup(ctx, state, to)
+	_, err = Backup(ctx, state, to, 1)
+	return liveRows(state.Members), lost, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/segivf/segivf/commitlog"
+	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -173,6 +174,14 @@ func (s *sets) write(ctx context.Context, state segment.State, next *commit) err
 // install makes a manifest durable. It gives it to next once a reader or a crash could come upon it.
 // Unless it fails, the caller holds the file.
 func (s *sets) install(manifest *segment.Manifest, next *commit) error {
+	if bucket, ok := s.files.dir.(*remote.Dir); ok {
+		next.Manifest = manifest
+		err := bucket.Publish(manifest)
+		if err == nil {
+			s.files.published(manifest)
+		}
+		return err
+	}
 	temp, err := s.files.create(segment.TempFile, manifest.Write)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -156,6 +158,25 @@ func (f *files) syncDir(names []string) error {
 	}
 	for _, name := range names {
 		delete(f.unsynced, name)
+	}
+	return nil
+}
+
+// published follows a bucket's commit, which takes the place of the manifest's file and of syncDir.
+// The caller holds the manifest.
+func (f *files) published(manifest *segment.Manifest) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.holds[manifest.Name]++
+	for _, name := range manifest.Files() {
+		delete(f.unsynced, name)
+	}
+}
+
+// send starts to upload a file that nothing has opened yet, if the directory is a bucket.
+func send(ctx context.Context, dir iopath.Dir, name string) error {
+	if bucket, ok := dir.(*remote.Dir); ok {
+		return bucket.Send(ctx, name)
 	}
 	return nil
 }

@@ -161,7 +161,11 @@ func (w *Writer) build(ctx context.Context, job segbuild.Job) (built *segment.Se
 	if err != nil {
 		return nil, err
 	}
-	built, err = segment.Open(w.Dir, job.Schema, segment.Place{Name: job.Name, File: name, Size: result.Size}, w.Reads)
+	err = send(ctx, w.Dir, name)
+	if err == nil {
+		place := segment.Place{Name: job.Name, File: name, Size: result.Size}
+		built, err = segment.Open(w.Dir, job.Schema, place, w.Reads)
+	}
 	if err != nil {
 		w.files.drop(name)
 	}

@@ -413,7 +413,10 @@ func (m model) storedDiffers(dir iopath.Dir) error {
 }
 
 func backUp(v view, to iopath.Dir) error {
-	return withState(v, func(s *segment.State) error { return writer.Backup(bg, *s, to) })
+	return withState(v, func(s *segment.State) error {
+		_, err := writer.Backup(bg, *s, to, 1)
+		return err
+	})
 }
 
 // litter reports files that the last commit does not list.

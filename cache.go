@@ -1,0 +1,57 @@
+package segivf
+
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+
+	"github.com/segivf/segivf/iopath"
+)
+
+// CacheOptions says how to open a Cache.
+type CacheOptions struct {
+	// Dir is the cache's folder. A later process finds there what this one has fetched. The default is temporary files.
+	Dir string
+	// Size is the disk space to use, in bytes. The default is 8 GiB. Writers keep their small and their unfinished files
+	// in Dir too, beyond that.
+	Size int64
+	// OnDemand fetches only what calls need, which suits a short process. Otherwise open indexes are fetched whole in
+	// the background, while there is room.
+	OnDemand bool
+	// Logger receives errors of background work. The default is silent.
+	Logger *slog.Logger
+}
+
+const defaultCacheSize = 8 << 30
+
+// A Cache keeps parts of buckets on a local disk, for any number of indexes, which name it in [Location.Cache].
+// Nothing is lost with it. It is safe for concurrent use.
+type Cache struct{ inner *iopath.Cache }
+
+// CacheStats counts what a Cache holds and has done.
+type CacheStats = iopath.CacheStats
+
+// OpenCache opens a cache. The caller closes it, after its indexes.
+func OpenCache(o CacheOptions) (*Cache, error) {
+	config := iopath.CacheConfig{Dir: o.Dir, Size: cmp.Or(o.Size, defaultCacheSize), NoFill: o.OnDemand, Logger: o.Logger}
+	inner, err := iopath.OpenCache(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Cache{inner}, nil
+}
+
+// Stats returns the counts as they are now.
+func (c *Cache) Stats() CacheStats { return c.inner.Stats() }
+
+// Close ends the cache's requests.
+func (c *Cache) Close() { c.inner.Close() }
+
+var defaultCache = sync.OnceValues(func() (*Cache, error) { return OpenCache(CacheOptions{}) })
+
+func (c *Cache) orDefault() (*Cache, error) {
+	if c == nil {
+		return defaultCache()
+	}
+	return c, nil
+}

@@ -1,0 +1,232 @@
+package segivf
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/remote"
+	"github.com/segivf/segivf/segment"
+)
+
+// Store is an object store. Package bucket has the one for S3. Another needs only to create an object atomically, and
+// to show each finished change to every later read and listing.
+type Store = iopath.Store
+
+// Object is an entry of a Store's listing.
+type Object = iopath.Object
+
+// Traffic counts a Store's requests and bytes.
+type Traffic = iopath.Traffic
+
+// A Location is where an index lies: a directory, or a folder in a bucket. Package bucket makes one from a path or
+// an s3:// address. The fields from Scheme on matter only in a bucket.
+type Location struct {
+	// Store is nil for a directory.
+	Store Store
+	// Path is the directory, or the folder's name in the Store.
+	Path string
+	// Scheme goes before Path in messages, as "s3://" does.
+	Scheme string
+
+	// Cache holds what has been read from the bucket. The default is one for the whole process, in temporary files.
+	Cache *Cache
+	// TakeOver lets a writer open an index that another has not closed, because that one has died or is to be
+	// replaced. The other can never commit again. Without it, opening fails with ErrLocked.
+	TakeOver bool
+	// Lease does the same for as long as it is held, and ends the writer's commits once it is lost.
+	Lease *Lease
+	// Grace is how long a writer leaves a file in the bucket after the last commit that needs it. So it is how long
+	// a reader may go without Refresh, and how long a Snapshot is sure to work. The default is 10 minutes.
+	Grace time.Duration
+}
+
+const defaultGrace = 10 * time.Minute
+
+// String returns the location's path or address.
+func (l Location) String() string { return l.Scheme + l.Path }
+
+// Join returns a folder within the location, with the same settings.
+func (l Location) Join(name string) Location {
+	l.Path = strings.TrimSuffix(l.Path, "/") + "/" + name
+	return l
+}
+
+// Traffic returns the counts of the location's Store, for all that use it. They are zero if it keeps none.
+func (l Location) Traffic() Traffic {
+	if store, counts := l.Store.(iopath.MeteredStore); counts {
+		return store.Traffic()
+	}
+	return Traffic{}
+}
+
+// Open is the function of that name, for a directory or a bucket. In a bucket, a commit is acknowledged once it is
+// there, and the local disk is only a cache. The context bounds the opening, and not the index's life.
+func (l Location) Open(ctx context.Context, o Options) (*Index, error) {
+	if l.Store == nil {
+		return Open(l.Path, o)
+	}
+	if err := o.fill(); err != nil {
+		return nil, err
+	}
+	dir, err := l.bucket(ctx, o.Logger)
+	if err != nil {
+		return nil, err
+	}
+	if !o.ReadOnly {
+		err := l.claim(ctx, dir, func(stored *segment.Schema) error {
+			_, err := o.choose(dir.URL, stored)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	ix, err := open(dir, o)
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	return ix, nil
+}
+
+// Create is Open for a new index. It fails with fs.ErrExist if there is one, so of several callers one succeeds.
+func (l Location) Create(ctx context.Context, o Options) (*Index, error) {
+	if o.ReadOnly {
+		return nil, ErrReadOnly
+	}
+	o.Create, o.mustBeNew = true, true
+	return l.Open(ctx, o)
+}
+
+// Delete ends an index in a bucket in one step, and then removes its objects without a grace. It needs the index as
+// a writer does. If it fails, calling it again removes the rest. A few small objects stay, with no data in them.
+func (l Location) Delete(ctx context.Context) error {
+	dir, err := l.bucket(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if !dir.Used() {
+		return fmt.Errorf("%w in %s", ErrNoIndex, l)
+	}
+	config := remote.ClaimConfig{TakeOver: l.TakeOver, Lease: l.Lease.held(), Accept: func() error { return nil }}
+	if err := dir.Claim(ctx, config); err != nil {
+		return err
+	}
+	return dir.Delete(ctx)
+}
+
+// Indexes returns the sorted names of the indexes that lie directly in a folder of a bucket. It takes two requests
+// for each folder there, also for one whose index has been deleted.
+func (l Location) Indexes(ctx context.Context) ([]string, error) {
+	place, err := l.place()
+	if err != nil {
+		return nil, err
+	}
+	return place.Indexes(ctx)
+}
+
+func (l Location) place() (remote.Place, error) {
+	path := strings.TrimRight(l.Path, "/")
+	switch {
+	case l.Store == nil:
+		return remote.Place{}, errs.Invalid("%s is a directory, and this works only in a bucket", l)
+	case path == "":
+		return remote.Place{}, errs.Invalid("the location's path is empty")
+	case l.Grace < 0:
+		return remote.Place{}, errs.Invalid("the grace of %s cannot be negative", l)
+	}
+	return remote.Place{Store: l.Store, Path: path, URL: l.Scheme + path}, nil
+}
+
+func (l Location) bucket(ctx context.Context, logger *slog.Logger) (*remote.Dir, error) {
+	place, err := l.place()
+	if err != nil {
+		return nil, err
+	}
+	cache, err := l.Cache.orDefault()
+	if err != nil {
+		return nil, err
+	}
+	config := remote.Config{Place: place, Cache: cache.inner, Grace: cmp.Or(l.Grace, defaultGrace)}
+	config.Logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
+	return remote.Open(ctx, config)
+}
+
+// claim makes dir the writer, unless accept refuses the stored schema, which is nil where there is no index.
+func (l Location) claim(ctx context.Context, dir *remote.Dir, accept func(stored *segment.Schema) error) error {
+	return dir.Claim(ctx, remote.ClaimConfig{TakeOver: l.TakeOver, Lease: l.Lease.held(), Accept: func() error {
+		manifest, err := segment.LatestManifest(dir, "")
+		if errors.Is(err, ErrNoIndex) {
+			return accept(nil)
+		} else if err != nil {
+			return err
+		}
+		return cmp.Or(manifest.Schema.Writable(), accept(&manifest.Schema))
+	}})
+}
+
+// reading returns the location's files as they are now.
+func (l Location) reading(ctx context.Context) (iopath.Dir, error) {
+	if l.Store == nil {
+		return iopath.OS(l.Path), checkPath(l.Path)
+	}
+	return l.bucket(ctx, nil)
+}
+
+// writing calls write with a directory that is made if need be, and that write locks. A bucket that holds another
+// index than the given one is refused before its writer is disturbed.
+func (l Location) writing(ctx context.Context, index segment.ID, write func(iopath.Dir) error) error {
+	if l.Store == nil {
+		if err := checkPath(l.Path); err != nil {
+			return err
+		}
+		if err := iopath.MakeDir(l.Path); err != nil {
+			return err
+		}
+		return write(iopath.OS(l.Path))
+	}
+	dir, err := l.bucket(ctx, nil)
+	if err != nil {
+		return err
+	}
+	err = l.claim(ctx, dir, func(stored *segment.Schema) error {
+		if stored != nil && stored.Index != index {
+			return errs.Invalid("%s holds another index", l)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(dir), dir.Close())
+}
+
+// uncached returns what a new process would find in dir: for a bucket, with no byte from the local disk.
+func uncached(ctx context.Context, dir iopath.Dir) (_ iopath.Dir, done func(), err error) {
+	if one, ok := dir.(oneCommit); ok {
+		one.Dir, done, err = uncached(ctx, one.Dir)
+		return one, done, err
+	}
+	bucket, ok := dir.(*remote.Dir)
+	if !ok {
+		return dir, func() {}, nil
+	}
+	cache, err := OpenCache(CacheOptions{OnDemand: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	config := bucket.Config
+	config.Cache = cache.inner
+	fresh, err := remote.Open(ctx, config)
+	if err != nil {
+		cache.Close()
+		return nil, nil, err
+	}
+	return fresh, cache.Close, nil
+}

@@ -1,0 +1,109 @@
+package buckets_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/segivf/segivf/test/faultstore"
+	"github.com/segivf/segivf/test/ledger"
+)
+
+var faults = map[string]faultstore.Fault{
+	"fails": faultstore.Fail, "succeeds but times out": faultstore.LoseReply, "is repeated": faultstore.Repeat,
+	"arrives late": faultstore.Late, "arrives twice": faultstore.Echo,
+}
+
+// play runs the workload. Requests that are late arrive before the delay-th request after them, or at the end.
+func play(t *testing.T, seed uint64, delay int, choose func(faultstore.Request) faultstore.Fault) []faultstore.Request {
+	m := newMachine(t)
+	sound := m.another()
+	var due atomic.Int64
+	m.store.SetFaults(func(r faultstore.Request) faultstore.Fault {
+		if due.Add(-1) == 0 {
+			m.store.Deliver()
+		}
+		fault := choose(r)
+		if fault != faultstore.None {
+			due.Store(int64(delay))
+		}
+		return fault
+	})
+	ledger.Ledger(seed).Play(t, m.Location, sound.Location)
+	requests := m.store.Requests()
+
+	// The next writer removes what the faults have left, and nothing else.
+	m.store.Deliver()
+	last := sound.in("index").withGrace(noGrace).takingOver()
+	ix := last.writer()
+	ok(t, ix.Compact(bg, 1))
+	ok(t, ix.Close())
+	if step, err := ledger.Ledger(seed).Stored(bg, last.another().Location); step != ledger.Steps || err != nil {
+		t.Fatalf("seed %d: in the end there is step %d: %v", seed, step, err)
+	}
+	if files := last.objects("index/data/"); len(files) != 1 {
+		t.Fatalf("seed %d: one segment is left with the objects %q", seed, files)
+	}
+	return requests
+}
+
+// nth spoils one of the requests that change the store, or one of the others.
+func nth(n int, changes bool, fault faultstore.Fault) func(faultstore.Request) faultstore.Fault {
+	var seen atomic.Int64
+	return func(r faultstore.Request) faultstore.Fault {
+		if r.Changes() == changes && seen.Add(1) == int64(n) {
+			return fault
+		}
+		return faultstore.None
+	}
+}
+
+func TestEachRequestIsSpoiled(t *testing.T) {
+	counts := map[bool]int{}
+	for _, r := range play(t, 0, 0, nth(0, true, faultstore.None)) {
+		counts[r.Changes()]++
+	}
+	t.Logf("%d requests change the store, and %d read it", counts[true], counts[false])
+	stride := 1
+	if testing.Short() {
+		stride = 11
+	}
+	sweep := func(name string, changes bool, fault faultstore.Fault) {
+		for n := int(fault); n < counts[changes]+int(fault); n += stride {
+			n := 1 + n%counts[changes]
+			t.Run(fmt.Sprintf("%s/%d", name, n), func(t *testing.T) { play(t, uint64(n), 1+n%5, nth(n, changes, fault)) })
+		}
+	}
+	sweep("a read fails", false, faultstore.Fail)
+	for name, fault := range faults {
+		sweep("a write "+name, true, fault)
+	}
+}
+
+func TestManyRequestsAreSpoiled(t *testing.T) {
+	seeds := uint64(30)
+	if testing.Short() {
+		seeds = 5
+	}
+	for seed := range seeds {
+		var mu sync.Mutex
+		random, lost := rand.New(rand.NewPCG(seed, 1)), false
+		play(t, seed, 1+int(seed%7), func(r faultstore.Request) faultstore.Fault {
+			mu.Lock()
+			defer mu.Unlock()
+			// A commit is in doubt only if reading it back fails too.
+			if lost && r.Op == "Read" && strings.Contains(r.Name, "/commits/") && random.IntN(2) == 0 {
+				lost = false
+				return faultstore.Fail
+			}
+			if random.IntN(8) > 0 {
+				return faultstore.None
+			}
+			lost = isCommit(r)
+			return faultstore.Fault(1 + random.IntN(len(faults)))
+		})
+	}
+}
