@@ -164,6 +164,9 @@ func (d *Dir) Close() (err error) {
 		d.end()
 		d.running.Wait()
 		err = d.release(context.Background())
+		if errors.Is(err, ErrTakenOver) { // there is nothing left to release
+			err = nil
+		}
 		if err == nil && d.term > 0 {
 			ctx, cancel := context.WithTimeout(context.Background(), closeTime)
 			defer cancel()
@@ -171,9 +174,6 @@ func (d *Dir) Close() (err error) {
 			clear(d.own)
 			d.mu.Unlock()
 			d.collectOrLog(ctx)
-		}
-		if errors.Is(err, ErrTakenOver) { // there is nothing left to release
-			err = nil
 		}
 		d.staging.Close()
 	})
@@ -184,7 +184,7 @@ func (d *Dir) Close() (err error) {
 func (d *Dir) release(ctx context.Context) error {
 	d.committing.Lock()
 	defer d.committing.Unlock()
-	if d.doubt && !d.fenced {
+	if d.doubt {
 		// Readers may have seen a commit that failed, so it has to stand.
 		if err := d.load(ctx); err != nil {
 			return err

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -79,15 +80,17 @@ func (p Place) TakeLease(ctx context.Context, config LeaseConfig) (*Lease, error
 		case !config.Wait && !config.TakeOver:
 			return nil, p.locked()
 		}
-		if err := l.pause(ctx); err != nil {
+		holders := time.Duration(watch.beat.Milliseconds) * time.Millisecond
+		if err := pause(ctx, cmp.Or(holders, config.Duration)); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (l *Lease) pause(ctx context.Context) error {
+// pause waits from one beat of a lease to the next.
+func pause(ctx context.Context, lease time.Duration) error {
 	select {
-	case <-time.After(l.config.Duration / beatsPerLease):
+	case <-time.After(lease / beatsPerLease):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -141,14 +144,14 @@ func (l *Lease) object(term uint64) Place { return l.folder.In(numberName(term))
 
 func (l *Lease) read(ctx context.Context, term uint64) (b beat, err error) {
 	data, err := l.object(term).read(ctx)
-	if err == nil && json.Unmarshal(data, &b) != nil {
+	if err == nil && (json.Unmarshal(data, &b) != nil || b.Milliseconds <= 0) {
 		err = errs.Corrupt(l.object(term).URL, "it is no lease")
 	}
 	return b, err
 }
 
 func (l *Lease) renewUntilReleased(ctx context.Context) {
-	for l.pause(ctx) == nil {
+	for pause(ctx, l.config.Duration) == nil {
 		err := l.renew(ctx)
 		if errors.Is(err, ErrTakenOver) {
 			return

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -128,18 +129,13 @@ func (d *Dir) put(ctx context.Context, c *commit) error {
 	if won && d.doubt {
 		won, err = d.isTop(ctx, c.Number)
 	}
-	switch {
-	case err != nil:
-		d.doubt = true
-		d.suspect(c.contents)
-		return err
-	case !won:
-		d.fenced = true
-		return d.takenOver()
+	d.doubt, d.fenced = err != nil, err == nil && !won
+	if won {
+		d.adopt(c)
+		return nil
 	}
-	d.doubt = false
-	d.adopt(c)
-	return nil
+	d.suspect(c.contents) // even a successor may have found it
+	return cmp.Or(err, d.takenOver())
 }
 
 func (d *Dir) putNext(ctx context.Context, c *commit) (bool, error) {

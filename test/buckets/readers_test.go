@@ -178,9 +178,12 @@ func TestRemovalBesideReaders(t *testing.T) {
 func TestDamageIsNamed(t *testing.T) {
 	m := newMachine(t)
 	ix := m.writer()
-	commit(t, ix, 1, 6)
+	commit(t, ix, 1, 4)
+	ok(t, ix.Compact(bg, 1))
+	data := m.objects(ix.Stats().Segments[0].File)[0]
+	ok(t, errors.Join(add(ix, 100), add(ix, 101)))
 	chain := m.objects("/commits/")[:2]
-	for _, name := range append(chain, m.objects("/data/")...) {
+	for _, name := range []string{chain[0], chain[1], data} {
 		sound := m.store.Objects()[name]
 		spoilt := slices.Clone(sound)
 		spoilt[len(spoilt)/2] ^= 1
@@ -192,7 +195,7 @@ func TestDamageIsNamed(t *testing.T) {
 		ok(t, m.Store.Put(bg, name, strings.NewReader(string(sound))))
 	}
 	ok(t, ix.Check(bg))
-	ok(t, m.Store.Remove(bg, m.objects("/data/")[0]))
+	ok(t, m.Store.Remove(bg, data))
 	refused(t, ix.Check(bg), segivf.ErrCorrupt)
 	report, err := m.another().Salvage(bg, segivf.Location{Path: t.TempDir()})
 	if err != nil || len(report.Lost) == 0 || report.Rows == 0 {

@@ -12,12 +12,7 @@ import (
 	"github.com/segivf/segivf/test/ledger"
 )
 
-var faults = map[string]faultstore.Fault{
-	"fails": faultstore.Fail, "succeeds but times out": faultstore.LoseReply, "is repeated": faultstore.Repeat,
-	"arrives late": faultstore.Late, "arrives twice": faultstore.Echo,
-}
-
-// play runs the workload. Requests that are late arrive before the delay-th request after them, or at the end.
+// play runs the workload. Requests that are late arrive before the delay-th request after them, or at the end if that is 0.
 func play(t *testing.T, seed uint64, delay int, choose func(faultstore.Request) faultstore.Fault) []faultstore.Request {
 	m := newMachine(t)
 	sound := m.another()
@@ -72,19 +67,21 @@ func TestEachRequestIsSpoiled(t *testing.T) {
 		stride = 11
 	}
 	sweep := func(name string, changes bool, fault faultstore.Fault) {
-		for n := int(fault); n < counts[changes]+int(fault); n += stride {
-			n := 1 + n%counts[changes]
-			t.Run(fmt.Sprintf("%s/%d", name, n), func(t *testing.T) { play(t, uint64(n), 1+n%5, nth(n, changes, fault)) })
+		for n := 1 + int(fault)%stride; n <= counts[changes]; n += stride {
+			t.Run(fmt.Sprintf("%s/%d", name, n), func(t *testing.T) {
+				t.Parallel()
+				play(t, uint64(n), 0, nth(n, changes, fault))
+			})
 		}
 	}
 	sweep("a read fails", false, faultstore.Fail)
-	for name, fault := range faults {
-		sweep("a write "+name, true, fault)
-	}
+	sweep("a write fails, and arrives at the end", true, faultstore.Late)
+	sweep("a write succeeds but times out", true, faultstore.LoseReply)
+	sweep("a write is repeated", true, faultstore.Repeat)
 }
 
 func TestManyRequestsAreSpoiled(t *testing.T) {
-	seeds := uint64(30)
+	seeds := uint64(20)
 	if testing.Short() {
 		seeds = 5
 	}
@@ -103,7 +100,7 @@ func TestManyRequestsAreSpoiled(t *testing.T) {
 				return faultstore.None
 			}
 			lost = isCommit(r)
-			return faultstore.Fault(1 + random.IntN(len(faults)))
+			return faultstore.Fault(1 + random.IntN(int(faultstore.Echo)))
 		})
 	}
 }

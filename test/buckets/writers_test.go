@@ -77,17 +77,18 @@ func TestAWriterIsPausedAtEachRequest(t *testing.T) {
 		commit(t, successor, taken+1, 9)
 		if n%2 == 0 {
 			ok(t, successor.Close())
-			ok(t, m.another().writer().Close())
-			_ = m.another().writer() // which is open when the paused one wakes
-		} else {
-			eventually(t, "old commits are removed", func() bool { return len(realCommits(m)) <= 3 })
+			successor = m.another().writer()
 		}
+		ok(t, successor.Compact(bg, 1))
+		eventually(t, "old commits are removed", func() bool { return len(realCommits(m)) == 1 })
 		resume()
 		<-ended
 		if last := int(acknowledged.Load()); last > taken {
 			t.Fatalf("paused at request %d, it acknowledged step %d after another took over at %d", n, last, taken)
 		}
-		m.mustStore(9)
+		commit(t, successor, 10, 10)
+		ok(t, successor.Close())
+		m.mustStore(10)
 	}
 }
 
@@ -106,6 +107,21 @@ func TestACommitInDoubtIsNotTakenForAFreeNumber(t *testing.T) {
 	m.store.SetFaults(nil)
 	refused(t, book.Commit(bg, ix, 3), segivf.ErrTakenOver)
 	m.mustStore(5)
+}
+
+func TestAFencedWriterLeavesTheFilesOfACommitThatItThinksLost(t *testing.T) {
+	m := newMachine(t)
+	ix := m.writer()
+	m.store.SetFaults(func(faultstore.Request) faultstore.Fault { return faultstore.Fail })
+	refused(t, book.Commit(bg, ix, 1), faultstore.ErrInjected)
+	paused, resume := m.pause(func(r faultstore.Request) bool { return r.Op == "Entries" })
+	committed := start(func() error { return ix.Commit(bg) })
+	<-paused // its commit is there, and it has yet to see that it is the newest
+	mustShow(t, m.another().takingOver().writer(), 1)
+	resume()
+	refused(t, committed(), segivf.ErrTakenOver)
+	refused(t, ix.Close(), segivf.ErrTakenOver)
+	m.mustStore(1)
 }
 
 func TestARollbackOverrulesACommitInDoubt(t *testing.T) {
@@ -185,7 +201,9 @@ func TestDeleting(t *testing.T) {
 		t.Fatalf("a mistaken path has left %q", left)
 	}
 	ix := m.writer()
-	commit(t, ix, 1, 5)
+	commit(t, ix, 1, 4)
+	ok(t, ix.Compact(bg, 1))
+	ok(t, add(ix, 100))
 	commit(t, root.in("b").writer(), 1, 2)
 	listed := func(want ...string) {
 		t.Helper()
@@ -199,7 +217,7 @@ func TestDeleting(t *testing.T) {
 	ok(t, m.takingOver().Delete(bg))
 	listed("b")
 	refused(t, follower.Refresh(bg), segivf.ErrNoIndex)
-	refused(t, book.Commit(bg, ix, 6), segivf.ErrTakenOver)
+	refused(t, add(ix, 101), segivf.ErrTakenOver)
 	for name, data := range m.store.Objects() {
 		if strings.Contains(name, "/a/") && len(data) > 200 {
 			t.Errorf("%s is left, with %d bytes", name, len(data))
