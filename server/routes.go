@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/segivf/segivf/server/internal/console"
 	"github.com/segivf/segivf/server/internal/qdrant"
 	"github.com/segivf/segivf/server/internal/service"
 )
@@ -112,6 +113,7 @@ func (s *Server) routes() *http.ServeMux {
 	}
 
 	// These must answer under overload, so they are not admitted.
+	console.Mount(mux)
 	mux.Handle("GET /metrics", s.guarded(true, s.metrics.handler))
 	mux.Handle("GET /{$}", s.guarded(false, http.HandlerFunc(version)))
 	for _, probe := range []string{"healthz", "livez", "readyz"} {
