@@ -34,7 +34,13 @@ type ServeResult struct {
 	Library Latency      `json:"library"`
 	HTTP    Latency      `json:"http"`
 	Added   Latency      `json:"added"` // of the differences between the two, query by query
-	Mixed   MixedLoad    `json:"mixed"`
+	Empty   Latency      `json:"empty"` // of a request that does nothing
+
+	GRPC      Latency `json:"grpc"`
+	GRPCAdded Latency `json:"grpc_added"`
+	GRPCEmpty Latency `json:"grpc_empty"`
+
+	Mixed MixedLoad `json:"mixed"`
 }
 
 // UpsertRate is the speed of one connection that waits for each batch's commit.
@@ -68,8 +74,7 @@ const hostMethod = "The server is another process on the same cores, reached ove
 
 const serveMethod = "It has default options. " +
 	"Upserts come from one connection that waits for each commit, and their time leaves out the client's encoding. " +
-	"The collection is then compacted. Queries ask for 10 hits with payloads, over one connection that is kept open, " +
-	"and through the library on the same files; each keeps its best time of three passes. " +
+	"The collection is then compacted. " +
 	"In the mixed load no connection pauses, and one request in 5 upserts 16 new points. " +
 	"It ends by killing the server and looking for every acknowledged point. Memory is resident anonymous memory."
 
@@ -146,40 +151,6 @@ func (r Runner) timeUpserts(ctx context.Context, h *host, d *Data, first int, ra
 	return nil
 }
 
-func (r Runner) timeQueries(ctx context.Context, h *host, ix *index, result *ServeResult) error {
-	if err := ix.awaitIdle(ctx); err != nil {
-		return err
-	}
-	const passes = 3
-	queries, bodies := ix.data.queries, queryBodies(ix.data)
-	ways := [2]func(q int) error{
-		func(q int) error {
-			_, err := ix.Search(ctx, segivf.Query{Vector: queries[q], K: 10, WithFields: true})
-			return err
-		},
-		func(q int) error { return h.query(ctx, bodies[q]) },
-	}
-	best := [2][]time.Duration{make([]time.Duration, len(queries)), make([]time.Duration, len(queries))}
-	for pass := range 2 * passes {
-		r.progress("Timing queries", pass, 2*passes)
-		for q, before := range best[pass%2] {
-			start := time.Now()
-			if err := ways[pass%2](q); err != nil {
-				return err
-			}
-			took := time.Since(start)
-			best[pass%2][q] = min(took, cmp.Or(before, took))
-		}
-	}
-	added := make([]time.Duration, len(queries))
-	for q := range added {
-		added[q] = best[1][q] - best[0][q]
-	}
-	result.Machine = ix.machine()
-	result.Library, result.HTTP, result.Added = percentiles(best[0]), percentiles(best[1]), percentiles(added)
-	return nil
-}
-
 // mixedLoad also returns the first id of each batch that the server acknowledged.
 func (r Runner) mixedLoad(ctx context.Context, h *host, d *Data, o ServeOptions) (_ MixedLoad, acknowledged []int) {
 	var mu sync.Mutex
@@ -238,8 +209,6 @@ func (s *ServeResult) Page() report.Page {
 	for _, u := range s.Upserts {
 		upserts.Add(strconv.Itoa(u.Batch), strconv.Itoa(u.Points), figure(u.Seconds), figure(u.PointsPerSecond))
 	}
-	queries := figures("Queries",
-		"library", s.Library.String(), "server", s.HTTP.String(), "added by HTTP and JSON", s.Added.String())
 	m := s.Mixed
 	mixed := figures(fmt.Sprintf("%d connections for %s s", m.Connections, figure(m.Seconds)),
 		"queries", fmt.Sprintf("%s/s, %s", figure(ratio(float64(m.Queries), m.Seconds)), m.QueryTime),
@@ -248,5 +217,6 @@ func (s *ServeResult) Page() report.Page {
 		"other errors", strings.TrimSpace(strconv.Itoa(m.Errors)+" "+m.FirstError),
 		"points lost", strconv.Itoa(m.Lost),
 		"peak memory in each sixth", listMegabytes(m.Memory))
-	return page("segivf: the server", s.Machine, s.Data.section(nil, upserts, queries, mixed), hostMethod, serveMethod)
+	section := s.Data.section(nil, upserts, s.queryTable(), mixed)
+	return page("segivf: the server", s.Machine, section, hostMethod, serveMethod, queryMethod)
 }

@@ -42,6 +42,9 @@ func TestServe(t *testing.T) {
 	if m := result.Mixed; m.Errors > 0 || m.Lost > 0 || m.Queries == 0 || m.Upserts == 0 {
 		t.Errorf("%+v", m)
 	}
+	if result.HTTP.P50 == 0 || result.GRPC.P50 == 0 || result.Empty.P50 == 0 || result.GRPCEmpty.P50 == 0 {
+		t.Errorf("%+v", result)
+	}
 	if tables := result.Page().Sections[0].Tables; len(tables[0].Rows) != 2 {
 		t.Errorf("%v", tables)
 	}

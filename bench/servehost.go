@@ -39,15 +39,20 @@ func Host(args []string, stdin io.Reader, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	handler, err := server.Open(flags.Arg(0), o)
+	grpcListener, err := net.Listen("tcp", anyLoopbackPort)
 	if err != nil {
 		return errors.Join(err, listener.Close())
+	}
+	handler, err := server.Open(flags.Arg(0), o)
+	if err != nil {
+		return errors.Join(err, listener.Close(), grpcListener.Close())
 	}
 	defer handler.LimitHeap()()
 	web := &http.Server{Handler: handler}
 	listener = handler.Limit(web, listener)
 	go func() { _ = web.Serve(listener) }() // the client reports a server that has stopped
-	err = json.NewEncoder(stdout).Encode(logLine{URL: "http://" + listener.Addr().String()})
+	go func() { _ = handler.ServeGRPC(context.Background(), grpcListener, nil) }()
+	err = json.NewEncoder(stdout).Encode(logLine{"http://" + listener.Addr().String(), grpcListener.Addr().String()})
 	if err == nil {
 		_, err = io.Copy(io.Discard, stdin)
 	}
@@ -56,9 +61,10 @@ func Host(args []string, stdin io.Reader, stdout io.Writer) error {
 
 const anyLoopbackPort = "127.0.0.1:0"
 
-// logLine is a line of a server's output. One of the first has its URL.
+// logLine is a line of a server's output. One of the first has its addresses.
 type logLine struct {
-	URL string `json:"url"`
+	URL  string `json:"url"`
+	GRPC string `json:"grpc"`
 }
 
 // servedName is the name of the main collection, and of its folder.
@@ -66,10 +72,11 @@ const servedName = "bench"
 
 // A host is a running server, and a client of one of its collections.
 type host struct {
-	process    *exec.Cmd
-	url        string
-	collection string
-	client     *http.Client
+	process     *exec.Cmd
+	url         string
+	grpcAddress string
+	collection  string
+	client      *http.Client
 }
 
 // hosting says how to start a server.
@@ -127,7 +134,7 @@ func (o hosting) run(work func(*host) error) error {
 		}
 		var line logLine
 		_ = json.Unmarshal(lines.Bytes(), &line) // any other line says why it has failed
-		h.url, last = line.URL, lines.Text()
+		h.url, h.grpcAddress, last = line.URL, line.GRPC, lines.Text()
 	}
 	go func() {
 		for lines.Scan() {

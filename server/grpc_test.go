@@ -230,7 +230,7 @@ func TestGRPCRefusals(t *testing.T) {
 		{"Points/Query", `C score_threshold:inf`, "score_threshold is +Inf"},
 		{"Points/Query", `C shard_key_selector{shard_keys{number:1}}`, "not supported: shard_key_selector"},
 		{"Points/Count", `C filter{must{}}`, "a Condition is empty"},
-		{"Points/Count", `C filter{must{field{key:"a"}}}`, "key"},
+		{"Points/Count", `C filter{must{field{key:"a"}}}`, "condition"},
 		{"Points/Get", `C ids{uuid:"12"}`, "not a valid point id"},
 		{"Points/Delete", `C `, "points"},
 		{"Points/Delete", `C points{}`, "a PointsSelector is empty"},

@@ -143,7 +143,7 @@ func (w *writer) split(data []float32, count int) {
 	case len(data) == 0 || len(data)%count != 0:
 		w.fail(invalid("vectors_count is %d, but data has %d numbers", count, len(data)))
 	default:
-		w.fail(w.spend(count * fieldCost))
+		w.fail(w.spend(count * messageCost))
 		w.literal("[")
 		for part := range slices.Chunk(data, len(data)/count) {
 			if !w.reserve(0) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -78,6 +79,9 @@ func (w *writer) reserve(more int) bool {
 	if length := len(w.Body) + more; length > w.paid && w.err == nil {
 		w.err = w.spend(textCost * (length - w.paid))
 		w.paid = length
+		if w.err == nil && length > cap(w.Body)/8*7 {
+			w.Body = slices.Grow(w.Body, max(more, len(w.Body))) // append would leave more garbage
+		}
 	}
 	return w.err == nil
 }

@@ -22,6 +22,8 @@ const (
 	pointID, pointPayload       = 1, 2 // of ScoredPoint and of RetrievedPoint
 	scoredScore                 = 3
 	scoredVectors, plainVectors = 6, 4
+	scoredOrder, plainOrder     = 8, 6
+	orderInteger, orderFloat    = 1, 2
 
 	idNumber, idUUID = 1, 2
 
@@ -93,15 +95,23 @@ func (w *wire) point(p service.Point, scored, flatVectors bool) {
 	}
 	w.end(id)
 	w.payload(pointPayload, p.Payload)
-	var vectors protowire.Number = plainVectors
+	var vectors, order protowire.Number = plainVectors, plainOrder
 	if scored {
 		w.float(scoredScore, p.Score)
-		vectors = scoredVectors
+		vectors, order = scoredVectors, scoredOrder
 	}
 	if p.Vectors != nil {
 		start := w.begin(vectors)
 		w.vectors(p.Vectors, flatVectors)
 		w.end(start)
+	}
+	switch v := p.OrderValue.(type) {
+	case int64:
+		defer w.end(w.begin(order))
+		w.varint(orderInteger, uint64(v))
+	case float64:
+		defer w.end(w.begin(order))
+		w.double(orderFloat, v)
 	}
 }
 
