@@ -81,7 +81,9 @@ func (h handler) runWrite(c *call) error {
 }
 
 // asks reports whether the URL sets a parameter to true.
-func (c *call) asks(parameter string) bool { return c.request.URL.Query().Get(parameter) == "true" }
+func (c *call) asks(parameter string) bool {
+	return c.request.URL.RawQuery != "" && c.request.URL.Query().Get(parameter) == "true"
+}
 
 // largeBody is the size from which a body waits its turn to be decoded. A smaller one takes a few milliseconds.
 const largeBody = 256 << 10

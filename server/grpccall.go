@@ -121,8 +121,6 @@ func (c *rpcCall) permit() error {
 		return refuse(http.StatusUnauthorized, "%s", wrongKey)
 	case s.service.Closed():
 		return service.ErrShutDown
-	case c.route.handler == nil:
-		return refuse(http.StatusNotImplemented, "not supported: %s", c.method.Name())
 	case c.writes:
 		return s.mayWrite(c.request.Header)
 	}

@@ -188,7 +188,8 @@ func (g rpcFixture) survives(method string, message []byte) string {
 }
 
 // noEffect matches the fields that may be dropped: they only tune a cluster, or are refused whatever they hold.
-var noEffect = regexp.MustCompile(`^(ordering|read_consistency|deprecated_max_optimization_threads|shard_key_selector)$`)
+var noEffect = regexp.MustCompile(`^(ordering|read_consistency|deprecated_max_optimization_threads|` +
+	`shard_key_selector|image|object)$`)
 
 // TestEveryFieldIsTranslated walks the descriptors of the requests. Each field must change what the REST route
 // is given, and be one that the route can decode, or else be refused by name.

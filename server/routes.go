@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/segivf/segivf/server/internal/console"
 	"github.com/segivf/segivf/server/internal/qdrant"
@@ -159,16 +160,16 @@ func refuseGRPC(w http.ResponseWriter, _ *http.Request) {
 	w.WriteHeader(http.StatusUnsupportedMediaType)
 }
 
-// officialClient finds the minor version in the user agent of one of Qdrant's clients.
-var officialClient = regexp.MustCompile(`^(?:[a-z]+-client|qdrant-js)/v?1\.(\d{1,3})\.`)
-
+// clientVersion finds the minor version in the user agent of one of Qdrant's clients, such as go-client/v1.19.0.
 func clientVersion(userAgent string) (minor int, known bool) {
-	match := officialClient.FindStringSubmatch(userAgent)
-	if match == nil {
+	name, version, _ := strings.Cut(userAgent, "/")
+	rest, first := strings.CutPrefix(strings.TrimPrefix(version, "v"), "1.")
+	digits, _, patched := strings.Cut(rest, ".")
+	if !first || !patched || !strings.HasSuffix(name, "-client") && name != "qdrant-js" {
 		return 0, false
 	}
-	minor, err := strconv.Atoi(match[1])
-	return minor, err == nil
+	n, err := strconv.ParseUint(digits, 10, 8)
+	return int(n), err == nil
 }
 
 // apiVersion is the version of the API to report. Qdrant's clients warn unless that is within one minor version of

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -66,20 +67,44 @@ func Decode(body []byte, v any, spend service.Spend) error { return Aside(nil).D
 
 // Decode is the package's Decode, for a body that refers to the vectors of a.
 func (a Aside) Decode(body []byte, v any, spend service.Spend) error {
-	var refusal error
-	spendOnce := func(bytes int) error {
-		if refusal == nil {
-			refusal = spend(bytes)
-		}
-		return refusal
+	r := readers.Get().(*reader)
+	defer func() {
+		*r = reader{options: r.options}
+		readers.Put(r)
+	}()
+	r.aside, r.budget = a, spend
+	if _, searches := v.(Searcher); searches && a == nil && r.decodeLifted(body, v) {
+		return nil
 	}
-	reader := json.UnmarshalFromFunc(func(d *jsontext.Decoder, into any) error { return a.read(d, into, spendOnce) })
-	err := decode(body, v, json.RejectUnknownMembers(true), json.WithUnmarshalers(reader))
-	return cmp.Or(refusal, err)
+	err := decode(body, v, r.options)
+	return cmp.Or(r.refusal, err)
+}
+
+// reader is the state of one Decode.
+type reader struct {
+	options    json.Options // which call read
+	aside      Aside
+	references int // that have been read
+	budget     service.Spend
+	refusal    error
+}
+
+// readers are kept because package json works out again, for any new options, how to read each type.
+var readers = sync.Pool{New: func() any {
+	r := new(reader)
+	r.options = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(r.read)))
+	return r
+}}
+
+func (r *reader) spend(bytes int) error {
+	if r.refusal == nil {
+		r.refusal = r.budget(bytes)
+	}
+	return r.refusal
 }
 
 // read spends for one value, and reads it if it has one of the service's types.
-func (a Aside) read(d *jsontext.Decoder, into any, spend service.Spend) error {
+func (r *reader) read(d *jsontext.Decoder, into any) error {
 	cost := slotCost * int(reflect.TypeOf(into).Elem().Size())
 	err := errors.ErrUnsupported // which asks for the usual decoding
 	switch into := into.(type) {
@@ -90,19 +115,19 @@ func (a Aside) read(d *jsontext.Decoder, into any, spend service.Spend) error {
 		*into, err = readPath(d)
 		cost += stepCost * len(*into)
 	case *service.Payload:
-		err = into.Read(d, spend)
+		err = into.Read(d, r.spend)
 	case *vector:
-		*into, err = a.readVector(d)
+		*into, err = r.readVector(d)
 		cost += floatCost * len(*into)
 	case *service.Vector:
 		*into, err = readAnyVector(d)
 		cost += vectorCost
 	case *indexList:
-		*into, err = readIndices(d, spend)
+		*into, err = readIndices(d, r.spend)
 	case *keyword:
 		cost += keywordCost
 	}
-	return cmp.Or(spend(cost), err)
+	return cmp.Or(r.spend(cost), err)
 }
 
 func readID(d *jsontext.Decoder) (service.ID, error) {

@@ -1,28 +1,43 @@
 package qdrant
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/segivf/segivf/server/internal/service"
 )
 
-// Record is a point in a response. With a version and a score it is a hit.
+// Record is a point in a response.
 type Record struct {
-	ID      ID              `json:"id"`
-	Version *int            `json:"version,omitzero"`
-	Score   *score          `json:"score,omitzero"`
-	Payload service.Payload `json:"payload,omitzero"`
-	Vectors vectors         `json:"vector,omitzero"`
-	Order   orderValue      `json:"order_value,omitzero"`
+	service.Point
+	Scored bool // as a hit is
 }
 
 // RecordOf returns a point that is not a hit.
-func RecordOf(p service.Point) *Record {
-	return &Record{ID: ID(p.ID), Payload: p.Payload, Vectors: vectors(p.Vectors), Order: orderValue{p.OrderValue}}
+func RecordOf(p service.Point) *Record { return &Record{Point: p} }
+
+// MarshalJSONTo writes the point as one value, which takes a third of the time of writing a struct.
+func (r *Record) MarshalJSONTo(e *jsontext.Encoder) (err error) {
+	b := ID(r.ID).append(append(e.AvailableBuffer(), `{"id":`...))
+	if r.Scored {
+		b = service.AppendFloat(append(b, `,"version":0,"score":`...), float64(r.Score), 32)
+	}
+	if r.Payload != nil {
+		b, err = service.AppendJSON(append(b, `,"payload":`...), map[string]any(r.Payload))
+	}
+	if r.Vectors != nil {
+		b = appendVectors(append(b, `,"vector":`...), r.Vectors)
+	}
+	if r.OrderValue != nil && err == nil {
+		b, err = service.AppendJSON(append(b, `,"order_value":`...), r.OrderValue)
+	}
+	if err != nil {
+		return err
+	}
+	return e.WriteValue(append(b, '}'))
 }
 
 // Records is a list whose points are read as they are written.
@@ -36,13 +51,7 @@ func (r Records) MarshalJSONTo(e *jsontext.Encoder) error {
 	if err := e.WriteToken(jsontext.BeginArray); err != nil {
 		return err
 	}
-	err := r.Points(func(p service.Point) error {
-		record := RecordOf(p)
-		if r.Scored {
-			record.Version, record.Score = new(0), new(score(p.Score))
-		}
-		return json.MarshalEncode(e, record)
-	})
+	err := r.Points(func(p service.Point) error { return (&Record{p, r.Scored}).MarshalJSONTo(e) })
 	if err != nil {
 		return err
 	}
@@ -54,13 +63,18 @@ type ID service.ID
 
 // MarshalJSONTo writes the id as Qdrant does, and none as null. One that another program stored is a string.
 func (id ID) MarshalJSONTo(e *jsontext.Encoder) error {
+	return e.WriteValue(id.append(e.AvailableBuffer()))
+}
+
+func (id ID) append(b []byte) []byte {
 	if id == "" {
-		return e.WriteToken(jsontext.Null)
+		return append(b, "null"...)
 	}
 	if n, ok := service.ID(id).Number(); ok {
-		return e.WriteToken(jsontext.Uint(n))
+		return strconv.AppendUint(b, n, 10)
 	}
-	return e.WriteToken(jsontext.String(service.ID(id).String()))
+	b, _ = jsontext.AppendQuote(b, service.ID(id).String()) // which mends any invalid UTF-8
+	return b
 }
 
 type score float32
@@ -69,30 +83,31 @@ func (s score) MarshalJSONTo(e *jsontext.Encoder) error {
 	return e.WriteValue(service.AppendFloat(e.AvailableBuffer(), float64(s), 32))
 }
 
-// vectors are a bare list if the only one is the unnamed one, and is a list.
-type vectors service.Vectors
-
-var vectorOptions = json.JoinOptions(json.Deterministic(true), json.WithMarshalers(json.MarshalToFunc(writeVector)))
-
-func (v vectors) MarshalJSONTo(e *jsontext.Encoder) error {
-	if unnamed, ok := v[""]; ok && len(v) == 1 && unnamed.Sparse == nil {
-		return writeVector(e, unnamed)
+// appendVectors writes a bare list if the only vector is the unnamed one, and is a list.
+func appendVectors(b []byte, all service.Vectors) []byte {
+	if unnamed, ok := all[""]; ok && len(all) == 1 && unnamed.Sparse == nil {
+		return appendVector(b, unnamed)
 	}
-	return json.MarshalEncode(e, service.Vectors(v), vectorOptions)
+	b = append(b, '{')
+	for i, name := range slices.Sorted(maps.Keys(all)) {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b, _ = jsontext.AppendQuote(b, name) // as for an id
+		b = appendVector(append(b, ':'), all[name])
+	}
+	return append(b, '}')
 }
 
-func writeVector(e *jsontext.Encoder, v service.Vector) error {
-	b := e.AvailableBuffer()
+func appendVector(b []byte, v service.Vector) []byte {
 	switch {
 	case v.Sparse != nil:
 		b = appendList(append(b, `{"indices":`...), v.Sparse.Indices, appendIndex)
-		b = append(appendFloats(append(b, `,"values":`...), v.Sparse.Values), '}')
+		return append(appendFloats(append(b, `,"values":`...), v.Sparse.Values), '}')
 	case v.Multi != nil:
-		b = appendList(b, v.Multi, appendFloats)
-	default:
-		b = appendFloats(b, v.Dense)
+		return appendList(b, v.Multi, appendFloats)
 	}
-	return e.WriteValue(b)
+	return appendFloats(b, v.Dense)
 }
 
 func appendIndex(b []byte, index uint32) []byte { return strconv.AppendUint(b, uint64(index), 10) }

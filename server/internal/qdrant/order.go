@@ -52,16 +52,6 @@ func (s *start) UnmarshalJSONFrom(d *jsontext.Decoder) (err error) {
 	return err
 }
 
-// orderValue is an int64, or a float64, which is written with a fraction.
-type orderValue struct{ value any }
-
-func (v orderValue) MarshalJSONTo(e *jsontext.Encoder) error {
-	if x, ok := v.value.(float64); ok {
-		return e.WriteValue(service.AppendFloat(e.AvailableBuffer(), x, 64))
-	}
-	return json.MarshalEncode(e, v.value)
-}
-
 // Facet asks for the commonest values at a key. The counts are always exact.
 type Facet struct {
 	Key    service.Path `json:"key"`

@@ -24,30 +24,41 @@ func readVector(d *jsontext.Decoder) (vector, error) {
 	if raw.Kind() != '[' {
 		return nil, invalid("expected a vector: a list of numbers")
 	}
-	rest := bytes.TrimSpace(raw[1 : len(raw)-1])
+	return readNumbers(raw[1 : len(raw)-1])
+}
+
+// readNumbers reads what lies between a vector's brackets, which need not be valid JSON.
+func readNumbers(rest []byte) (vector, error) {
 	n := bytes.Count(rest, []byte{','}) + 1
 	if n > maxSize {
 		return nil, invalid("a vector has %d dimensions, but the limit is %d", n, maxSize)
 	}
-	out := make(vector, 0, n)
-	for len(rest) > 0 {
+	if len(bytes.TrimLeft(rest, spaces)) == 0 {
+		return vector{}, nil
+	}
+	out := make(vector, n)
+	for i := range out {
+		for len(rest) > 0 && (rest[0] == ' ' || rest[0] == '\n') {
+			rest = rest[1:]
+		}
 		x, length := quickFloat(rest)
-		if length == 0 {
-			text, _, _ := bytes.Cut(rest, []byte{','})
-			wide, err := strconv.ParseFloat(string(bytes.TrimSpace(text)), 32)
-			if err != nil {
-				const format = "position %d of a vector is %.40s, not a finite float32"
-				return nil, invalid(format, len(out), bytes.TrimSpace(text))
-			}
-			x, length = float32(wide), len(text)
+		if length > 0 && length < len(rest) && rest[length] == ',' {
+			out[i], rest = x, rest[length+1:]
+			continue
 		}
-		for length < len(rest) && (rest[length] == ',' || rest[length] <= ' ') {
-			length++
+		var text []byte
+		text, rest, _ = bytes.Cut(rest, []byte{','})
+		text = bytes.Trim(text, spaces)
+		wide, err := strconv.ParseFloat(string(text), 32)
+		if err != nil || !jsontext.Value(text).IsValid() {
+			return nil, invalid("position %d of a vector is %.40s, not a finite float32", i, text)
 		}
-		out, rest = append(out, x), rest[length:]
+		out[i] = float32(wide)
 	}
 	return out, nil
 }
+
+const spaces = " \t\r\n"
 
 // readAnyVector reads a list of numbers, a list of such lists, a sparse vector or a document.
 func readAnyVector(d *jsontext.Decoder) (v service.Vector, err error) {

@@ -34,6 +34,8 @@ func (w *writer) wholeByHand(l *layout, m protoreflect.Message) bool {
 			return false
 		}
 		w.text("global")
+	case *pb.Image, *pb.InferenceObject:
+		w.fail(invalid("not supported: inference from an %s", l.Name()))
 	case *pb.KeywordPrefixParams:
 		w.literal("true")
 	case *pb.Disabled:

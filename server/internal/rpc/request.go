@@ -134,8 +134,9 @@ func (w *writer) message(l *layout, m protoreflect.Message) {
 	if !w.reserve(0) || w.wholeByHand(l, m) {
 		return
 	}
+	chosen := l.chosen(m)
 	for i := range l.fields {
-		if f := &l.fields[i]; f.rule == bare && f.isIn(m) {
+		if f := &l.fields[i]; f.rule == bare && f.isIn(m, chosen) {
 			w.field(f, m.Get(f.FieldDescriptor))
 			return
 		}
@@ -145,21 +146,34 @@ func (w *writer) message(l *layout, m protoreflect.Message) {
 	w.end("}")
 }
 
-func (f *field) isIn(m protoreflect.Message) bool { return !f.optional || m.Has(f.FieldDescriptor) }
+// chosen returns the field that is set in m's oneof, or nil.
+func (l *layout) chosen(m protoreflect.Message) protoreflect.FieldDescriptor {
+	if l.oneof == nil {
+		return nil
+	}
+	return m.WhichOneof(l.oneof)
+}
+
+func (f *field) isIn(m protoreflect.Message, chosen protoreflect.FieldDescriptor) bool {
+	if f.choice {
+		return f.FieldDescriptor == chosen
+	}
+	return !f.optional || m.Has(f.FieldDescriptor)
+}
 
 func (w *writer) members(l *layout, m protoreflect.Message) {
-	if l.oneof != nil && m.WhichOneof(l.oneof) == nil {
+	chosen := l.chosen(m)
+	if l.oneof != nil && chosen == nil {
 		w.fail(invalid("a %s is empty: it needs one of its fields", l.Name()))
 		return
 	}
 	w.membersByHand(l, m)
 	for i := range l.fields {
 		f := &l.fields[i]
-		if !f.isIn(m) {
+		if f.rule == byHand || f.rule == inPath || f.rule == inQuery || f.rule == unused || !f.isIn(m, chosen) {
 			continue
 		}
 		switch value := m.Get(f.FieldDescriptor); f.rule {
-		case byHand, inPath, inQuery, unused:
 		case sharded:
 			w.fail(invalid("not supported: %s", f.Name()))
 		case inline:

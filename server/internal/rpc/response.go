@@ -33,9 +33,12 @@ func (m *Method) Encode(r Response, spend service.Spend) ([]byte, error) {
 	var err error
 	if hits, ok := onlyPoints(r.Result); ok { // the usual answer, which needs no JSON
 		err = e.setAside(hits)
-		e.points(m.response.field("result"), 0)
+		if err == nil {
+			e.points(m.response.field("result"), 0)
+		}
 	} else {
-		result, err = json.Marshal(r.Result, json.WithMarshalers(json.MarshalToFunc(e.refer)))
+		points := json.JoinMarshalers(json.MarshalToFunc(e.refer), json.MarshalToFunc(e.referToOne))
+		result, err = json.Marshal(r.Result, json.WithMarshalers(points))
 		if err == nil {
 			err = spend(parsedCost * len(result))
 		}
@@ -59,6 +62,8 @@ const (
 	// pointsCost is the memory for each byte of encoded points, which are copied as their buffer grows and then once
 	// more, with the collector's headroom.
 	pointsCost = 5
+	// usualPoints has room for ten hits with small payloads.
+	usualPoints = 512
 )
 
 // encoder writes a response from the JSON of a result, in which a number stands for each list of points.
@@ -77,8 +82,15 @@ func (e *encoder) refer(out *jsontext.Encoder, list qdrant.Records) error {
 	return cmp.Or(e.err, out.WriteToken(jsontext.Int(int64(len(e.lists)-1))))
 }
 
+func (e *encoder) referToOne(out *jsontext.Encoder, r *qdrant.Record) error {
+	return e.refer(out, qdrant.Records{Points: func(emit func(service.Point) error) error { return emit(r.Point) }})
+}
+
 func (e *encoder) setAside(list qdrant.Records) error {
-	var points wire
+	points := make(wire, 0, usualPoints)
+	if err := e.spend(usualPoints); err != nil {
+		return err
+	}
 	err := list.Points(func(p service.Point) error {
 		before := len(points)
 		points.point(p, list.Scored, e.flatVectors)
@@ -123,13 +135,13 @@ func (e *encoder) fields(l *layout, v jsontext.Value) {
 	all, chosen := membersOf(v), false
 	for i := range l.fields {
 		f := &l.fields[i]
-		value, inOneof := all[f.rule], l.oneof != nil && f.ContainingOneof() == l.oneof
+		value := all[f.rule]
 		if f.rule == bare {
 			value = v
 		}
-		if len(value) > 0 && !(inOneof && chosen) {
+		if len(value) > 0 && (!f.choice || !chosen) {
 			written := e.field(f, value)
-			chosen = chosen || inOneof && written
+			chosen = chosen || f.choice && written
 		}
 	}
 }
@@ -150,10 +162,6 @@ func (e *encoder) fieldsByHand(l *layout, v jsontext.Value) bool {
 				e.field(&l.fields[i], v)
 			}
 		}
-	case "VectorsOutput": // of a group's lookup
-		var vectors qdrant.AnyVectors
-		e.err = cmp.Or(e.err, qdrant.Decode(v, &vectors, e.spend))
-		e.vectors(service.Vectors(vectors), e.flatVectors)
 	case "StopwordsSet":
 		if v.Kind() != '"' {
 			return false
@@ -173,7 +181,7 @@ func (e *encoder) fieldsByHand(l *layout, v jsontext.Value) bool {
 // field reports whether v fits the field.
 func (e *encoder) field(f *field, v jsontext.Value) bool {
 	switch kind := v.Kind(); {
-	case f.IsMap() && f.message.Name() == "Value":
+	case f.IsMap() && f.holds("Value"):
 		var payload service.Payload
 		_ = json.Unmarshal(v, &payload) // it was one
 		e.payload(f.Number(), payload)
@@ -185,7 +193,7 @@ func (e *encoder) field(f *field, v jsontext.Value) bool {
 			e.value(f, entryValue, all[name])
 			e.end(entry)
 		}
-	case f.IsList() && kind == '0' && f.message != nil:
+	case kind == '0' && f.holds("ScoredPoint"), kind == '0' && f.holds("RetrievedPoint"):
 		list, _ := strconv.Atoi(string(v))
 		e.points(f, list)
 	case f.IsList():
@@ -204,7 +212,7 @@ func (e *encoder) value(f *field, number protowire.Number, v jsontext.Value) boo
 	switch kind := f.element().Kind(); {
 	case v.Kind() == 'n':
 	case kind == protoreflect.MessageKind:
-		if v.Kind() == 'f' && f.message.Name() == "KeywordPrefixParams" {
+		if v.Kind() == 'f' && f.holds("KeywordPrefixParams") {
 			return false // being there stands for true
 		}
 		message := e.begin(number)

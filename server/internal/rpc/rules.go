@@ -175,6 +175,7 @@ type layout struct {
 type field struct {
 	protoreflect.FieldDescriptor
 	rule     rule
+	choice   bool    // it is one of the oneof
 	optional bool    // it is left out unless the message has it
 	message  *layout // of its values, if they are messages
 }
@@ -197,11 +198,15 @@ func (known layouts) of(d protoreflect.MessageDescriptor) *layout {
 		f.optional = f.HasPresence() || slices.Contains(absentIfEmpty, f.Name())
 		f.message = known.of(f.element().Message())
 		if oneof := f.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
-			l.oneof = oneof
+			l.oneof, f.choice = oneof, true
 		}
 		l.fields = append(l.fields, f)
 	}
 	return l
+}
+
+func (f *field) holds(message protoreflect.Name) bool {
+	return f.message != nil && f.message.Name() == message
 }
 
 // element describes each of the field's values.

@@ -3,6 +3,7 @@ package service
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -108,15 +109,59 @@ func parseNumber(text string) (any, error) {
 	return x, nil
 }
 
-var exactly = json.JoinOptions(json.Deterministic(true), json.WithMarshalers(json.MarshalToFunc(
-	func(e *jsontext.Encoder, x float64) error {
-		return e.WriteValue(AppendFloat(e.AvailableBuffer(), x, 64))
-	},
-)))
-
 // MarshalJSONTo writes the payload with sorted keys. A nil one is {}.
 func (p Payload) MarshalJSONTo(e *jsontext.Encoder) error {
-	return json.MarshalEncode(e, map[string]any(p), exactly)
+	text, err := AppendJSON(e.AvailableBuffer(), map[string]any(p))
+	if err != nil {
+		return err
+	}
+	return e.WriteValue(text)
+}
+
+// AppendJSON writes a value of a payload, with the keys of objects sorted.
+func AppendJSON(b []byte, v any) (_ []byte, err error) {
+	switch v := v.(type) {
+	case string:
+		return jsontext.AppendQuote(b, v)
+	case int64:
+		return strconv.AppendInt(b, v, 10), nil
+	case float64:
+		return AppendFloat(b, v, 64), nil
+	case bool:
+		return strconv.AppendBool(b, v), nil
+	case []any:
+		b = append(b, '[')
+		for i := 0; i < len(v) && err == nil; i++ {
+			if i > 0 {
+				b = append(b, ',')
+			}
+			b, err = AppendJSON(b, v[i])
+		}
+		return append(b, ']'), err
+	case map[string]any:
+		return appendObject(b, v)
+	}
+	text, err := json.Marshal(v, json.Deterministic(true))
+	return append(b, text...), err
+}
+
+func appendObject(b []byte, object map[string]any) (_ []byte, err error) {
+	names := make([]string, 0, fewMembers)
+	for name := range object {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	b = append(b, '{')
+	for i := 0; i < len(names) && err == nil; i++ {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b, err = jsontext.AppendQuote(b, names[i])
+		if err == nil {
+			b, err = AppendJSON(append(b, ':'), object[names[i]])
+		}
+	}
+	return append(b, '}'), err
 }
 
 // AppendFloat writes x so that no reader of JSON takes it for an integer.

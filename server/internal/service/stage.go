@@ -186,7 +186,9 @@ const exampleCost = 16 << 10
 // nearest returns the engine's query for a vector that conforms to its column.
 func (c *Call) nearest(v Vector, column string, mmr *MMR, limit int) (segivf.Query, error) {
 	q := v.query(column)
-	isZero := func(v []float32) bool { return v != nil && dot(v, v) == 0 }
+	isZero := func(v []float32) bool {
+		return v != nil && !slices.ContainsFunc(v, func(x float32) bool { return x != 0 })
+	}
 	switch {
 	case v.Document != nil && v.Document.Text == "", v.Sparse != nil && len(v.Sparse.Indices) == 0:
 		return segivf.Query{Text: q.Text, Sparse: q.Sparse, Filter: segivf.Or()}, nil
