@@ -107,9 +107,13 @@ type object[T any] struct {
 }
 
 func (o *object[T]) UnmarshalJSON(text []byte) error {
+	if err := cmp.Or(json.Unmarshal(text, &o.known), json.Unmarshal(text, &o.unknown)); err != nil {
+		return err
+	}
+	// T's keys are taken from this value, since a zero T omits some. They would come back once they were unset.
 	var own unknownKeys
-	empty, err := json.Marshal(new(T))
-	err = cmp.Or(err, json.Unmarshal(empty, &own), json.Unmarshal(text, &o.known), json.Unmarshal(text, &o.unknown))
+	again, err := json.Marshal(o.known)
+	err = cmp.Or(err, json.Unmarshal(again, &own))
 	maps.DeleteFunc(o.unknown, func(key string, _ json.RawMessage) bool { return own[key] != nil })
 	return err
 }

@@ -22,13 +22,28 @@ const everyArea = `{"should":[{"key":"g","geo_radius":{"center":{"lat":1,"lon":2
 	{"key":"g","geo_polygon":{"interiors":[],"exterior":{"points":[
 		{"lat":0,"lon":0},{"lat":1,"lon":0},{"lat":0,"lon":1},{"lat":0,"lon":0}]}}}]}`
 
+const multivectorSample = `{"dense":{"size":2,"distance":"Manhattan","multivector_config":{"comparator":"max_sim"}}}`
+
+// forSamples returns a server with all that the samples name.
+func forSamples(t testing.TB) fixture {
+	f := filled(t, Options{})
+	f.ok("PUT C/vectors/m", multivectorSample)
+	f.ok("PUT C/vectors/s", `{"sparse":{}}`)
+	return f
+}
+
 // samples are valid requests that between them use every decoder.
 var samples = map[string]string{
 	"PUT /collections/new": `{"strict_mode_config":{"enabled":true,"max_timeout":9,"search_max_oversampling":2,
 		"sparse_config":{"s":{"max_length":9}}},
-		"vectors":{"a":{"size":2,"distance":"Cosine"}},
-		"quantization_config":{"scalar":{}},"metadata":{"a":[1]},"sparse_vectors":{}}`,
-	"PATCH C": `{"metadata":{"a":null},"strict_mode_config":{"enabled":true}}`,
+		"vectors":{"a":{"size":2,"distance":"Cosine","datatype":"uint8"}},
+		"quantization_config":{"scalar":{}},"metadata":{"a":[1]},"sparse_vectors":{"s":{"modifier":"idf"}}}`,
+	"PATCH C":         `{"metadata":{"a":null},"strict_mode_config":{"enabled":true}}`,
+	"PATCH C/":        `{"vectors":{"":{"hnsw_config":{"m":1}}},"sparse_vectors":{"s":{"modifier":"idf"}}}`,
+	"PUT C/vectors/m": multivectorSample,
+	"PUT C/points/": `{"points":[{"id":3,"vector":{"m":[[1,2],[3,4]],"s":{"indices":[1,2],"values":[3,4]}}},
+		{"id":4,"vector":{"s":{"text":"a fox","model":"bm25","options":{"k":1,"b":1,"avg_len":2,"language":"en",
+		"tokenizer":"prefix","min_token_len":1,"max_token_len":2}}}}]}`,
 	"PUT C/index": `{"field_name":"s",
 		"field_schema":{"type":"text","tokenizer":"prefix","min_token_len":1,"max_token_len":3,
 		"stopwords":{"languages":["english"],"custom":["a"]},"stemmer":{"type":"snowball","language":"english"}}}`,
@@ -86,7 +101,7 @@ func FuzzRequest(f *testing.F) {
 	for i, route := range sampleRoutes {
 		f.Add(uint8(i), samples[route])
 	}
-	server := filled(f, Options{})
+	server := forSamples(f)
 	f.Fuzz(func(t *testing.T, route uint8, body string) {
 		fixture{server.Server, t, server.dir}.survives(sampleRoutes[int(route)%len(sampleRoutes)], body)
 	})
@@ -101,7 +116,7 @@ func TestAwkwardValues(t *testing.T) {
 		`null true 0 -1 1.5 65536 1e38 1e-45 1e999 9223372036854775807 18446744073709551615
 		"" "a[" "\u0000" [] {} [null] [[]] {"":{}} [0,0]`)
 	starts := regexp.MustCompile(`[:\[,]\s*`)
-	f := filled(t, Options{})
+	f := forSamples(t)
 	for _, route := range sampleRoutes {
 		f.ok(route, samples[route])
 	}

@@ -117,13 +117,14 @@ func (s *Server) routes() *http.ServeMux {
 	console.Mount(mux)
 	mux.Handle("GET /metrics", s.guarded(true, s.metrics.handler))
 	mux.Handle("GET /{$}", s.guarded(false, http.HandlerFunc(version)))
-	for _, probe := range []string{"healthz", "livez", "readyz"} {
+	const alive = "healthz check passed"
+	for probe, answer := range map[string]string{"healthz": alive, "livez": alive, "readyz": "all shards are ready"} {
 		mux.Handle("GET /"+probe, s.guarded(false, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			if s.service.Closed() {
 				http.Error(w, service.ErrShutDown.Error(), http.StatusServiceUnavailable)
 				return
 			}
-			_, _ = io.WriteString(w, probe+" check passed") // a failure means that the client has gone
+			_, _ = io.WriteString(w, answer) // a failure means that the client has gone
 		})))
 	}
 	return mux

@@ -87,6 +87,12 @@ func stretched(vectors [][]float32, scale, shift float64) [][]float32 {
 // trueScore is the score of two vectors, in float64.
 func trueScore(metric segivf.Metric, a, b []float32) float64 {
 	var dot, aa, bb float64
+	if metric == segivf.L1 {
+		for i, x := range a {
+			aa += math.Abs(float64(x) - float64(b[i]))
+		}
+		return aa
+	}
 	if metric == segivf.L2 {
 		for i, x := range a {
 			d := float64(x) - float64(b[i])
@@ -106,7 +112,7 @@ func trueScore(metric segivf.Metric, a, b []float32) float64 {
 
 // similarityOf orders scores so that more is better.
 func similarityOf(metric segivf.Metric, score float64) float64 {
-	if metric == segivf.L2 {
+	if metric == segivf.L2 || metric == segivf.L1 {
 		return -score
 	}
 	return score

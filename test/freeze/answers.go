@@ -157,12 +157,12 @@ func (k kind) answers(
 func near(a, b, tolerance float64) bool { return math.Abs(a-b) <= tolerance*max(1, math.Abs(b)) }
 
 func score(metric segivf.Metric, q, v []float32) float64 {
-	var qq, qv, vv float64
+	var qq, qv, vv, l1 float64
 	for i := range v {
 		x, y := float64(q[i]), float64(v[i])
-		qq, qv, vv = qq+x*x, qv+x*y, vv+y*y
+		qq, qv, vv, l1 = qq+x*x, qv+x*y, vv+y*y, l1+math.Abs(x-y)
 	}
 	return map[segivf.Metric]float64{
-		segivf.Cosine: qv / math.Sqrt(qq*vv), segivf.Dot: qv, segivf.L2: math.Sqrt(qq - 2*qv + vv),
+		segivf.Cosine: qv / math.Sqrt(qq*vv), segivf.Dot: qv, segivf.L2: math.Sqrt(qq - 2*qv + vv), segivf.L1: l1,
 	}[metric]
 }

@@ -57,6 +57,8 @@ func kinds() []kind {
 		"int6":    {Dim: dim, Precision: segivf.Int6, Centre: centre},
 	}
 	all = append(all, kind{name: "packed-records", columns: packed, commits: []int{1100, 20, 10}})
+	bytes := segivf.Column{Dim: dim, Metric: segivf.L1, Precision: segivf.Uint8, NoCentre: true}
+	all = append(all, kind{name: "uint8-l1", columns: one(bytes), commits: []int{70, 20, 10}})
 	// It has a prefix, and enough rows that a search scans their codes.
 	wide := segivf.Column{Dim: 1153, NoCentre: true}
 	all = append(all, kind{name: "wide-prefix", columns: one(wide), commits: []int{250, 10}})
@@ -82,6 +84,11 @@ func (k kind) doc(random *rand.Rand, row int) segivf.Doc {
 			d.Vector = vector(random, k.columns[name].Dim)
 		} else if row%40 != i { // some rows lack a column
 			d.Vectors[name] = vector(random, k.columns[name].Dim)
+		}
+	}
+	if k.columns[""].Precision == segivf.Uint8 {
+		for i, x := range d.Vector {
+			d.Vector[i] = float32(uint8(max(x, 0) * 128))
 		}
 	}
 	if k.bare && row%20 != 0 {

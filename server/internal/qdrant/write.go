@@ -127,7 +127,10 @@ func (b *columns) points() ([]service.Point, error) {
 
 // UpdateVectors replaces some vectors of stored points.
 type UpdateVectors struct {
-	Points []point `json:"points"`
+	Points []struct {
+		point
+		Payload ignored `json:"payload"` // some clients send whole points
+	} `json:"points"`
 	Filter *Filter `json:"update_filter"`
 	unsharded
 }

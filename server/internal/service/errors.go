@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"unicode/utf8"
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server/internal/budget"
@@ -56,6 +57,8 @@ func (c *Call) Describe(err error) *Error {
 	switch {
 	case errors.Is(err, segivf.ErrClosed):
 		err = ErrShutDown
+	case errors.Is(err, errAbsent) && utf8.RuneCountInString(c.name) > maxName:
+		err = OutOfBounds.Errorf("Validation error in path parameters: [name: must be at most %d characters]", maxName)
 	case errors.Is(err, errAbsent):
 		err = NotFound.Errorf("Not found: Collection `%.255s` doesn't exist!", c.name)
 	case errors.Is(err, segivf.ErrCorrupt):

@@ -37,8 +37,11 @@ func folderOf(name string) string {
 	return fmt.Sprintf("%.40s~%x", notPlain.ReplaceAllString(strings.ToLower(name), "_"), digest[:16])
 }
 
+// maxName is the most characters in the name of a collection.
+const maxName = 255
+
 func checkName(name string) error {
-	if name == "." || name == ".." || !utf8.ValidString(name) || utf8.RuneCountInString(name) > 255 ||
+	if name == "." || name == ".." || !utf8.ValidString(name) || utf8.RuneCountInString(name) > maxName ||
 		strings.ContainsAny(name, `<>:"/\|?*`) || strings.ContainsFunc(name, unicode.IsControl) {
 		const rule = `use at most 255 characters, and none of < > : " / \ | ? *`
 		return OutOfBounds.Errorf("%.100q can't name a collection: %s", name, rule)
