@@ -9,6 +9,7 @@ import (
 
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
 )
 
 // byExamples ranks rows by a function of their similarities to several vectors, which no one search can serve.
@@ -30,7 +31,7 @@ const (
 	// nothing. Each round is that many times as deep.
 	deepening = 4
 	// Bringing a row by a probe costs about as much as scoring so many rows in their order.
-	probedCost = 8
+	probedCost = 16
 	// scoredAtOnce rows stay in the cache while each example is compared with them.
 	scoredAtOnce = 512
 )
@@ -54,7 +55,8 @@ func (b *byExamples) Top(ctx context.Context, r reader.Reader, k int, within fil
 	k = min(k, rows)
 	var probes []Vector
 	if !b.space.Exact && b.space.Recall < 1 {
-		probes = b.probes()
+		// One that is worked out from valid vectors may still be too long, or have too many indices.
+		probes = slices.DeleteFunc(b.probes(), func(v Vector) bool { return b.space.check(v) != nil })
 	}
 	for depth := max(probedPerHit*k, leastProbed); len(probes) > 0; depth *= deepening {
 		if depth*len(probes)*probedCost > rows {
@@ -89,17 +91,17 @@ func (b *byExamples) probe(
 
 // trusts reports whether the rows that the probes did not bring are unlikely to beat the last of some hits.
 func (b *byExamples) trusts(top []scoredRow, lists [][]reader.Hit, depth int) bool {
-	last := top[len(top)-1].score
+	last, sparse := top[len(top)-1].score, b.space.column.Kind == segment.SparseKind
 	switch {
-	case b.Strategy == BestScore && b.Positive > 0:
-		// The probes are the positive examples, so the ends of their lists bound every other row's score.
-		return !slices.ContainsFunc(lists, func(list []reader.Hit) bool {
-			end := 0.0 // a sparse vector's list ends early, at the rows with which it shares no index
-			if len(list) > 0 {
-				end = b.space.similarity(list[len(list)-1])
-			}
-			return last < sigmoid(end) || len(list) < depth && last <= sigmoid(0)
-		})
+	case b.Strategy == BestScore:
+		// The probes are the positive examples, so the ends of their lists bound every other row's score. A sparse
+		// vector's list lacks the rows with which it shares no index.
+		beats := func(list []reader.Hit) bool {
+			return len(list) == depth && sigmoid(b.space.similarity(list[depth-1])) > last
+		}
+		return last > 0 && (!sparse || last > sigmoid(0)) && !slices.ContainsFunc(lists, beats)
+	case b.Strategy == SumScores && sparse:
+		return last > 0 // the probe ranks exactly, but for the rows that share no index with it
 	case b.Strategy == Pairs && !b.hasTarget():
 		return last == 0 // which is the best score there is
 	case b.Strategy == Pairs && last < float64(b.Positive):
@@ -127,7 +129,7 @@ func (b *byExamples) trusts(top []scoredRow, lists [][]reader.Hit, depth int) bo
 func (b *byExamples) scoreAll(
 	ctx context.Context, r reader.Reader, k int, within filter.Filter,
 ) (top []scoredRow, err error) {
-	const batch = 16 * scoredAtOnce
+	const batch = 4 * scoredAtOnce
 	work := reader.Explanation{Plan: reader.PlanExact, Stopped: reader.StoppedExact, Searches: 1, Recall: 1}
 	var rows []reader.Hit
 	for member := range r.Members {
@@ -163,11 +165,7 @@ func (b *byExamples) bestOf(
 	if len(top) == k {
 		floor = top[k-1].score
 	}
-	err := b.each(ctx, r, rows, func(row scoredRow) {
-		if row.score >= floor {
-			top = append(top, row)
-		}
-	})
+	err := b.each(ctx, r, rows, floor, func(row scoredRow) { top = append(top, row) })
 	if err != nil {
 		return nil, err
 	}
@@ -184,8 +182,17 @@ func (b *byExamples) bestOf(
 	return top[:min(len(top), k)], err
 }
 
-// each scores some rows, which are in their own order and all have vectors.
-func (b *byExamples) each(ctx context.Context, r reader.Reader, rows []reader.Hit, take func(scoredRow)) error {
+// each gives take those of some rows that score at least floor. The rows are in their own order and all have vectors.
+func (b *byExamples) each(
+	ctx context.Context, r reader.Reader, rows []reader.Hit, floor float64, take func(scoredRow),
+) error {
+	if b.hasTarget() && floor > float64(b.Positive) {
+		var err error
+		rows, err = b.nearTarget(ctx, r, rows, floor-float64(b.Positive))
+		if err != nil {
+			return err
+		}
+	}
 	n, stride := len(b.scorers), min(len(rows), scoredAtOnce)
 	byExample, ofRow := make([]float64, n*stride), make([]float64, n)
 	for some := range slices.Chunk(rows, scoredAtOnce) {
@@ -198,10 +205,27 @@ func (b *byExamples) each(ctx context.Context, r reader.Reader, rows []reader.Hi
 			for i := range ofRow {
 				ofRow[i] = byExample[i*stride+at]
 			}
-			take(scoredRow{h, b.score(ofRow)})
+			if score := b.score(ofRow); score >= floor {
+				take(scoredRow{h, score})
+			}
 		}
 	}
 	return nil
+}
+
+// nearTarget returns those of some rows to which the target alone adds about least or more.
+func (b *byExamples) nearTarget(
+	ctx context.Context, r reader.Reader, rows []reader.Hit, least float64,
+) (near []reader.Hit, err error) {
+	const rounding = 1e-12 // of a score that is at most the number of pairs
+	similarities := make([]float64, len(rows))
+	err = b.space.compare(ctx, r, b.scorers[len(b.scorers)-1], rows, similarities)
+	for i, x := range similarities {
+		if sigmoid(x) >= least-rounding {
+			near = append(near, rows[i])
+		}
+	}
+	return near, err
 }
 
 // hits rounds the scores of some rows, and keeps those that pass the threshold.
@@ -221,6 +245,6 @@ func (b *byExamples) Score(ctx context.Context, r reader.Reader, rows []reader.H
 		return nil, err
 	}
 	var all []scoredRow
-	err = b.each(ctx, r, rows, func(row scoredRow) { all = append(all, row) })
+	err = b.each(ctx, r, rows, math.Inf(-1), func(row scoredRow) { all = append(all, row) })
 	return b.hits(all), err
 }

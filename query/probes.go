@@ -10,7 +10,7 @@ import (
 
 // probes returns the vectors near which the best rows should lie. There are none if those rows may lie anywhere.
 func (b *byExamples) probes() []Vector {
-	positives, kind := b.Vectors[:b.Positive], b.space.column.Kind
+	positives, kind := slices.Clone(b.Vectors[:b.Positive]), b.space.column.Kind
 	switch {
 	case b.Strategy == BestScore && b.Positive > 0:
 		return positives
@@ -23,7 +23,7 @@ func (b *byExamples) probes() []Vector {
 	case kind == segment.SparseKind && b.Strategy == SumScores:
 		return []Vector{b.space.sum(b.Vectors, b.Weights)}
 	case b.hasTarget():
-		return append(slices.Clone(positives), b.Vectors[len(b.Vectors)-1])
+		return append(positives, b.Vectors[len(b.Vectors)-1])
 	}
 	return positives
 }

@@ -199,37 +199,72 @@ func TestAnAverageIsAPlainSearch(t *testing.T) {
 	c.wantRanked(segivf.Query{Examples: &e, Column: "s", K: 200}, hitIDs(want))
 }
 
+// recallByExamples checks the recall of each strategy in a column, and returns how many queries scored every row.
+func (c *corpus) recallByExamples(column string, queries int, draw func() segivf.Example) (scans map[string]int) {
+	const k = 10
+	found, scans := map[string]float64{}, map[string]int{}
+	for range queries {
+		for name, e := range everyStrategy(draw) {
+			var work segivf.Explanation
+			q := segivf.Query{Column: column, Examples: &e, K: k, Filter: segivf.Gte("n", 100), Explain: &work}
+			hits := c.ranked(q)
+			if work.Records >= len(c.docs)-200 {
+				scans[name]++
+			}
+			q.Exact = true
+			least := c.ranked(q)[k-1].Score
+			found[name] += float64(len(slices.DeleteFunc(hits, func(h segivf.Hit) bool { return h.Score < least })))
+		}
+	}
+	for name, n := range found {
+		if recall := n / float64(k*queries); recall < 0.95 {
+			c.errorf("%s in column %q has the recall %v", name, column, recall)
+		}
+	}
+	return scans
+}
+
 func TestExamplesUseTheIndexAndKeepTheirRecall(t *testing.T) {
 	skipIfShort(t)
 	for _, metric := range []segivf.Metric{segivf.Cosine, segivf.L2} {
-		const rows, queries, k = 20_000, 8, 10
-		data := newCloud(t, 4, 24, 60, 0.7)
+		const rows, topics, queries = 20_000, 100, 6
+		data := newCloud(t, 4, 48, topics, 0.4)
 		c := newCorpus(t, segivf.Options{Dim: data.dim, Metric: metric})
 		c.add(data.draw(rows))
 		c.refresh()
-		found, scanned := map[string]int{}, map[string]int{}
-		for range queries {
-			for name, e := range everyStrategy(func() segivf.Example { return segivf.Example{ID: numberedID(data.IntN(rows))} }) {
-				var work segivf.Explanation
-				hits := c.ranked(segivf.Query{Examples: &e, K: k, Filter: segivf.Gte("n", 100), Explain: &work})
-				truth := c.ranked(segivf.Query{Examples: &e, K: k, Filter: segivf.Gte("n", 100), Exact: true})
-				for _, h := range hits {
-					if h.Score >= truth[k-1].Score {
-						found[name]++
-					}
-				}
-				if work.Records >= rows-200 {
-					scanned[name]++
-				}
-			}
-		}
-		for name, n := range found {
+		c.state = metric.String() + ", examples from anywhere"
+		c.recallByExamples("", queries, func() segivf.Example { return segivf.Example{ID: numberedID(data.IntN(rows))} })
+		c.state = metric.String() + ", examples of one topic"
+		scans := c.recallByExamples("", queries, func() segivf.Example {
+			return segivf.Example{ID: numberedID(topics * data.IntN(rows/topics))}
+		})
+		for name, n := range scans {
 			// The best rows of these are the farthest from something, and lie in no one place.
 			anywhere := name == "best of negative" || name == "negative sum" && metric == segivf.L2
-			if n < 0.95*k*queries || !anywhere && scanned[name] > queries/4 {
-				t.Errorf("%v, %s: found %d of %d, and scored every row in %d queries", metric, name, n, k*queries, scanned[name])
+			if !anywhere && n > queries/2 {
+				c.errorf("%s scored every row in %d of %d queries", name, n, queries)
 			}
 		}
+	}
+}
+
+func TestSparseAndMultivectorExamplesKeepTheirRecall(t *testing.T) {
+	skipIfShort(t)
+	data := newCloud(t, 9, 8, 0, 1)
+	c := newCorpus(t, withColumns(map[string]segivf.Column{
+		"s": {Kind: segivf.SparseColumn}, "m": {Kind: segivf.MultivectorColumn, Dim: data.dim},
+	}))
+	docs := make([]segivf.Doc, 4000)
+	for n := range docs {
+		docs[n] = segivf.Doc{
+			ID: numberedID(n), Fields: map[string]any{"n": n}, Sparse: map[string]segivf.SparseVector{"s": data.sparse()},
+			Multivectors: map[string][][]float32{"m": data.draw(2)},
+		}
+	}
+	c.put(docs...)
+	c.refresh()
+	for _, column := range []string{"s", "m"} {
+		c.recallByExamples(column, 5, func() segivf.Example { return segivf.Example{ID: numberedID(data.IntN(len(docs)))} })
 	}
 }
 

@@ -160,6 +160,9 @@ func (p *planner) byVectors(s *Stage, limit int) (q segivf.Query, err error) {
 		if err != nil {
 			return q, err
 		}
+		if v.Dense != nil && len(v.Dense) == 0 {
+			return q, Invalid.Errorf("Wrong input: Vector dimension error: an example has no dimensions")
+		}
 		given := v.Dense
 		if averages {
 			given = slices.Clone(given)
@@ -177,11 +180,16 @@ func (p *planner) byVectors(s *Stage, limit int) (q segivf.Query, err error) {
 		return p.nearest(vectors[0], s.Using, nearest.MMR, limit)
 	}
 	q.Examples, err = examplesOf(s.Query, vectors)
-	return q, cmp.Or(err, p.hasColumns(s.Using), p.spend(len(vectors)*exampleCost))
+	cost := comparedCost
+	if averages {
+		cost = averagedCost
+	}
+	return q, cmp.Or(err, p.hasColumns(s.Using), p.spend(len(vectors)*(cost+numberCost*p.columns[s.Using].Dim)))
 }
 
-// exampleCost is about the memory of comparing one more example with the candidates, and of the rows that it brings.
-const exampleCost = 16 << 10
+// These are about the memory of one more example, besides its numbers: if it goes into an average, and if it brings
+// candidates and is compared with them all.
+const averagedCost, comparedCost = 4 << 10, 16 << 10
 
 // nearest returns the engine's query for a vector that conforms to its column.
 func (c *Call) nearest(v Vector, column string, mmr *MMR, limit int) (segivf.Query, error) {
