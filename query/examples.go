@@ -108,6 +108,8 @@ func (b *byExamples) trusts(top []scoredRow, lists [][]reader.Hit, depth int) bo
 		return false // a row on the right side of every pair would win, however far from the probes it lay
 	case slices.ContainsFunc(lists, func(list []reader.Hit) bool { return len(list) < depth }):
 		return false
+	case b.hasTarget() && !sparse && last >= float64(b.Positive)+sigmoid(b.space.similarity(lists[0][depth-1])):
+		return true // no row that the target did not bring is near enough to it
 	}
 	shallow := map[uint64]bool{}
 	for _, list := range lists {

@@ -8,7 +8,8 @@ import (
 	"github.com/segivf/segivf/segment"
 )
 
-// probes returns the vectors near which the best rows should lie. There are none if those rows may lie anywhere.
+// probes returns the vectors near which the best rows should lie, of which a target is the first. There are none if
+// those rows may lie anywhere.
 func (b *byExamples) probes() []Vector {
 	positives, kind := slices.Clone(b.Vectors[:b.Positive]), b.space.column.Kind
 	switch {
@@ -23,7 +24,7 @@ func (b *byExamples) probes() []Vector {
 	case kind == segment.SparseKind && b.Strategy == SumScores:
 		return []Vector{b.space.sum(b.Vectors, b.Weights)}
 	case b.hasTarget():
-		return append(positives, b.Vectors[len(b.Vectors)-1])
+		return slices.Insert(positives, 0, b.Vectors[len(b.Vectors)-1])
 	}
 	return positives
 }
