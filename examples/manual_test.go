@@ -160,7 +160,7 @@ func Example_columns() {
 func Example_examples() {
 	v := []float32{0, 1}
 	withIndex(func(ix *segivf.Index) error {
-		check(ix.Upsert(ctx, film("a", 2021), segivf.Doc{ID: "b", Vector: v}, segivf.Doc{ID: "c", Vector: []float32{1, 0}}))
+		check(ix.Upsert(ctx, film("a", 2021), film("c", 1979), segivf.Doc{ID: "b", Vector: v}))
 		check(ix.Refresh(ctx))
 		like := &segivf.Examples{Positive: []segivf.Example{{ID: "a"}}, Negative: []segivf.Example{{Vector: v}}}
 		hits, err := ix.Search(ctx, segivf.Query{Examples: like, K: 10})

@@ -36,8 +36,8 @@ func (s Sample) Top(ctx context.Context, r reader.Reader, k int, within filter.F
 			end := passed + bits.OnesCount64(word)
 			for ; len(chosen) > 0 && chosen[0] < end; passed++ {
 				if chosen[0] == passed {
-					hits = append(hits, reader.Hit{Member: uint32(member), Row: uint32(64*at + bits.TrailingZeros64(word))})
-					chosen = chosen[1:]
+					row := 64*at + bits.TrailingZeros64(word)
+					hits, chosen = append(hits, reader.Hit{Member: uint32(member), Row: uint32(row)}), chosen[1:]
 				}
 				word &= word - 1
 			}

@@ -86,7 +86,8 @@ func (s *Space) check(v Vector) error {
 // lacksDirection reports whether v is a zero vector under cosine, whose similarity to any other counts as 0.
 func (s *Space) lacksDirection(v []float32) bool {
 	c := s.column.Codec
-	return c.Metric == codec.Cosine && len(v) == c.Dim && !slices.ContainsFunc(v, func(x float32) bool { return x != 0 })
+	nonzero := func(x float32) bool { return x != 0 }
+	return c.Metric == codec.Cosine && len(v) == c.Dim && !slices.ContainsFunc(v, nonzero)
 }
 
 // retriever returns the node that ranks rows by their scores for v.

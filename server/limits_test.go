@@ -51,7 +51,8 @@ func TestSmallRequestsCannotTakeMuchMemory(t *testing.T) {
 	f := filled(t, Options{RequestMemory: 8 << 20})
 	f.refuses("PUT C/points/payload", `{"points":[2],"payload":{"a":[`+strings.Repeat(`{"":0},`, 50_000)+`0]}}`, 400,
 		"too large")
-	f.refuses("POST C/points/query/batch", `{"searches":[`+list(`{"query":[1,2],"limit":100}`, 999)+`]}`, 400, "too large")
+	f.refuses("POST C/points/query/batch", `{"searches":[`+list(`{"query":[1,2],"limit":100}`, 999)+`]}`, 400,
+		"too large")
 	f.ok("PUT C/points/payload", `{"points":[2],"payload":{"a":[`+strings.Repeat(`0,`, 5000)+`0]}}`)
 	f.refuses("POST C/points/payload", `{"points":[2],"key":"a[]","payload":{"b":"`+strings.Repeat("x", 100_000)+`"}}`,
 		422, "copies")

@@ -76,7 +76,8 @@ func TestMemoryIsCounted(t *testing.T) {
 		},
 		"searches": {"POST C/points/query/batch", `{"searches":[` + list(`{"limit":1}`, 1000) + `]}`},
 		"prefetches": {
-			"POST C/points/query/batch", searches(`{"query":{"fusion":"rrf"},"prefetch":[` + list(`{"limit":1}`, 255) + `]}`),
+			"POST C/points/query/batch",
+			searches(`{"query":{"fusion":"rrf"},"prefetch":[` + list(`{"limit":1}`, 255) + `]}`),
 		},
 		"examples": {
 			"POST C/points/query/batch",
@@ -87,7 +88,8 @@ func TestMemoryIsCounted(t *testing.T) {
 		},
 		"formulas": {
 			"POST C/points/query/batch",
-			searches(`{"prefetch":[{}],"query":{"defaults":{"n":1},"formula":{"sum":[` + list(`{"abs":"n"}`, 500) + `]}}}`),
+			searches(`{"prefetch":[{}],"query":{"defaults":{"n":1},"formula":{"sum":[` +
+				list(`{"abs":"n"}`, 500) + `]}}}`),
 		},
 		"ids":    {"POST C/points", `{"ids":[` + list("#", n) + `]}`},
 		"points": {"PUT C/points", update(`"points":[` + list(`{"id":100#,"vector":[1,1]}`, n) + `]`)},

@@ -13,7 +13,8 @@ import (
 func shop(t *testing.T, o Options) fixture {
 	f := openAt(t, t.TempDir(), o)
 	f.ok("PUT C", `{"vectors":{"":{"size":2,"distance":"Dot"},"e":{"size":1,"distance":"Euclid"},
-		"c":{"size":2,"distance":"Cosine"},"m":{"size":1,"distance":"Dot","multivector_config":{"comparator":"max_sim"}}},
+		"c":{"size":2,"distance":"Cosine"},
+		"m":{"size":1,"distance":"Dot","multivector_config":{"comparator":"max_sim"}}},
 		"sparse_vectors":{"s":{"modifier":"idf"},"plain":{}}}`)
 	var points []string
 	for n := 1; n <= 5; n++ {
@@ -60,49 +61,62 @@ func TestEveryKindOfQuery(t *testing.T) {
 	f := shop(t, Options{})
 	const two = `"prefetch":[{"query":[1,0],"limit":3},{"query":[0,1],"limit":3}],`
 	const odd = `{"must":{"key":"kind","match":{"value":1}}}`
-	for body, want := range map[string]string{
-		`{"query":{"indices":[0],"values":[2]},"using":"plain"}`:       "4:8 2:4",
-		`{"query":{"indices":[],"values":[]},"using":"plain"}`:         "",
-		`{"query":3,"using":"plain"}`:                                  "5:15 1:3",
-		`{"query":[[2],[-3]],"using":"m","limit":2}`:                   "5:13 4:11",
-		`{"query":[0,0],"using":"c","limit":2,"offset":1}`:             "2:0 3:0",
-		`{"query":{"mmr":{},"nearest":[0,0]},"using":"c","limit":1}`:   "1:0",
-		`{"query":{"nearest":[1,0],"mmr":{"candidates_limit":0}}}`:     "",
-		`{"query":[1,0],"limit":18446744073709551615,"offset":3}`:      "2:2 1:1",
-		`{"query":[1,0],"offset":18446744073709551615}`:                "",
-		`{"query":[1,0],"limit":1,"prefetch":{},"lookup_from":{}}`:     "5:5",
-		`{"query":{"order_by":"price"},"limit":2,"offset":1}`:          "4:1 3:1",
-		`{"query":{"sample":"random"},"prefetch":{"limit":1}}`:         "1:1",
-		`{"query":{"order_by":"price"},"prefetch":{"limit":2}}`:        "2:1 1:1",
-		`{"query":[2.2],"using":"e","prefetch":{"query":1,"limit":2}}`: "2:0.2 3:0.8",
+	for _, c := range [][2]string{
+		{`{"query":{"indices":[0],"values":[2]},"using":"plain"}`, "4:8 2:4"},
+		{`{"query":{"indices":[],"values":[]},"using":"plain"}`, ""},
+		{`{"query":3,"using":"plain"}`, "5:15 1:3"},
+		{`{"query":[[2],[-3]],"using":"m","limit":2}`, "5:13 4:11"},
+		{`{"query":[0,0],"using":"c","limit":2,"offset":1}`, "2:0 3:0"},
+		{`{"query":{"mmr":{},"nearest":[0,0]},"using":"c","limit":1}`, "1:0"},
+		{`{"query":{"nearest":[1,0],"mmr":{"candidates_limit":0}}}`, ""},
+		{`{"query":[1,0],"limit":18446744073709551615,"offset":3}`, "2:2 1:1"},
+		{`{"query":[1,0],"offset":18446744073709551615}`, ""},
+		{`{"query":[1,0],"limit":1,"prefetch":{},"lookup_from":{}}`, "5:5"},
+		{`{"query":{"order_by":"price"},"limit":2,"offset":1}`, "4:1 3:1"},
+		{`{"query":{"sample":"random"},"prefetch":{"limit":1}}`, "1:1"},
+		{`{"query":{"order_by":"price"},"prefetch":{"limit":2}}`, "2:1 1:1"},
+		{`{"query":[2.2],"using":"e","prefetch":{"query":1,"limit":2}}`, "2:0.2 3:0.8"},
 
-		`{"query":{"indices":[1],"values":[1]},"using":"s","limit":1,"params":{"idf":"global"}}`:               "5:2.695",
-		`{"query":{"indices":[1],"values":[1]},"using":"s","limit":1,"params":{"idf":{"corpus":` + odd + `}}}`: "5:0.6677",
+		{`{"query":{"indices":[1],"values":[1]},"using":"s","limit":1,"params":{"idf":"global"}}`, "5:2.695"},
+		{
+			`{"query":{"indices":[1],"values":[1]},"using":"s","limit":1,"params":{"idf":{"corpus":` + odd + `}}}`,
+			"5:0.6677",
+		},
 
-		`{` + two + `"query":{"fusion":"rrf"}}`:                                                          "1:0.5 3:0.5 5:0.5 2:0.3333 4:0.3333",
-		`{` + two + `"query":{"fusion":"rrf"},"score_threshold":0.5}`:                                    "1:0.5 3:0.5 5:0.5",
-		`{` + two + `"query":{"fusion":"rrf"},"offset":2,"limit":2}`:                                     "5:0.5 2:0.3333",
-		`{` + two + `"query":{"rrf":{"k":1,"weights":[3,0]}},"limit":3}`:                                 "5:3 4:1.5 3:1",
-		`{` + two + `"query":{"fusion":"dbsf"},"offset":3}`:                                              "2:0.5 4:0.5",
-		`{` + two + `"query":{"fusion":"rrf"},"filter":` + odd + `}`:                                     "1:0.75 5:0.75 3:0.6667",
-		`{"prefetch":{` + two + `"query":{"fusion":"rrf"},"limit":3},"query":[0,1],"score_threshold":1}`: "1:5 3:3",
+		{`{` + two + `"query":{"fusion":"rrf"}}`, "1:0.5 3:0.5 5:0.5 2:0.3333 4:0.3333"},
+		{`{` + two + `"query":{"fusion":"rrf"},"score_threshold":0.5}`, "1:0.5 3:0.5 5:0.5"},
+		{`{` + two + `"query":{"fusion":"rrf"},"offset":2,"limit":2}`, "5:0.5 2:0.3333"},
+		{`{` + two + `"query":{"rrf":{"k":1,"weights":[3,0]}},"limit":3}`, "5:3 4:1.5 3:1"},
+		{`{` + two + `"query":{"fusion":"dbsf"},"offset":3}`, "2:0.5 4:0.5"},
+		{`{` + two + `"query":{"fusion":"rrf"},"filter":` + odd + `}`, "1:0.75 5:0.75 3:0.6667"},
+		{`{"prefetch":{` + two + `"query":{"fusion":"rrf"},"limit":3},"query":[0,1],"score_threshold":1}`, "1:5 3:3"},
 
-		`{"query":{"recommend":{"positive":[4,5],"negative":[[9,0]]}}}`:                               "1:15 2:12 3:9",
-		`{"query":{"recommend":{"positive":[[30,0],[0,40]]}},"using":"c","limit":1}`:                  "3:0.9899",
-		`{"query":{"recommend":{"positive":[1],"negative":[4],"strategy":"best_score"}},"using":"e"}`: "2:0.25 3:-0.25 5:-0.25",
-		`{"query":{"recommend":{"positive":[1,2],"strategy":"sum_scores"}},"using":"e","limit":2}`:    "3:-5 4:-13",
-		`{"query":{"discover":{"target":[5],"context":{"positive":1,"negative":4}}},"using":"e"}`:     "2:1.05 5:-0.5 3:-0.9",
-		`{"query":{"context":[{"positive":1,"negative":4}]},"using":"e"}`:                             "2:0 3:-0.75 5:-0.9375",
-		`{"query":{"context":null},"limit":1}`:                                                        "1:0",
-		`{"query":{"relevance_feedback":{"target":[1,0],"strategy":{"naive":{"a":2,"b":2,"c":0.5}},
-			"feedback":[{"example":[0,1],"score":3},{"example":[1,0],"score":1}]}},"limit":2}`: "1:10 2:8",
+		{`{"query":{"recommend":{"positive":[4,5],"negative":[[9,0]]}}}`, "1:15 2:12 3:9"},
+		{`{"query":{"recommend":{"positive":[[30,0],[0,40]]}},"using":"c","limit":1}`, "3:0.9899"},
+		{
+			`{"query":{"recommend":{"positive":[1],"negative":[4],"strategy":"best_score"}},"using":"e"}`,
+			"2:0.25 3:-0.25 5:-0.25",
+		},
+		{`{"query":{"recommend":{"positive":[1,2],"strategy":"sum_scores"}},"using":"e","limit":2}`, "3:-5 4:-13"},
+		{
+			`{"query":{"discover":{"target":[5],"context":{"positive":1,"negative":4}}},"using":"e"}`,
+			"2:1.05 5:-0.5 3:-0.9",
+		},
+		{`{"query":{"context":[{"positive":1,"negative":4}]},"using":"e"}`, "2:0 3:-0.75 5:-0.9375"},
+		{`{"query":{"context":null},"limit":1}`, "1:0"},
+		{
+			`{"query":{"relevance_feedback":{"target":[1,0],"strategy":{"naive":{"a":2,"b":2,"c":0.5}},
+			"feedback":[{"example":[0,1],"score":3},{"example":[1,0],"score":1}]}},"limit":2}`,
+			"1:10 2:8",
+		},
 
-		`{"query":1,"lookup_from":{"collection":"other","vector":"v"},"limit":2}`: "1:5 2:4",
-		`{"query":1,"lookup_from":{"collection":"c","vector":"c"},"limit":1}`:     "2:4.315",
+		{`{"query":1,"lookup_from":{"collection":"other","vector":"v"},"limit":2}`, "1:5 2:4"},
+		{`{"query":1,"lookup_from":{"collection":"c","vector":"c"},"limit":1}`, "2:4.315"},
 	} {
-		f.ranks(body, want)
+		f.ranks(c[0], c[1])
 	}
-	f.expect("POST C/points/query", `{"query":{"order_by":{"key":"price","direction":"desc","start_from":4}},"limit":1}`,
+	f.expect("POST C/points/query",
+		`{"query":{"order_by":{"key":"price","direction":"desc","start_from":4}},"limit":1}`,
 		`{"points":[{"id":2,"version":0,"score":1.0,"order_value":4}]}`)
 }
 
@@ -112,25 +126,25 @@ func TestEveryExpressionOfAFormula(t *testing.T) {
 		return `{"prefetch":[{"query":[0,2],"limit":1},{"query":[1,0],"limit":1}],"filter":{"must":{"has_id":[1,2]}},
 			"query":{"formula":` + expression + `,"defaults":{"$score[1]":-1,"bonus":0.5}}}`
 	}
-	for expression, want := range map[string]string{
-		`"$score"`:                       "1:10 2:0",
-		`{"sum":["$score[1]","bonus"]}`:  "1:6 2:2.5",
-		`{"mult":["price",-2]}`:          "2:-8 1:-10",
-		`{"neg":{"abs":-3}}`:             "1:-3 2:-3",
-		`{"sqrt":"price"}`:               "1:2.236 2:2",
-		`{"ln":{"exp":{"log10":100}}}`:   "1:2 2:2",
-		`{"has_id":[2]}`:                 "2:1 1:0",
-		`{"must_not":{"has_vector":""}}`: "1:0 2:0",
+	for _, c := range [][2]string{
+		{`"$score"`, "1:10 2:0"},
+		{`{"sum":["$score[1]","bonus"]}`, "1:6 2:2.5"},
+		{`{"mult":["price",-2]}`, "2:-8 1:-10"},
+		{`{"neg":{"abs":-3}}`, "1:-3 2:-3"},
+		{`{"sqrt":"price"}`, "1:2.236 2:2"},
+		{`{"ln":{"exp":{"log10":100}}}`, "1:2 2:2"},
+		{`{"has_id":[2]}`, "2:1 1:0"},
+		{`{"must_not":{"has_vector":""}}`, "1:0 2:0"},
 
-		`{"pow":{"base":"price","exponent":2}}`:                                                      "1:25 2:16",
-		`{"div":{"left":"price","right":"kind","by_zero_default":9}}`:                                "2:9 1:5",
-		`{"mult":[{"key":"tags","values_count":{"gt":0}},"tags[1]"]}`:                                "1:2 2:0",
-		`{"geo_distance":{"origin":{"lat":1,"lon":0},"to":"place"}}`:                                 "2:1.112e+05 1:0",
-		`{"lin_decay":{"x":"price","target":1,"scale":2,"midpoint":0.4}}`:                            "2:0.1 1:0",
-		`{"gauss_decay":{"x":"price","scale":2}}`:                                                    "2:0.0625 1:0.01314",
-		`{"exp_decay":{"x":{"datetime_key":"at"},"target":{"datetime":"2024-01-03"},"scale":86400}}`: "2:0.5 1:0.25",
+		{`{"pow":{"base":"price","exponent":2}}`, "1:25 2:16"},
+		{`{"div":{"left":"price","right":"kind","by_zero_default":9}}`, "2:9 1:5"},
+		{`{"mult":[{"key":"tags","values_count":{"gt":0}},"tags[1]"]}`, "1:2 2:0"},
+		{`{"geo_distance":{"origin":{"lat":1,"lon":0},"to":"place"}}`, "2:1.112e+05 1:0"},
+		{`{"lin_decay":{"x":"price","target":1,"scale":2,"midpoint":0.4}}`, "2:0.1 1:0"},
+		{`{"gauss_decay":{"x":"price","scale":2}}`, "2:0.0625 1:0.01314"},
+		{`{"exp_decay":{"x":{"datetime_key":"at"},"target":{"datetime":"2024-01-03"},"scale":86400}}`, "2:0.5 1:0.25"},
 	} {
-		f.ranks(query(expression), want)
+		f.ranks(query(c[0]), c[1])
 	}
 	for expression, cause := range map[string]string{
 		`"absent"`:                           "absent needs one number",
@@ -186,12 +200,22 @@ func TestLookupsNeedOnlyOneOpenCollection(t *testing.T) {
 			`{"id":0,"hits":[{"id":4,"version":0,"score":4.0}]}]}`)
 }
 
+func TestLookupsFollowAliasesAndAreFew(t *testing.T) {
+	f := shop(t, Options{})
+	alias := `{"create_alias":{"collection_name":"c","alias_name":"a#"}}`
+	f.ok("POST /collections/aliases", `{"actions":[`+list(alias, 17)+`]}`)
+	f.ranks(`{"query":5,"lookup_from":{"collection":"a0"},"limit":1}`, "4:22")
+	searches := list(`{"query":5,"lookup_from":{"collection":"a#"}}`, 17)
+	f.refuses("POST C/points/query/batch", `{"searches":[`+searches+`]}`, 422, "more than 16 collections")
+}
+
 func TestTheOldRoutesAnswerAsQueryDoes(t *testing.T) {
 	f := shop(t, Options{})
 	const examples = `"positive":[1,[1,1]],"negative":[4],"strategy":"best_score"`
-	const pairs, groups = `"context":[{"positive":1,"negative":4}]`, `,"group_by":"kind","with_lookup":{"collection":"other"}`
+	const pairs, sparse = `"context":[{"positive":1,"negative":4}]`, `{"indices":[1],"values":[1]}`
+	const groups = `,"group_by":"kind","with_lookup":{"collection":"other"}`
 	for route, c := range map[string][2]string{
-		"search":    {`"vector":{"name":"plain","vector":{"indices":[1],"values":[1]}}`, `"using":"plain","query":{"indices":[1],"values":[1]}`},
+		"search":    {`"vector":{"name":"plain","vector":` + sparse + `}`, `"using":"plain","query":` + sparse},
 		"recommend": {examples, `"query":{"recommend":{` + examples + `}}`},
 		"discover":  {`"target":2,` + pairs, `"query":{"discover":{"target":2,` + pairs + `}}`},
 	} {
@@ -203,7 +227,8 @@ func TestTheOldRoutesAnswerAsQueryDoes(t *testing.T) {
 		f.expect("POST C/points/"+route, `{`+old+`}`, want)
 		f.expect("POST C/points/"+route+"/batch", `{"searches":[{`+old+`},{`+old+`}]}`, `[`+want+`,`+want+`]`)
 		if route != "discover" {
-			f.expect("POST C/points/"+route+"/groups", `{`+old+groups+`}`, f.ok("POST C/points/query/groups", `{`+query+groups+`}`))
+			want = f.ok("POST C/points/query/groups", `{`+query+groups+`}`)
+			f.expect("POST C/points/"+route+"/groups", `{`+old+groups+`}`, want)
 		}
 	}
 }
@@ -224,7 +249,8 @@ func TestTheDistanceMatrix(t *testing.T) {
 	f.expect("POST C/points/search/matrix/pairs", some,
 		`{"pairs":[{"a":1,"b":2,"score":1.0},{"a":2,"b":1,"score":1.0},{"a":5,"b":2,"score":3.0}]}`)
 	f.expect("POST C/points/search/matrix/pairs", `{"filter":{"must":{"has_id":[5]}}}`, `{"pairs":[]}`)
-	if pairs := f.ok("POST C/points/search/matrix/pairs", `{"sample":3,"using":"m"}`); strings.Count(pairs, "score") != 6 {
+	pairs := f.ok("POST C/points/search/matrix/pairs", `{"sample":3,"using":"m"}`)
+	if strings.Count(pairs, "score") != 6 {
 		t.Error(pairs)
 	}
 	f.refuses("POST C/points/search/matrix/pairs", `{"sample":1}`, http.StatusUnprocessableEntity, "sample")

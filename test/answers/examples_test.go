@@ -187,21 +187,23 @@ func TestAnAverageIsAPlainSearch(t *testing.T) {
 	for i := range mean {
 		mean[i] = a[i] + b[i] - x[i]
 	}
-	e := segivf.Examples{Positive: []segivf.Example{{ID: "000004"}, {ID: "000005"}}, Negative: []segivf.Example{{Vector: x}}}
+	type some = []segivf.Example
+	e := segivf.Examples{Positive: some{{ID: "000004"}, {ID: "000005"}}, Negative: some{{Vector: x}}}
 	want := c.ranked(segivf.Query{Vector: mean, K: 200, Filter: segivf.Not(segivf.IDs("000004", "000005"))})
 	c.wantRanked(segivf.Query{Examples: &e, K: 200}, hitIDs(want))
 
 	sparse := func(index uint32, value float32) segivf.Example {
 		return segivf.Example{Sparse: segivf.SparseVector{Indices: []uint32{index}, Values: []float32{value}}}
 	}
-	e = segivf.Examples{Positive: []segivf.Example{sparse(1, 2), sparse(2, 4)}, Negative: []segivf.Example{sparse(1, 5)}}
-	want = c.ranked(segivf.Query{Sparse: segivf.SparseVector{Indices: []uint32{1, 2}, Values: []float32{-3, 4}}, K: 200})
+	e = segivf.Examples{Positive: some{sparse(1, 2), sparse(2, 4)}, Negative: some{sparse(1, 5)}}
+	sum := segivf.SparseVector{Indices: []uint32{1, 2}, Values: []float32{-3, 4}}
+	want = c.ranked(segivf.Query{Sparse: sum, K: 200})
 	c.wantRanked(segivf.Query{Examples: &e, Column: "s", K: 200}, hitIDs(want))
 }
 
 // recallByExamples checks the recall of each strategy in a column, and returns how many queries scored every row.
 func (c *corpus) recallByExamples(column string, queries int, draw func() segivf.Example) (scans map[string]int) {
-	const k = 10
+	const k = 5
 	found, scans := map[string]float64{}, map[string]int{}
 	for range queries {
 		for name, e := range everyStrategy(draw) {
@@ -227,13 +229,15 @@ func (c *corpus) recallByExamples(column string, queries int, draw func() segivf
 func TestExamplesUseTheIndexAndKeepTheirRecall(t *testing.T) {
 	skipIfShort(t)
 	for _, metric := range []segivf.Metric{segivf.Cosine, segivf.L2} {
-		const rows, topics, queries = 20_000, 100, 6
+		const rows, topics, queries = 20_000, 100, 8
 		data := newCloud(t, 4, 48, topics, 0.4)
 		c := newCorpus(t, segivf.Options{Dim: data.dim, Metric: metric})
 		c.add(data.draw(rows))
 		c.refresh()
 		c.state = metric.String() + ", examples from anywhere"
-		c.recallByExamples("", queries, func() segivf.Example { return segivf.Example{ID: numberedID(data.IntN(rows))} })
+		c.recallByExamples("", queries, func() segivf.Example {
+			return segivf.Example{ID: numberedID(data.IntN(rows))}
+		})
 		c.state = metric.String() + ", examples of one topic"
 		scans := c.recallByExamples("", queries, func() segivf.Example {
 			return segivf.Example{ID: numberedID(topics * data.IntN(rows/topics))}
@@ -257,14 +261,17 @@ func TestSparseAndMultivectorExamplesKeepTheirRecall(t *testing.T) {
 	docs := make([]segivf.Doc, 4000)
 	for n := range docs {
 		docs[n] = segivf.Doc{
-			ID: numberedID(n), Fields: map[string]any{"n": n}, Sparse: map[string]segivf.SparseVector{"s": data.sparse()},
+			ID: numberedID(n), Fields: map[string]any{"n": n},
+			Sparse:       map[string]segivf.SparseVector{"s": data.sparse()},
 			Multivectors: map[string][][]float32{"m": data.draw(2)},
 		}
 	}
 	c.put(docs...)
 	c.refresh()
 	for _, column := range []string{"s", "m"} {
-		c.recallByExamples(column, 5, func() segivf.Example { return segivf.Example{ID: numberedID(data.IntN(len(docs)))} })
+		c.recallByExamples(column, 5, func() segivf.Example {
+			return segivf.Example{ID: numberedID(data.IntN(len(docs)))}
+		})
 	}
 }
 
@@ -285,18 +292,21 @@ func TestMMRTakesHitsAsDefined(t *testing.T) {
 		rest := c.ranked(q)
 		plain, want := hitIDs(rest[:8]), []segivf.Hit{rest[0]}
 		gain := func(h segivf.Hit) float64 {
-			relevance, _ := kind.similarity(c.docs[h.ID], segivf.Example{Vector: q.Vector, Sparse: q.Sparse, Multivector: q.Multivector})
+			asked := segivf.Example{Vector: q.Vector, Sparse: q.Sparse, Multivector: q.Multivector}
+			relevance, _ := kind.similarity(c.docs[h.ID], asked)
 			closest := math.Inf(-1)
 			for _, taken := range want {
 				d := c.docs[taken.ID]
-				x, _ := kind.similarity(c.docs[h.ID], segivf.Example{Vector: d.Vector, Sparse: d.Sparse["s"], Multivector: d.Multivectors["m"]})
+				other := segivf.Example{Vector: d.Vector, Sparse: d.Sparse["s"], Multivector: d.Multivectors["m"]}
+				x, _ := kind.similarity(c.docs[h.ID], other)
 				closest = max(closest, x)
 			}
 			return (1-diversity)*relevance - diversity*closest
 		}
 		for len(want) < 8 {
 			rest = slices.DeleteFunc(rest, func(h segivf.Hit) bool { return h.ID == want[len(want)-1].ID })
-			want = append(want, slices.MaxFunc(rest, func(a, b segivf.Hit) int { return cmp.Compare(gain(a), gain(b)) }))
+			next := slices.MaxFunc(rest, func(a, b segivf.Hit) int { return cmp.Compare(gain(a), gain(b)) })
+			want = append(want, next)
 		}
 		if hitIDs(want) == plain {
 			c.errorf("diversity changes nothing")
@@ -402,7 +412,9 @@ func TestACorpusSetsTheStatisticsAndNotTheHits(t *testing.T) {
 	c := newCorpus(t, withColumns(map[string]segivf.Column{"s": {Kind: segivf.SparseColumn, IDF: true}}))
 	for n, indices := range [][]uint32{{0, 1}, {0}, {0}, {0, 2}, {1}} {
 		v := segivf.SparseVector{Indices: indices, Values: slices.Repeat([]float32{1}, len(indices))}
-		c.put(segivf.Doc{ID: numberedID(n), Sparse: map[string]segivf.SparseVector{"s": v}, Fields: map[string]any{"n": n}})
+		c.put(segivf.Doc{
+			ID: numberedID(n), Sparse: map[string]segivf.SparseVector{"s": v}, Fields: map[string]any{"n": n},
+		})
 		c.refresh()
 	}
 	c.remove("000002")

@@ -81,7 +81,8 @@ func (f *stageFields) stage(query service.Query, where source) service.Stage {
 		Query: query, Using: where.Using, Filter: f.Filter, Threshold: f.Threshold,
 		Limit: int(or(f.Limit, service.DefaultLimit)),
 		Params: service.Params{
-			Exact: p.Exact, Target: service.Target{Recall: p.Recall, EF: p.EF}, Oversampling: p.Quantization.Oversampling,
+			Exact: p.Exact, Target: service.Target{Recall: p.Recall, EF: p.EF},
+			Oversampling: p.Quantization.Oversampling,
 		},
 	}
 	if p.IDF != nil {
@@ -166,7 +167,8 @@ type grouping struct {
 
 func (g *grouping) search(stage service.Stage) (service.Search, error) {
 	s := service.Search{
-		Stage: stage, View: g.View(false), GroupBy: g.GroupBy, GroupSize: int(or(g.GroupSize, service.DefaultGroupSize)),
+		Stage: stage, View: g.View(false),
+		GroupBy: g.GroupBy, GroupSize: int(or(g.GroupSize, service.DefaultGroupSize)),
 	}
 	if with := g.WithLookup; with != (withLookup{}) {
 		s.WithLookup = &service.WithLookup{Collection: with.Collection, View: with.View(true)}

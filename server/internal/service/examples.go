@@ -70,7 +70,8 @@ func weightedSum(all []segivf.Example, weights []float64) (*segivf.Examples, err
 		e.Weight = float32(math.Abs(weights[i]))
 		switch {
 		case !(e.Weight <= maxWeight):
-			return nil, Invalid.Errorf("the feedback gives an example the weight %v, and the limit is %g", e.Weight, maxWeight)
+			const format = "the feedback gives an example the weight %v, and the limit is %g"
+			return nil, Invalid.Errorf(format, e.Weight, maxWeight)
 		case e.Weight == 0:
 		case weights[i] > 0:
 			sum.Positive = append(sum.Positive, e)

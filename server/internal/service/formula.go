@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -40,7 +41,8 @@ type evaluation struct {
 
 func (e *evaluation) fail(format string, args ...any) float64 {
 	if e.err == nil {
-		e.err = Invalid.Errorf("Wrong input: the formula fails for point %s: "+format, append([]any{ID(e.ID)}, args...)...)
+		why := fmt.Sprintf(format, args...)
+		e.err = Invalid.Errorf("Wrong input: the formula fails for point %s: %s", ID(e.ID), why)
 	}
 	return 0
 }
@@ -180,7 +182,8 @@ func (c *formulaCompiler) decay(x *Expression, args []term) term {
 	case scale <= 0:
 		return c.fail(Invalid.Errorf("Wrong input: the scale of %s is %v, but must be above 0", op, scale))
 	case midpoint < 0 || midpoint > 1 || op != OpLinDecay && (midpoint == 0 || midpoint == 1):
-		return c.fail(Invalid.Errorf("Wrong input: the midpoint of %s is %v, but must lie between 0 and 1", op, midpoint))
+		const format = "Wrong input: the midpoint of %s is %v, but must lie between 0 and 1"
+		return c.fail(Invalid.Errorf(format, op, midpoint))
 	}
 	return func(e *evaluation) float64 {
 		distance := math.Abs(value(e)-target(e)) / scale
@@ -277,7 +280,8 @@ func (c *formulaCompiler) field(key, kind string, number func(any) (float64, boo
 			values = append(values, fallback)
 		}
 		if len(values) != 1 {
-			return e.fail("%.100s needs one %s in the payload or in defaults, and has %d values", key, kind, len(values))
+			const format = "%.100s needs one %s in the payload or in defaults, and has %d values"
+			return e.fail(format, key, kind, len(values))
 		}
 		x, ok := number(values[0])
 		if !ok {

@@ -57,6 +57,9 @@ func (c *Call) Search(requests ...Search) ([]Result, error) {
 		s := &searches[i]
 		s.carried = carried || !s.View.Payload.On && !s.View.Vectors.On
 		s.query.WithFields, s.query.WithVectors = carried && s.View.Payload.On, carried && s.View.Vectors.On
+		if s.query.WithVectors {
+			s.query.OnlyVectors = s.View.Vectors.Names
+		}
 	}
 	err = c.inTurn(func() error { return c.run(searches) })
 	c.logIfSlow(searches, start, err)
@@ -125,7 +128,8 @@ func (c *Call) run(searches []search) (err error) {
 			return err
 		}
 		if len(s.groups) == s.query.K && s.query.K < s.Limit {
-			return OutOfBounds.Errorf("limit × group_size is over %d, and there are too many groups for that", MaxPoints)
+			const format = "limit × group_size is over %d, and there are too many groups for that"
+			return OutOfBounds.Errorf(format, MaxPoints)
 		}
 	}
 	if len(plain) == 1 { // whose errors need no position

@@ -235,7 +235,7 @@ func (p *planner) vectorOf(e Example, s *Stage) (Vector, error) {
 
 // storedVector returns one vector of a point, and spends for keeping it.
 func (c *Call) storedVector(id ID, name string) (Vector, error) {
-	point, err := c.get(id, View{Vectors: VectorView{On: true, Names: []string{name}}})
+	point, err := c.get(id, View{Vectors: VectorView{On: true}})
 	if err := cmp.Or(err, c.hasColumns(name)); err != nil {
 		return Vector{}, err
 	}
