@@ -120,6 +120,22 @@ func TestEveryKindOfQuery(t *testing.T) {
 		`{"points":[{"id":2,"version":0,"score":1.0,"order_value":4}]}`)
 }
 
+func TestDocumentsAsQueriesAndExamples(t *testing.T) {
+	f := openAt(t, t.TempDir(), Options{})
+	f.ok("PUT C", `{"vectors":{"size":1,"distance":"Dot"},"sparse_vectors":{"s":{"modifier":"idf"}}}`)
+	document := func(text string) string { return `{"text":"` + text + `","model":"qdrant/bm25"}` }
+	for id, text := range []string{"red foxes", "a red hen", "blue whales"} {
+		point := fmt.Sprintf(`{"id":%d,"vector":{"":[%[1]d],"s":%s}}`, id, document(text))
+		f.ok("PUT C/points", `{"points":[`+point+`]}`)
+	}
+	ranked := func(query string) string {
+		return `{"query":{"rrf":{"k":1}},"prefetch":{"using":"s","query":` + query + `}}`
+	}
+	f.ranks(ranked(document("the red fox")), "0:1 1:0.5")
+	f.ranks(ranked(document("the")), "")
+	f.ranks(ranked(`{"recommend":{"positive":[`+document("red")+`],"negative":[`+document("fox")+`]}}`), "1:1 0:0.5")
+}
+
 func TestEveryExpressionOfAFormula(t *testing.T) {
 	f := shop(t, Options{})
 	query := func(expression string) string {

@@ -28,6 +28,13 @@ func denseSimilarity(metric segivf.Metric) similarityFunc {
 		if d.Vector == nil {
 			return 0, false
 		}
+		if metric == segivf.L1 {
+			sum := 0.0
+			for i, x := range d.Vector {
+				sum -= math.Abs(float64(x - e.Vector[i]))
+			}
+			return sum, true
+		}
 		score := trueScore(metric, e.Vector, d.Vector)
 		if metric == segivf.L2 {
 			score *= score
@@ -156,7 +163,7 @@ func withEveryKind(t *testing.T, data *cloud, metric segivf.Metric) *corpus {
 }
 
 func TestExamplesScoreAsDefined(t *testing.T) {
-	for _, metric := range []segivf.Metric{segivf.Cosine, segivf.Dot, segivf.L2} {
+	for _, metric := range []segivf.Metric{segivf.Cosine, segivf.Dot, segivf.L2, segivf.L1} {
 		data := newCloud(t, 1, 6, 0, 1)
 		c := withEveryKind(t, data, metric)
 		for column, kind := range map[string]struct {
