@@ -43,7 +43,7 @@ func TestPointsExpire(t *testing.T) {
 	f := openAt(t, t.TempDir(), Options{})
 	f.ok("PUT C", `{"vectors":{"size":1,"distance":"Dot"},"metadata":{"segivf_expiry":"m.until"}}`)
 	f.hasRoles("", "$.m.until")
-	f.ok("PUT C/index", `{"field_name":"m","field_schema":"keyword"}`)
+	f.ok("PUT C/index", `{"field_name":"m.until","field_schema":"keyword"}`)
 	soon := time.Now().Add(300 * time.Millisecond).Format(time.RFC3339Nano)
 	for id, until := range []string{`"2001-01-01T00:00:00Z"`, `1000`, `"` + soon + `"`, `"2999-01-01"`, `"never"`} {
 		f.ok("PUT C/points", fmt.Sprintf(`{"points":[{"id":%d,"vector":[1],"payload":{"m":{"until":%s}}}]}`, id, until))
