@@ -24,4 +24,4 @@ interop-console: $(CONSOLE_TOOLS)/installed
 		$$sudo apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends chromium fonts-liberation; }
 	go build -o $(CONSOLE_TOOLS)/segivf ./cmd/segivf
 	SEGIVF=$(CONSOLE_TOOLS)/segivf CHROMIUM=$$(command -v $(CHROMIUM)) NODE_PATH=$(CONSOLE_TOOLS)/node_modules \
-		node --test test/interop/console/console.test.mjs
+		node --test --test-timeout=600000 test/interop/console/console.test.mjs

@@ -76,3 +76,32 @@ func BenchmarkSelect(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkPlacesAndValues(b *testing.B) {
+	g := newGenerator(b)
+	s := newSource(b, 200_000, func(row int) map[string]any {
+		at := map[string]any{"lat": 180*g.Float64() - 90, "lon": 360*g.Float64() - 180}
+		return map[string]any{"at": at, "price": g.Float64(), "tag": row % 100}
+	})
+	b.Run("radius", func(b *testing.B) {
+		for b.Loop() {
+			if _, err := Select(b.Context(), filter.InRadius("at", filter.Place{Lat: 50}, 100_000), s); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+	for name, field := range map[string]string{"page": "price", "facet": "tag"} {
+		path, _ := filter.ParsePath(field)
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				v, err := NewValues(b.Context(), Walk{path, Scalars, true}, s, nil, everyThird)
+				for i := 0; i < 100 && err == nil; i++ {
+					_, err = v.Next()
+				}
+				if err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -1,7 +1,9 @@
 // Uses the console as a person would.
 
 import assert from "node:assert/strict";
-import { statSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { launch, open, serve } from "./harness.mjs";
 
@@ -50,7 +52,7 @@ after(() => Promise.all([browser?.close(), server?.stop()]));
 
 const heading = (page, name) => page.getByRole("heading", { name, exact: true }).waitFor();
 const link = (page, name) => page.getByRole("link", { name, exact: true }).first();
-const ids = (page) => page.locator(".point h3").allTextContents();
+const ids = (page) => page.locator(".columns > section h3").allTextContents();
 
 async function enter(page, label, text) {
   await page.getByLabel(label, { exact: true }).fill(text);
@@ -97,16 +99,38 @@ test("text is ranked by a sparse vector, or matched in a field", async (t) => {
   assert.deepEqual(await ids(page), ["7"]);
 });
 
+test("an index that the command made is searched by its text column", async (t) => {
+  const own = await serve();
+  t.after(() => own.stop());
+  const rows = ["a gull over the harbour", "ships in harbours", "stars"].map((body, i) =>
+    JSON.stringify({ id: `note-${i}`, vector: [1, i], body }),
+  );
+  const file = join(own.folder, "notes.jsonl");
+  writeFileSync(file, rows.join("\n"));
+  execFileSync(
+    process.env.SEGIVF,
+    ["add", join(own.folder, "notes"), file, "--text", "body", "--language", "english"],
+    { stdio: "pipe" },
+  );
+  const { page } = await open(t, browser, own, { collection: "notes", text: "harbour" });
+  await page.getByRole("heading", { name: "Best matches" }).waitFor();
+  assert.deepEqual((await page.getByText(/^note-/).allTextContents()).sort(), ["note-0", "note-1"]);
+  await link(page, "More like this").click();
+  await heading(page, "Example");
+  assert.equal((await ids(page)).length, 2);
+});
+
 test("more like this keeps the filter, is explained, and is audited", async (t) => {
   const { page } = await open(t, browser, server, { collection: "articles", where: "year < 2010" });
   await link(page, "More like this").click();
-  await page.getByRole("heading", { name: "Most like 0" }).waitFor();
+  await page.getByRole("heading", { name: "Most like point 0" }).waitFor();
   const body = { query: 0, using: "dense", limit: 20, filter: { must: { key: "year", range: { lt: 2010 } } } };
   const { points } = await server.send("POST", "collections/articles/points/query", body);
   assert.deepEqual(
     await ids(page),
     points.map(({ id }) => String(id)),
   );
+  await page.locator("aside").getByText("Notes on birds").waitFor();
   assert.match(await page.locator("aside").innerText(), /Plan\s+exact\s+Estimated recall\s+1\.000/);
 
   while (!(await server.send("GET", "collections/articles")).audit) {
@@ -153,7 +177,7 @@ test("payloads and names stay text, and large integers stay exact", async (t) =>
   assert.equal(await page.locator("main img, main script, main a:not([href^='#'])").count(), 0);
 
   await card.getByRole("link", { name: "More like this" }).click();
-  await page.getByRole("heading", { name: `Most like ${largeId}` }).waitFor();
+  await page.getByRole("heading", { name: `Most like point ${largeId}` }).waitFor();
   assert.deepEqual(await ids(page), ["1"]);
 
   await page.goto(`${server.url}/dashboard#${new URLSearchParams({ collection: markup })}`);
@@ -211,7 +235,7 @@ test("the keyboard is enough", async (t) => {
   const visited = new Set();
   for (const arrow of ["Right", "Up", "Left", "Left", "Down", "Down"]) {
     await page.keyboard.press(`Arrow${arrow}`);
-    visited.add(String(await ids(page)));
+    visited.add(String(await page.locator("aside h3").allTextContents()));
   }
   visited.delete("");
   assert.ok(visited.size > 1);

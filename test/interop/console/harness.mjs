@@ -36,6 +36,7 @@ export async function serve({ key, flags = [] } = {}) {
   });
   return {
     url,
+    folder,
     /** Returns the result of a request that must succeed. A body that is a string is sent as it is. */
     async send(method, path, body) {
       const text = typeof body === "string" ? body : JSON.stringify(body);

@@ -81,7 +81,9 @@ export async function request(path, signal, body) {
  * @param {Parameters<typeof request>} args
  */
 export async function call(...args) {
-  return JSON.parse(await (await request(...args)).text(), exactIntegers);
+  const text = await (await request(...args)).text();
+  const hasLongInteger = /[:,[]-?\d{16}/.test(text); // looking at each number of a thousand vectors is slow
+  return JSON.parse(text, hasLongInteger ? exactIntegers : undefined);
 }
 
 export const pathOf = (/** @type {string} */ collection) => `collections/${encodeURIComponent(collection)}`;

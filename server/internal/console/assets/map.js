@@ -14,7 +14,7 @@ import { go, linkTo } from "./route.js";
  */
 
 const sizes = ["300", "1000", "3000"];
-const [width, height, margin] = [800, 520, 16];
+const [width, height, margin] = [800, 480, 16];
 /** The layout gives way to the page after this many milliseconds of work. */
 const workSlice = 30;
 /** @type {Record<string, Spot>} */

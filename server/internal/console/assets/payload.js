@@ -56,7 +56,7 @@ export function categories(/** @type {Map<string, Scalar[]>} */ fields) {
 }
 
 export const filterBox = (/** @type {string=} */ where) => {
-  const placeholder = "lang = 'en' and year > 2020";
+  const placeholder = "e.g. lang = 'en' and year > 2020";
   const input = el("input", { id: "where", value: where ?? "", placeholder, spellcheck: false, autocapitalize: "off" });
   return { input, label: labelled("Filter", input, "wide") };
 };
@@ -89,7 +89,7 @@ export function pointCard(c, { id, score, payload }, using) {
       "head",
       el("h3", {}, String(id)),
       score !== undefined && el("span", { className: "score", title: "Score" }, score.toPrecision(4)),
-      vectorNames(c.info).length > 0 && el("a", { href: like }, "More like this"),
+      vectorNames(c.info).length > 0 && String(id) !== c.route.like && el("a", { href: like }, "More like this"),
     ),
     members.length > 0 ? facts(shown, "payload") : note("No payload"),
     members.length > 0 && whole,

@@ -1,7 +1,7 @@
 // Browses and searches a collection's points.
 
 import { sparseVectors } from "./api.js";
-import { counted, duration, el, form, labelled, later, note, select } from "./dom.js";
+import { counted, duration, el, form, labelled, later, note, panel, select } from "./dom.js";
 import { explanation, facets } from "./insight.js";
 import { fieldsOf, filterBox, pointCard, vectorNames } from "./payload.js";
 import { go, linkTo } from "./route.js";
@@ -75,6 +75,17 @@ async function browse(c, filter) {
 }
 
 /**
+ * Shows the point that the others are like, which is not among them.
+ * @param {Collection} c
+ * @param {string} id
+ */
+async function example(c, id) {
+  /** @type {Point[]} */
+  const found = (await c.call("points", { ids: [parseId(id)] })).result;
+  return panel("Example", ...found.map((point) => pointCard(c, point, c.route.using)));
+}
+
+/**
  * @param {Collection} c
  * @param {string} title
  * @param {unknown} query
@@ -88,7 +99,7 @@ async function search(c, title, query, using) {
     heading: `${title}, in ${duration(time)}`,
     points: result.points,
     next: result.points.length === pageSize ? String(offset + pageSize) : undefined,
-    aside: explanation(explain),
+    aside: el("div", "stack", c.route.like && later(example(c, c.route.like), ""), explanation(explain)),
   });
 }
 
@@ -100,7 +111,7 @@ async function search(c, title, query, using) {
 function find(c, target, using) {
   const { like, text } = c.route;
   if (like) {
-    return search(c, `Most like ${like}`, parseId(like), using);
+    return search(c, `Most like point ${like}`, parseId(like), using);
   }
   if (text && target.startsWith(ranked)) {
     return search(c, "Best matches", { text, model: "qdrant/bm25" }, target.slice(ranked.length));
