@@ -30,7 +30,7 @@ func (g *governor) findScattered() {
 	g.mu.Lock()
 	for r := range g.open {
 		for t := range r.tiers {
-			if t.inFile && len(t.fine) >= minGather && r.Direct() {
+			if t.inFile && len(t.fine) >= minGather && r.Direct() && t.extent.Complete() {
 				tiers = append(tiers, t)
 			}
 		}

@@ -92,7 +92,7 @@ func (g *governor) nextToPin() *Tier {
 	for i, t := range g.unpinned {
 		size, budget := int64(pinSize(len(t.mapped))), t.reads.budget
 		fits := g.pinned+size <= pinRoom(g.spare) && budget.pinned.Load()+size <= pinRoom(budget.copies)
-		if fits && !now.Before(t.notBefore) {
+		if fits && !now.Before(t.notBefore) && t.extent.Complete() {
 			g.unpinned = slices.Delete(g.unpinned, i, i+1)
 			return t
 		}
@@ -115,6 +115,13 @@ func (t *Tier) copyPiece() (more bool, err error) {
 	}
 	p := t.pin
 	piece := t.mapped[p.copied:min(p.copied+hugePage, len(t.mapped))]
+	hold := t.extent.Hold()
+	defer hold.Release()
+	if !new(Wants).Add(t.extent, piece) { // it has been evicted since
+		t.unpin()
+		t.retryPin()
+		return false, nil
+	}
 	if t.inFile {
 		// The mapping may be advised as random, which would read page by page.
 		for ahead := range slices.Chunk(t.mapped[p.copied:min(p.copied+2*hugePage, len(t.mapped))], prefetchStep) {
@@ -157,7 +164,7 @@ func (g *governor) releasePins() {
 	if canRemap && excess > g.spare/8 {
 		for r := range g.open {
 			for t := range r.tiers {
-				if t.isPinned() && t.inFile {
+				if t.isPinned() && t.inFile && t.extent == nil { // whose file may have lost those bytes
 					pinned = append(pinned, t)
 				}
 			}
@@ -184,15 +191,20 @@ func (t *Tier) release() bool {
 	// The rest of the last huge page is no part of the copy.
 	discard(p.memory)
 	t.dropPin()
+	t.retryPin()
+	t.released = append(t.released, p.memory)
+	return true
+}
+
+// retryPin puts t in line for another pin. The caller holds t.mu.
+func (t *Tier) retryPin() {
 	r, g := t.reads, t.reads.gov
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	t.notBefore = time.Now().Add(repinDelay << len(t.released))
-	t.released = append(t.released, p.memory)
 	if !r.closed {
 		g.unpinned = append(g.unpinned, t)
 	}
-	return true
 }
 
 // unpin frees t's pin, whole or not. The caller holds t.mu, and no search is using the pin.

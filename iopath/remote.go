@@ -59,12 +59,6 @@ func (c *Cache) download(ctx context.Context, o Remote, p []byte, offset int64, 
 
 // request makes one attempt at download.
 func (c *Cache) request(ctx context.Context, o Remote, p []byte, offset int64) error {
-	select {
-	case c.turns <- struct{}{}:
-		defer func() { <-c.turns }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watch := time.AfterFunc(c.config.Stall, func() { cancel(errStalled) })
@@ -96,7 +90,14 @@ func (c *Cache) request(ctx context.Context, o Remote, p []byte, offset int64) e
 	return fmt.Errorf("read %s: %w", o.URL, err)
 }
 
+// A RemoteDir is a Dir whose files may be RemoteFiles, and are therefore best opened side by side.
+type RemoteDir interface {
+	Dir
+	Cache() *Cache
+}
+
 // A RemoteFile is the File of a Remote. ReadAt and Map fetch their bytes at once, and keep none in the cache.
+// Extent is the way through the cache.
 type RemoteFile struct {
 	cache  *Cache
 	object Remote

@@ -31,3 +31,8 @@ func newMeter() func() reading {
 	}
 	return func() reading { return reading{room: room, includesPins: true} }
 }
+
+// punch frees the disk space of a range, which then reads as zeros. An fpunchhole_t is the start of an fstore_t.
+func punch(f *os.File, offset, length int64) error {
+	return unix.FcntlFstore(f.Fd(), unix.F_PUNCHHOLE, &unix.Fstore_t{Offset: offset, Length: length})
+}

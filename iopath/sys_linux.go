@@ -42,3 +42,9 @@ func dropWritten(f *os.File, offset, length int64) error {
 	_ = unix.Fadvise(fd, offset, length, unix.FADV_DONTNEED)
 	return nil
 }
+
+// punch frees the disk space of a range, which then reads as zeros.
+func punch(f *os.File, offset, length int64) error {
+	const mode = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
+	return uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), mode, offset, length) })
+}

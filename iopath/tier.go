@@ -19,7 +19,8 @@ type Tier struct {
 	reads      *Reads
 	file       File // referenced so that the collector can't close fd
 	fd         uintptr
-	inFile     bool // the sections are mapped from a file, which may have no descriptor
+	inFile     bool    // the sections are mapped from a file, which may have no descriptor
+	extent     *Extent // that they lie in, if they are remote
 	fine       []byte
 	fineOffset int64
 	mapped     []byte // the coarse section
@@ -48,6 +49,10 @@ func (r *Reads) Add(f File, fine []byte, fineOffset int64, coarse []byte) *Tier 
 	t := &Tier{reads: r, file: f, fd: f.Fd(), fine: fine, fineOffset: fineOffset, mapped: coarse}
 	_, closed := f.(*closedFile)
 	t.inFile = closed || t.fd != NoFd
+	return r.add(t)
+}
+
+func (r *Reads) add(t *Tier) *Tier {
 	t.coarse.Store(&t.mapped)
 	if r.config.Path == Auto {
 		t.sample()

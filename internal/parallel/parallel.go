@@ -16,13 +16,24 @@ type Fault struct{ Addr uintptr }
 
 func (f *Fault) Error() string { return fmt.Sprintf("memory fault at address %#x", f.Addr) }
 
-// Guard calls fn, and turns a memory fault on this goroutine into a *Fault. Every other panic,
+// Aborted is the error of a call that Abort has ended. It says nothing of the data that was being read.
+type Aborted struct{ error }
+
+func (a *Aborted) Unwrap() error { return a.error }
+
+// Abort unwinds to the nearest Guard, which returns err. It is for mapped bytes that could not be fetched, and so
+// ends a read just as a fault in them would.
+func Abort(err error) { panic(&Aborted{err}) }
+
+// Guard calls fn, and turns a memory fault on this goroutine into a *Fault. It also ends an Abort. Every other panic,
 // a nil dereference included, goes on.
 func Guard(fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
+		case *Aborted:
+			err = r
 		case interface {
 			runtime.Error
 			Addr() uintptr
