@@ -31,7 +31,7 @@ func (v view) BackupTo(ctx context.Context, to Location, keep int) (generation u
 	if keep < 1 {
 		return 0, errs.Invalid("cannot keep %d backups", keep)
 	}
-	err = v.read(func(r reader.Reader) error {
+	err = v.read(ctx, func(r reader.Reader) error {
 		return to.writing(ctx, r.Index, func(target iopath.Dir) error {
 			manifest, err := writer.Backup(ctx, *r.State, target, keep)
 			if err == nil {

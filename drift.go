@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/segivf/segivf/codec"
+	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
 )
@@ -17,12 +18,15 @@ func drift(members []segment.Member, column segment.SchemaColumn) float64 {
 		if d == nil || len(d.Cells) == 0 {
 			continue
 		}
-		offset := centreOffset(d.Codec, column.Codec)
+		offset, centroids := centreOffset(d.Codec, column.Codec), d.Coarse().Centroids
+		if !new(iopath.Wants).Add(d.Extent(), centroids) { // statistics don't wait for a store
+			continue
+		}
 		for i, cell := range d.Cells {
 			weight := float64(cell.Rows) * float64(m.Live()) / float64(m.Rows())
 			rows += weight
 			squares += weight * float64(cell.Radius) * float64(cell.Radius)
-			for j, x := range d.Coarse().Centroids[i*d.Codec.PointSize():][:len(sums)] {
+			for j, x := range centroids[i*d.Codec.PointSize():][:len(sums)] {
 				at := offset[j] + float64(cell.Scale)*float64(int8(x))
 				sums[j] += weight * at
 				squares += weight * at * at

@@ -111,21 +111,28 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 	if s.form == StoredIDs || !f.HasIDs() {
 		return f
 	}
+	var failure error
 	stored := func(id string) string {
 		if s.padded {
 			id, _ = pointid.Pad(pointid.Normalise(id)) // a condition in text has ids as clients write them
 		}
-		_ = r.Guard(func() error { // the filter looks the id up too, and reports the damage
-			id = s.stored(r, id)
-			return nil
-		})
+		if failure == nil {
+			failure = r.Guard(func() error {
+				id = s.stored(r, id)
+				return nil
+			})
+		}
 		return id
 	}
-	return f.MapIDs(stored, func(id string) string {
+	f = f.MapIDs(stored, func(id string) string {
 		d := Doc{ID: id}
 		s.show(&d, false)
 		return d.ID
 	})
+	if failure != nil {
+		return filter.Invalid(failure)
+	}
+	return f
 }
 
 // query respells the ids in a query, which is the caller's own copy, and in those that it holds. It returns how many

@@ -171,7 +171,7 @@ func (ix *Index) Write(ctx context.Context, b *Batch) error {
 	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error {
 		stored := b.batch
 		if ix.ids.form != StoredIDs {
-			err := ix.read(func(r reader.Reader) (err error) {
+			err := ix.read(ctx, func(r reader.Reader) (err error) {
 				stored, err = ix.ids.batch(r, stored)
 				return err
 			})
@@ -286,7 +286,7 @@ type Snapshot struct{ view }
 
 // Snapshot returns what is visible now. The caller closes it.
 func (ix *Index) Snapshot() (s *Snapshot, err error) {
-	err = ix.read(func(r reader.Reader) error {
+	err = ix.read(context.Background(), func(r reader.Reader) error {
 		s = &Snapshot{view{current: new(segment.Current), reads: ix.reads, audit: ix.audit, ids: ix.ids}}
 		s.current.Replace(segment.NewSet(*r.State))
 		return nil

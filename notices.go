@@ -22,7 +22,7 @@ func (v view) FilterNotices(ctx context.Context, f Filter) (notices []string, er
 	if err := f.Err(); err != nil {
 		return nil, err
 	}
-	err = v.read(func(r reader.Reader) error {
+	err = v.read(ctx, func(r reader.Reader) error {
 		return r.Guard(func() error {
 			missing, err := missingFields(ctx, r, f.f.Fields())
 			if err != nil || len(missing) == 0 {
@@ -30,7 +30,7 @@ func (v view) FilterNotices(ctx context.Context, f Filter) (notices []string, er
 			}
 			var known []filter.Field
 			for _, m := range r.Members {
-				some, err := fieldindex.Fields(m.Source(r.Schema), maxCandidates-len(known))
+				some, err := fieldindex.Fields(m.Source(ctx, r.Schema), maxCandidates-len(known))
 				if err != nil {
 					return errs.Corrupt(m.Path(), "%w", err)
 				}
@@ -53,7 +53,7 @@ next:
 			break
 		}
 		for _, m := range r.Members {
-			found, err := fieldindex.Has(m.Source(r.Schema), field)
+			found, err := fieldindex.Has(m.Source(ctx, r.Schema), field)
 			if err != nil {
 				return nil, errs.Corrupt(m.Path(), "%w", err)
 			}

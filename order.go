@@ -29,7 +29,7 @@ type Sorted struct {
 // later loop can go on from any Value and ID. It walks the field index, and reads only the documents that it yields.
 func (v view) ScrollBy(ctx context.Context, o Order, s Scroll) iter.Seq2[Sorted, error] {
 	return func(yield func(Sorted, error) bool) {
-		err := v.read(func(r reader.Reader) error {
+		err := v.read(ctx, func(r reader.Reader) error {
 			from, err := v.ids.start(r, s.From)
 			if err != nil {
 				return err
@@ -39,6 +39,7 @@ func (v view) ScrollBy(ctx context.Context, o Order, s Scroll) iter.Seq2[Sorted,
 			if err != nil {
 				return err
 			}
+			cursor.Parts = s.parts().fetched(false)
 			return v.yieldDocs(ctx, r, cursor.Next, s.parts(), func(d Doc) bool {
 				return yield(Sorted{d, cursor.Value}, nil)
 			})
@@ -69,7 +70,7 @@ func (v view) Facet(ctx context.Context, f Facet) (values []FacetValue, err erro
 	if f.Limit < 1 {
 		return nil, errs.Invalid("Limit is %d, and must be at least 1", f.Limit)
 	}
-	err = v.read(func(r reader.Reader) error {
+	err = v.read(ctx, func(r reader.Reader) error {
 		tallies, err := r.Facet(ctx, f.Path, v.ids.filter(r, f.Filter.f), f.Limit, f.Only)
 		if err != nil {
 			return err

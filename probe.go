@@ -10,7 +10,7 @@ import (
 
 // readable is an Index, a Snapshot, or a test's type that embeds one.
 type readable interface {
-	read(func(reader.Reader) error) error
+	read(context.Context, func(reader.Reader) error) error
 }
 
 func init() {
@@ -22,11 +22,11 @@ func init() {
 		return open(dir.(iopath.Dir), o)
 	}
 	probe.Read = func(v any, do func(state any) error) error {
-		return v.(readable).read(func(r reader.Reader) error { return do(r.State) })
+		return v.(readable).read(context.Background(), func(r reader.Reader) error { return do(r.State) })
 	}
 	probe.Idle = func(ctx context.Context, ix any) error { return ix.(*Index).idle(ctx) }
 	probe.EvictFine = func(ix any) (resident int, err error) {
-		err = ix.(*Index).read(func(r reader.Reader) error {
+		err = ix.(*Index).read(context.Background(), func(r reader.Reader) error {
 			for _, m := range r.Members {
 				pages, err := m.EvictFine()
 				if resident += pages; err != nil {

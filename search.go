@@ -125,6 +125,7 @@ func (v view) treeOf(r reader.Reader, q *Query) (tree, error) {
 
 // hitsOf copies hits out of their segments, with all the ids in one allocation. Call it under Guard.
 func (v view) hitsOf(ctx context.Context, r reader.Reader, q *Query, t *tree, found []reader.Hit) ([]Hit, error) {
+	r.FetchHits(ctx, found, q.parts().fetched(q.WithHighlights))
 	size := 0
 	for _, h := range found {
 		size += len(r.Members[h.Member].ID(int(h.Row)))
@@ -163,7 +164,7 @@ func (v view) hitsOf(ctx context.Context, r reader.Reader, q *Query, t *tree, fo
 
 // Search returns the best hits first, and breaks ties by id.
 func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
-	err = v.read(func(r reader.Reader) error {
+	err = v.read(ctx, func(r reader.Reader) error {
 		t, err := v.treeOf(r, &q)
 		if err != nil {
 			return err
@@ -185,7 +186,7 @@ func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error)
 		queries = slices.Clone(queries)
 	}
 	requests, all := make([]query.Request, len(queries)), make([][]Hit, len(queries))
-	err := v.read(func(r reader.Reader) (err error) {
+	err := v.read(ctx, func(r reader.Reader) (err error) {
 		trees := make([]tree, len(queries))
 		for i := range queries {
 			trees[i], err = v.treeOf(r, &queries[i])
@@ -230,7 +231,7 @@ func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping
 		return nil, errs.Invalid("Offset is %d, and groups have no pages", q.Offset)
 	}
 	var groups []Group
-	err := v.read(func(r reader.Reader) error {
+	err := v.read(ctx, func(r reader.Reader) error {
 		t, err := v.treeOf(r, &q)
 		if err != nil {
 			return err

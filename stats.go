@@ -1,6 +1,7 @@
 package segivf
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -93,7 +94,9 @@ func (ix *Index) Stats() Stats {
 		s.PrunedShare = float64(t.Skipped) / float64(max(1, t.Skipped+t.Visited))
 	}
 	// Damage leaves the figures incomplete, and is Check's to report.
-	_ = ix.read(func(r reader.Reader) error { return r.Guard(func() error { s.describe(r); return nil }) })
+	_ = ix.read(context.Background(), func(r reader.Reader) error {
+		return r.Guard(func() error { s.describe(r); return nil })
+	})
 	return s
 }
 

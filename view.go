@@ -26,12 +26,16 @@ type view struct {
 }
 
 // read runs do on the current set, without the rows that have expired.
-func (v view) read(do func(reader.Reader) error) error { return v.readAt(v.current.Clock, do) }
+func (v view) read(ctx context.Context, do func(reader.Reader) error) error {
+	return v.readAt(ctx, v.current.Clock, do)
+}
 
 // inspect is read for what expiry doesn't alter. Finding the expired rows can fail in a damaged segment.
-func (v view) inspect(do func(reader.Reader) error) error { return v.readAt(nil, do) }
+func (v view) inspect(do func(reader.Reader) error) error {
+	return v.readAt(context.Background(), nil, do)
+}
 
-func (v view) readAt(clock func() time.Time, do func(reader.Reader) error) error {
+func (v view) readAt(ctx context.Context, clock func() time.Time, do func(reader.Reader) error) error {
 	set, err := v.current.Acquire()
 	if err != nil {
 		return err
@@ -41,7 +45,7 @@ func (v view) readAt(clock func() time.Time, do func(reader.Reader) error) error
 	if err != nil {
 		return err
 	}
-	return do(reader.Reader{State: state, Reads: v.reads})
+	return do(reader.Reader{State: state, Reads: v.reads, Context: ctx})
 }
 
 // parts says what of a document is read, besides its id.
@@ -74,8 +78,14 @@ func (p parts) fieldsOf(m segment.Member, row int) (decoded map[string]any, err 
 	return decoded, nil
 }
 
+// fetched returns what copying documents reads of their rows.
+func (p parts) fetched(highlights bool) segment.Parts {
+	return segment.Parts{ID: true, Fields: p.hasFields() || highlights, Vectors: p.hasVectors()}
+}
+
 // docOf copies a document out of its segment. Call it under Guard.
 func (v view) docOf(r reader.Reader, member, row int, p parts) (d Doc, err error) {
+	r.FetchRow(member, row, p.fetched(false))
 	d.ID = string(r.Members[member].ID(row))
 	err = v.complete(&d, r, member, row, p)
 	return d, err
@@ -137,7 +147,7 @@ func (v view) Get(ctx context.Context, id string) (d Doc, err error) {
 	if err := ctx.Err(); err != nil {
 		return d, err
 	}
-	err = v.read(func(r reader.Reader) error {
+	err = v.read(ctx, func(r reader.Reader) error {
 		return r.Guard(func() (err error) {
 			member, row, ok := r.Lookup(v.ids.stored(r, id))
 			if !ok {
@@ -152,7 +162,7 @@ func (v view) Get(ctx context.Context, id string) (d Doc, err error) {
 
 // Count returns the number of documents that match. The zero Filter matches all.
 func (v view) Count(ctx context.Context, f Filter) (count int, err error) {
-	err = v.read(func(r reader.Reader) (err error) {
+	err = v.read(ctx, func(r reader.Reader) (err error) {
 		count, err = r.Count(ctx, v.ids.filter(r, f.f))
 		return err
 	})
@@ -174,7 +184,7 @@ func (s *Scroll) parts() parts { return parts{fields: s.WithFields, vectors: s.W
 // that it passed, unless under about 3% of them match; the filter is then evaluated on the whole index.
 func (v view) Scroll(ctx context.Context, s Scroll) iter.Seq2[Doc, error] {
 	return func(yield func(Doc, error) bool) {
-		err := v.read(func(r reader.Reader) error {
+		err := v.read(ctx, func(r reader.Reader) error {
 			from, err := v.ids.start(r, s.From)
 			if err != nil {
 				return err
@@ -183,6 +193,7 @@ func (v view) Scroll(ctx context.Context, s Scroll) iter.Seq2[Doc, error] {
 			if err != nil {
 				return err
 			}
+			cursor.Parts = s.parts().fetched(false)
 			return v.yieldDocs(ctx, r, cursor.Next, s.parts(), func(d Doc) bool { return yield(d, nil) })
 		})
 		if err != nil {

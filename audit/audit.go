@@ -48,7 +48,8 @@ func New(share float64, budget *Budget, logger *slog.Logger) *Auditor {
 // Offer hands over a search with the hits that it found in r. Unless it is the one to be kept, which few are, that
 // takes no lock and no memory. The query and the hits remain the caller's.
 func (a *Auditor) Offer(r reader.Reader, q reader.Query, hits []reader.Hit) {
-	if rand.Float64() >= a.share || rand.Int64N(a.sampled.Add(1)) != 0 {
+	// An exact search would fetch all of a remote index, and push out of the cache what real searches need.
+	if rand.Float64() >= a.share || !r.Cached() || rand.Int64N(a.sampled.Add(1)) != 0 {
 		return
 	}
 	a.budget.keep(a, newSample(r, q, hits)).release()

@@ -274,10 +274,15 @@ func (e *Extent) Hold() Hold {
 }
 
 // Whole returns all of the bytes, which need no hold. Unless the cache has them, they lie in a temporary file that
-// does not count against its size. If fresh, they all come from the store, unchecked.
+// does not count against its size. The mapping outlasts Close. If fresh, they all come from the store, unchecked.
 func (e *Extent) Whole(ctx context.Context, fresh bool) (*Mapping, error) {
-	done := e.keep()
+	kept := e.keep()
+	done := func() {
+		kept()
+		e.Close()
+	}
 	e.cache.mu.Lock()
+	e.users++
 	stored := e.stored == len(e.blocks)
 	e.cache.mu.Unlock()
 	if stored && !fresh {
@@ -287,7 +292,7 @@ func (e *Extent) Whole(ctx context.Context, fresh bool) (*Mapping, error) {
 			done()
 			return nil, err
 		}
-		return HeapMapping(e.data, func() error { done(); return nil }), nil
+		return e.mapAgain(done)
 	}
 	done()
 	copied, err := OS(e.cache.scratchDir()).Scratch(int64(len(e.data)))
@@ -311,6 +316,24 @@ func (e *Extent) Whole(ctx context.Context, fresh bool) (*Mapping, error) {
 		return nil, errors.Join(err, copied.Close())
 	}
 	return copied, nil
+}
+
+// mapAgain returns a mapping that can take advice of its own, and calls done when it is closed.
+func (e *Extent) mapAgain(done func()) (m *Mapping, err error) {
+	m = HeapMapping(e.data, func() error { return nil })
+	if e.file != nil {
+		m, err = mapFile(e.file, 0, int64(len(e.data)), mmap.RDONLY)
+	}
+	if err != nil {
+		done()
+		return nil, err
+	}
+	unmap := m.release
+	m.release = func() error {
+		defer done()
+		return unmap()
+	}
+	return m, nil
 }
 
 // read fills p with checked blocks: from the file, from the donor, or else from the store. It returns the blocks

@@ -93,7 +93,7 @@ func (c *Cache) request(ctx context.Context, o Remote, p []byte, offset int64) e
 // A RemoteDir is a Dir whose files may be RemoteFiles, and are therefore best opened side by side.
 type RemoteDir interface {
 	Dir
-	Cache() *Cache
+	Remote()
 }
 
 // A RemoteFile is the File of a Remote. ReadAt and Map fetch their bytes at once, and keep none in the cache.

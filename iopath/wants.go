@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/parallel"
@@ -113,6 +114,18 @@ func (e *Extent) Need(ctx context.Context, part []byte) {
 	}
 	w.hints = []want{{e, run{r.to, min(r.to+behind, len(e.blocks))}}}
 	w.Await(ctx)
+}
+
+// NeedOften is Need for a large part that is asked for again and again. It keeps in last when that was done, and does
+// nothing while the cache's clock stands there.
+func (e *Extent) NeedOften(ctx context.Context, part []byte, last *atomic.Uint64) {
+	if e == nil {
+		return
+	}
+	if now := e.cache.clock.Load(); last.Load() != now {
+		e.Need(ctx, part)
+		last.Store(now)
+	}
 }
 
 func (w *Wants) wait(ctx context.Context) error {

@@ -2,6 +2,7 @@ package postings
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"math"
 	"sort"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/text"
 )
 
@@ -54,6 +56,7 @@ type Index struct {
 	data    []byte   // postings and dictionary, and then simd.PackedOverrun bytes
 	lengths []uint16 // by row, and one to spare
 	groups  []group
+	extent  *iopath.Extent // that all of these lie in, if they are remote
 	totals
 }
 
@@ -201,19 +204,25 @@ func uvarint(p []byte) (uint64, []byte) {
 }
 
 // lookUp returns a term's postings.
-func (x *Index) lookUp(term []byte) (list, error) {
+func (x *Index) lookUp(ctx context.Context, term []byte) (list, error) {
 	key := keyOf(term)
+	from := func(group int) dictionary {
+		if x.extent != nil {
+			x.extent.Need(ctx, x.entriesOf(group))
+		}
+		return dictionary{x: x, group: group}
+	}
 	after := sort.Search(len(x.groups), func(i int) bool {
 		if x.groups[i].key != key {
 			return x.groups[i].key > key
 		}
-		first := dictionary{x: x, group: i}
+		first := from(i)
 		return first.next() && bytes.Compare(first.term(), term) > 0
 	})
 	if after == 0 {
 		return list{}, nil
 	}
-	d := dictionary{x: x, group: after - 1}
+	d := from(after - 1)
 	for d.next() {
 		if string(d.term()) == string(term) {
 			return d.list, nil

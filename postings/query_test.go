@@ -1,6 +1,7 @@
 package postings
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -46,7 +47,7 @@ func TestWhatQueriesFind(t *testing.T) {
 	} {
 		q, err := TextQuery(c.text, c.mode, Field{english, 1})
 		ok(t, err)
-		s, err := q.Over(parts)
+		s, err := q.Over(context.Background(), parts)
 		ok(t, err)
 		hits, err := s.Top(t.Context(), 10)
 		ok(t, err)

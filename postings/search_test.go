@@ -3,6 +3,7 @@ package postings
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -54,7 +55,7 @@ func (q question) over(t testing.TB, segments []*testSegment, allowed func(*reco
 		}
 		parts = append(parts, p)
 	}
-	return query.Over(parts)
+	return query.Over(context.Background(), parts)
 }
 
 func inverseFrequency(documents, having int) float64 {

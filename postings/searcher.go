@@ -2,6 +2,7 @@ package postings
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"sync"
@@ -91,10 +92,11 @@ var searchers = sync.Pool{New: func() any {
 }}
 
 // Over looks the query's terms up in a set. The parts must stay readable until the searcher is closed.
-func (q *Query) Over(parts []Part) (*Searcher, error) {
+func (q *Query) Over(ctx context.Context, parts []Part) (*Searcher, error) {
 	s := searchers.Get().(*Searcher)
 	s.query, s.parts = q, parts
-	if err := s.count(); err != nil {
+	s.Fetch(ctx)
+	if err := s.count(ctx); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -120,7 +122,7 @@ func (s *Searcher) Close() {
 func sized[T any](list []T, n int) []T { return append(list[:0], make([]T, n)...) }
 
 // count finds each term's postings, and counts the live rows.
-func (s *Searcher) count() error {
+func (s *Searcher) count(ctx context.Context) error {
 	q, n := s.query, len(s.query.terms)
 	s.terms, s.lists, s.totals = sized(s.terms, n), sized(s.lists, n*len(s.parts)), sized(s.totals, len(q.fields))
 	s.storage = slices.Grow(s.storage[:0], n)[:n]
@@ -145,7 +147,7 @@ func (s *Searcher) count() error {
 			if x == nil {
 				continue
 			}
-			l, err := x.lookUp(q.term(&q.terms[i]))
+			l, err := x.lookUp(ctx, q.term(&q.terms[i]))
 			if err != nil {
 				return err
 			}

@@ -140,7 +140,7 @@ func TestFarRows(t *testing.T) {
 	ok(t, err)
 	q, err := SparseQuery([]uint32{7}, []float32{3}, false)
 	ok(t, err)
-	s, err := q.Over([]Part{{Rows: rows, Indexes: []*Index{x}}})
+	s, err := q.Over(context.Background(), []Part{{Rows: rows, Indexes: []*Index{x}}})
 	ok(t, err)
 	defer s.Close()
 	if hits, err := s.Top(t.Context(), 5); err != nil || !slices.Equal(hits, []Hit{{0, 3, 6}, {0, rows - 1, 6}}) {

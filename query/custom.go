@@ -9,6 +9,7 @@ import (
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
 )
 
 // Custom ranks the candidates of its parts by a function.
@@ -34,7 +35,15 @@ func (c *Custom) Top(ctx context.Context, r reader.Reader, k int, within filter.
 	}
 	var hits []reader.Hit
 	scores := make([]float32, len(lists))
-	for _, h := range union(lists) {
+	rows := union(lists)
+	err = r.Guard(func() error {
+		r.FetchHits(ctx, rows, segment.Parts{ID: true, Fields: true})
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range rows {
 		for i, list := range lists {
 			scores[i] = float32(math.NaN())
 			if len(list) > 0 && rowKey(list[0]) == rowKey(h) {
@@ -52,7 +61,7 @@ func (c *Custom) Top(ctx context.Context, r reader.Reader, k int, within filter.
 			hits = append(hits, reader.Hit{Member: h.Member, Row: h.Row, Score: score, Similarity: score})
 		}
 	}
-	return best(r, hits, k)
+	return best(ctx, r, hits, k)
 }
 
 // Passes reports whether one row passes a filter. It tests only that row, unless the filter asks about columns.
@@ -63,6 +72,7 @@ func Passes(ctx context.Context, r reader.Reader, h reader.Hit, f filter.Filter)
 	m, row := &r.Members[h.Member], int(h.Row)
 	err = r.Guard(func() error {
 		if len(f.Columns()) == 0 {
+			m.FetchRow(ctx, row, segment.Parts{ID: true, Fields: true})
 			passes = f.Matches(filter.Row{ID: m.ID(row), Fields: m.Fields(row)})
 			return nil
 		}

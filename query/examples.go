@@ -1,7 +1,6 @@
 package query
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"math"
@@ -171,13 +170,12 @@ func (b *byExamples) bestOf(
 	if err != nil {
 		return nil, err
 	}
-	id := func(h scoredRow) []byte { return r.Members[h.Member].ID(int(h.Row)) }
 	err = r.Guard(func() error {
 		slices.SortFunc(top, func(x, y scoredRow) int {
 			if x.score != y.score {
 				return cmp.Compare(y.score, x.score)
 			}
-			return bytes.Compare(id(x), id(y))
+			return r.CompareIDs(ctx, x.Hit, y.Hit)
 		})
 		return nil
 	})

@@ -110,7 +110,7 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 			f.Ledger.note(f, hits[i], entries[i])
 		}
 	}
-	return best(r, slices.DeleteFunc(hits, func(h reader.Hit) bool { return !f.passes(h.Score) }), k)
+	return best(ctx, r, slices.DeleteFunc(hits, func(h reader.Hit) bool { return !f.passes(h.Score) }), k)
 }
 
 // narrowed rounds to the nearest finite float32.

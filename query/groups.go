@@ -1,8 +1,6 @@
 package query
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -10,6 +8,7 @@ import (
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
 )
 
 // Grouping gathers a ranking's rows by their values at a path, with up to Size rows for each value.
@@ -50,7 +49,12 @@ func (g Grouping) Top(ctx context.Context, r reader.Reader, k int) ([]Group, err
 		if err != nil {
 			return nil, err
 		}
-		if err := r.Guard(func() error { found.add(r, hits); return nil }); err != nil {
+		err = r.Guard(func() error {
+			r.FetchHits(ctx, hits, segment.Parts{Fields: true})
+			found.add(r, hits)
+			return nil
+		})
+		if err != nil {
 			return nil, err
 		}
 		exhausted = len(hits) < depth && (!g.Partial || len(found.groups) == known)
@@ -75,11 +79,9 @@ func (g Grouping) Top(ctx context.Context, r reader.Reader, k int) ([]Group, err
 		return groups, nil
 	}
 	// A later search may find a better hit than an earlier one did.
-	id := func(h reader.Hit) []byte { return r.Members[h.Member].ID(int(h.Row)) }
 	return groups, r.Guard(func() error {
 		slices.SortStableFunc(groups, func(a, b Group) int {
-			x, y := a.Hits[0], b.Hits[0]
-			return cmp.Or(cmp.Compare(y.Similarity, x.Similarity), bytes.Compare(id(x), id(y)))
+			return r.Compare(ctx, a.Hits[0], b.Hits[0])
 		})
 		return nil
 	})
@@ -122,6 +124,7 @@ func (g *gathered) members(ctx context.Context, r reader.Reader, key any) ([]rea
 		}
 		exhausted := len(hits) < depth
 		err = r.Guard(func() error {
+			r.FetchHits(ctx, hits, segment.Parts{Fields: true})
 			hits = slices.DeleteFunc(hits, func(h reader.Hit) bool { return g.values(r, h) == nil })
 			return nil
 		})

@@ -65,6 +65,7 @@ func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit)
 	q.similarities = slices.Grow(q.similarities[:0], len(hits))[:len(hits)]
 	records, similarities := q.records, q.similarities
 	err = r.Guard(func() error {
+		r.FetchRecords(ctx, hits, column.ID)
 		for from, to := 0, 0; from < len(hits); from = to {
 			d := r.Members[hits[from].Member].Dense(column.ID)
 			for ; to < len(hits) && hits[to].Member == hits[from].Member; to++ {

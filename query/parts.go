@@ -9,6 +9,7 @@ import (
 
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segment"
 )
 
 // A Part brings candidates to a step that fuses or rescores them.
@@ -65,9 +66,9 @@ func union(lists [][]reader.Hit) []reader.Hit {
 }
 
 // best returns the k best of some hits, in order.
-func best(r reader.Reader, hits []reader.Hit, k int) ([]reader.Hit, error) {
+func best(ctx context.Context, r reader.Reader, hits []reader.Hit, k int) ([]reader.Hit, error) {
 	err := r.Guard(func() error {
-		hits = r.Rank(hits, k)
+		hits = r.Rank(ctx, hits, k)
 		return nil
 	})
 	return hits, err
@@ -102,7 +103,7 @@ func (s *Rescore) Top(ctx context.Context, r reader.Reader, k int, within filter
 			more = more || p.K == 0 && len(lists[i]) == depth
 		}
 		if len(hits) >= k || !more {
-			hits, err = best(r, hits, k)
+			hits, err = best(ctx, r, hits, k)
 			s.note(hits, lists)
 			return hits, err
 		}
@@ -151,7 +152,9 @@ func (a *Among) Top(ctx context.Context, r reader.Reader, k int, within filter.F
 	}
 	var ids []string
 	err = r.Guard(func() error {
-		for _, h := range union(lists) {
+		rows := union(lists)
+		r.FetchHits(ctx, rows, segment.Parts{ID: true})
+		for _, h := range rows {
 			ids = append(ids, string(r.Members[h.Member].ID(int(h.Row))))
 		}
 		return nil

@@ -45,6 +45,7 @@ func (s *Space) Stored(r reader.Reader, member, row int) (v Vector, ok bool, err
 	m, id := &r.Members[member], s.column.ID
 	err = r.Guard(func() error {
 		ok = m.Present(id).Has(row)
+		r.FetchRow(member, row, segment.Parts{Vectors: true})
 		switch {
 		case !ok:
 		case s.column.Kind == segment.DenseKind:

@@ -98,7 +98,10 @@ func (t *Terms) search(
 	ctx context.Context, r reader.Reader, f filter.Filter, use func(*postings.Searcher) error,
 ) error {
 	if t.held != nil {
-		return r.Guard(func() error { return use(t.held) })
+		return r.Guard(func() error {
+			t.held.Fetch(ctx)
+			return use(t.held)
+		})
 	}
 	if err := cmp.Or(t.check(ctx, r, f), reader.CheckFilter(r.Schema, t.Corpus)); err != nil {
 		return err
@@ -107,6 +110,9 @@ func (t *Terms) search(
 		parts, indexes := make([]postings.Part, len(r.Members)), make([]*postings.Index, len(r.Members)*len(t.columns))
 		for i, m := range r.Members {
 			parts[i] = postings.Part{Rows: m.Rows(), Live: m.LiveRows(), ID: m.ID}
+			if m.Remote() {
+				parts[i].ID = m.Source(ctx, r.Schema).ID
+			}
 			parts[i].Indexes, indexes = indexes[:len(t.columns)], indexes[len(t.columns):]
 			for field, c := range t.columns {
 				if p := m.Postings(c.ID); p != nil {
@@ -135,7 +141,7 @@ func (t *Terms) search(
 				parts[i].Allowed = match.Rows
 			}
 		}
-		searcher, err := t.query.Over(parts)
+		searcher, err := t.query.Over(ctx, parts)
 		if err != nil {
 			return err
 		}

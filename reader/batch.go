@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/segivf/segivf/iopath"
 )
 
 // A search that waits for others loses its working memory from the cache. So only rounds that scan
@@ -48,7 +50,7 @@ func (r Reader) Search(ctx context.Context, queries []Query, emit Emit) error {
 		}
 		b.exact.recycle()
 	}()
-	return r.Guard(func() error {
+	return r.GuardUnheld(func() error {
 		for next := 0; next < len(queries) || len(b.waiting) > 0; {
 			if next == len(queries) || len(b.waiting) == group {
 				if err := b.shareRound(emit); err != nil {
@@ -90,8 +92,11 @@ func (b *batch) launch(emit Emit) error {
 	last := len(b.waiting) - 1
 	w := b.waiting[last]
 	if b.shares && len(w.tables) == 0 {
-		b.waiting = b.waiting[:last]
-		return b.exact.join(w, emit)
+		err := b.exact.join(w, emit)
+		if err == nil {
+			b.waiting = b.waiting[:last]
+		}
+		return err
 	}
 	if err := scoreDirectParts(w.search); err != nil {
 		return err
@@ -142,12 +147,17 @@ const (
 // shareRound scans the waiting rounds cell by cell, and advances each search.
 func (b *batch) shareRound(emit Emit) error {
 	b.keys = b.keys[:0]
+	var wants iopath.Wants
 	for at, w := range b.waiting {
+		if w.remote() {
+			w.wantRound(&wants)
+		}
 		for i, v := range w.visits[w.round:] {
 			cell := uint64(w.parts[v.part].index)<<28 | uint64(v.cell.FirstBlock)
 			b.keys = append(b.keys, cell<<cellShift|uint64(at)<<visitBits|uint64(i))
 		}
 	}
+	wants.Await(b.waiting[0].ctx)
 	slices.Sort(b.keys)
 	decode := func(key uint64) (*search, int) {
 		s := b.waiting[key&(1<<cellShift-1)>>visitBits].search

@@ -18,10 +18,10 @@ type exactGroup struct {
 }
 
 // join adds a search that has just started. If it can't go with the others, they are finished first.
+// After an error the search is still the caller's.
 func (g *exactGroup) join(w waiter, emit Emit) error {
 	if n := len(g.searches); n > 0 && (n >= w.codec.ScorerQueries() || !w.hasRowsOf(g.searches[0])) {
 		if err := g.finish(emit); err != nil {
-			w.recycle()
 			return err
 		}
 	}
@@ -125,6 +125,12 @@ func scoreRows(group []*search, at int, among bitset.Set) error {
 	for word, n := 0, firstRows; word < end || len(r.rows) > 0; n = min(2*n, codec.ScorerRecords) {
 		r.rows, word = group[0].list(r.rows, at, among, word, n)
 		rows := r.rows[:min(n, len(r.rows))]
+		if group[0].remote() {
+			for _, s := range group {
+				s.letGo()
+			}
+			group[0].fetchScored(rows, at, among, word)
+		}
 		if err := r.score(group, group[0].parts[at].Codec, rows); err != nil {
 			return err
 		}

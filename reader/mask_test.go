@@ -36,9 +36,9 @@ func TestMasksHoldJustTheSlotsThatMatch(t *testing.T) {
 				}
 			}
 			match := must(s.Match(t.Context(), schema, filter.IDs(ids...)))
-			check := func() { wantMask(t, s.SlotMask(match, column), column, want) }
+			check := func() { wantMask(t, s.SlotMask(t.Context(), match, column), column, want) }
 			if i%7 == 0 {
-				s.SlotMask(match, column)
+				s.SlotMask(t.Context(), match, column)
 				inUse = append(inUse, check)
 				continue
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -20,6 +21,7 @@ import (
 type maxSim struct {
 	Reader
 	ctx    context.Context
+	hold   iopath.Hold // on the remote bytes that it reads
 	query  Query
 	column *segment.SchemaColumn
 
@@ -90,9 +92,11 @@ func (r Reader) withMaxSim(
 		return nil, err
 	}
 	s.times.end(preparing)
-	err = r.Guard(func() error {
+	err = r.GuardUnheld(func() error {
+		s.hold = r.Hold()
+		defer s.hold.Release()
 		err := find(s)
-		hits = slices.Clone(r.Rank(s.hits, q.K))
+		hits = slices.Clone(r.Rank(ctx, s.hits, q.K))
 		return err
 	})
 	if err != nil {
@@ -222,6 +226,9 @@ const recordGroup = 8 * simd.PanelRecords
 // score adds some rows of a part to the hits, if they are good enough.
 func (s *maxSim) score(p multiPart, rows []uint32) error {
 	defer s.times.end(reranking)
+	if p.member.Remote() {
+		s.fetchRows(p, rows)
+	}
 	n, c := len(s.vectors), s.column.Codec
 	s.records, s.signs, s.owners, s.similarities = s.records[:0], s.signs[:0], s.owners[:0], s.similarities[:0]
 	s.maxima = resize(s.maxima, n*len(rows))
@@ -279,7 +286,7 @@ func total(metric codec.Metric, maxima []float32) (sum float32) {
 
 // tighten keeps only the best hits, and raises the floor to the last of them.
 func (s *maxSim) tighten() {
-	s.hits = s.Rank(s.hits, s.query.K)
+	s.hits = s.Rank(s.ctx, s.hits, s.query.K)
 	if len(s.hits) == s.query.K {
 		s.floor = s.hits[len(s.hits)-1].Similarity
 	}

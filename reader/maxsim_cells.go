@@ -86,8 +86,12 @@ func (s *maxSim) search(p multiPart) error {
 	for panel := range s.panels {
 		s.rateCells(p, panel)
 		s.times.end(routing)
+		blocks := p.Vectors.Coarse().Blocks
+		if p.member.Remote() {
+			s.fetchCells(p, blocks, len(s.lanes(panel)), probes)
+		}
 		for lane := range s.lanes(panel) {
-			s.scanFor(p, panel*simd.PanelLanes+lane, s.cellScores[lane*cells:][:cells], probes)
+			s.scanFor(p, blocks, panel*simd.PanelLanes+lane, s.cellScores[lane*cells:][:cells], probes)
 		}
 		s.times.end(scanning)
 		if err := s.ctx.Err(); err != nil {
@@ -113,6 +117,7 @@ func (s *maxSim) biasOf(cell *segment.Cell) float32 {
 func (s *maxSim) rateCells(p multiPart, panel int) {
 	cells, lanes := p.Vectors.Cells, s.lanes(panel)
 	centroids, size := p.Vectors.Coarse().Centroids, s.column.Codec.PointSize()
+	p.Extent().Need(s.ctx, centroids)
 	s.cellScores = resize(s.cellScores, len(lanes)*len(cells))
 	var scales, biases [recordGroup]float32
 	for from := 0; from < len(cells); from += recordGroup {
@@ -133,12 +138,12 @@ func (s *maxSim) rateCells(p multiPart, panel int) {
 }
 
 // scanFor adds to the rows' tallies what they gain from one of the query's vectors.
-func (s *maxSim) scanFor(p multiPart, vector int, cellScores []float32, probes int) {
+func (s *maxSim) scanFor(p multiPart, blocks []byte, vector int, cellScores []float32, probes int) {
 	floor, count := lift(cellScores, lowest, probes, 0)
 	s.picks = resize(s.picks, count+simd.BlockSlots)
 	s.picks = s.picks[:simd.Above(s.picks, cellScores, floor)]
 
-	q, blocks, size := &s.vectors[vector], p.Vectors.Coarse().Blocks, s.column.Codec.BlockSize()
+	q, size := &s.vectors[vector], s.column.Codec.BlockSize()
 	blocksOf := func(at uint32) []byte {
 		cell := &p.Vectors.Cells[at]
 		return blocks[int(cell.FirstBlock)*size:][:cell.Blocks()*size]

@@ -11,6 +11,7 @@ import (
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/bitset"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/segment"
 )
 
 // valueMerge walks the distinct values at a path, among the live rows of all members that pass a filter.
@@ -34,7 +35,7 @@ func (r Reader) mergeValues(ctx context.Context, walk fieldindex.Walk, f filter.
 			if matches[i] != nil {
 				wanted = matches[i].Rows
 			}
-			values, err := fieldindex.NewValues(ctx, walk, m.Source(r.Schema), wanted, m.Deletes.Has)
+			values, err := fieldindex.NewValues(ctx, walk, m.Source(ctx, r.Schema), wanted, m.Deletes.Has)
 			if err != nil {
 				return v.blame(i, err)
 			}
@@ -90,6 +91,8 @@ type Order struct {
 type Sorted struct {
 	// Value is that of the last row: an int64, a uint64, a float64 or a time.Time.
 	Value any
+	// Parts is as in a Cursor.
+	Parts segment.Parts
 
 	merge           *valueMerge
 	fromKey, fromID string
@@ -114,6 +117,7 @@ func (s *Sorted) Next() (member, row int, ok bool, err error) {
 			return 0, 0, false, err
 		}
 	}
+	s.fetchNext()
 	var least []byte
 	var at int
 	for i, rows := range s.rows {
@@ -137,7 +141,7 @@ func (s *Sorted) nextValue() (bool, error) {
 	for _, i := range s.merge.current {
 		rows := s.merge.members[i].Rows
 		if string(key) == s.fromKey {
-			first, _ := slices.BinarySearch(rows, uint32(s.merge.reader.Members[i].Seek(s.fromID)))
+			first, _ := slices.BinarySearch(rows, uint32(s.merge.reader.Members[i].Seek(s.merge.ctx, s.fromID)))
 			rows = rows[first:]
 		}
 		s.rows = append(s.rows, rows)

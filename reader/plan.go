@@ -2,12 +2,14 @@ package reader
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"math/bits"
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/parallel"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -75,6 +77,9 @@ func (p *part) matchingSlots(cell *segment.Cell) (n int) {
 
 // CheckFilter refuses a filter that is malformed, or names a column that the index lacks.
 func CheckFilter(schema segment.Schema, f filter.Filter) error {
+	if _, unfetched := errors.AsType[*parallel.Aborted](f.Err()); unfetched || errors.Is(f.Err(), errs.ErrCorrupt) {
+		return f.Err() // from looking up its ids, and no fault of the caller's
+	}
 	if err := f.Err(); err != nil {
 		return errs.Invalid("filter: %w", err)
 	}
@@ -109,7 +114,7 @@ func (s *search) plan() error {
 		}
 		scans, p.Coarse = true, p.Dense.Coarse()
 		if p.match != nil {
-			p.mask = p.member.SlotMask(p.match, p.Dense)
+			p.mask = p.member.SlotMask(s.ctx, p.match, p.Dense)
 		}
 	}
 	if !scans {

@@ -3,18 +3,36 @@ package reader
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"slices"
+
+	"github.com/segivf/segivf/segment"
 )
 
 // Rank sorts hits, best first and with ties by id, and returns up to k of them. Call it under Guard.
-func (r Reader) Rank(hits []Hit, k int) []Hit {
-	slices.SortFunc(hits, func(a, b Hit) int {
-		if a.Similarity != b.Similarity {
-			return cmp.Compare(b.Similarity, a.Similarity)
-		}
-		return bytes.Compare(r.Members[a.Member].ID(int(a.Row)), r.Members[b.Member].ID(int(b.Row)))
-	})
+func (r Reader) Rank(ctx context.Context, hits []Hit, k int) []Hit {
+	slices.SortFunc(hits, func(a, b Hit) int { return r.Compare(ctx, a, b) })
 	return hits[:min(k, len(hits))]
+}
+
+// Compare orders hits as Rank does. Call it under Guard.
+func (r Reader) Compare(ctx context.Context, a, b Hit) int {
+	if a.Similarity != b.Similarity {
+		return cmp.Compare(b.Similarity, a.Similarity)
+	}
+	return r.CompareIDs(ctx, a, b)
+}
+
+// CompareIDs orders hits by their ids. Call it under Guard.
+func (r Reader) CompareIDs(ctx context.Context, a, b Hit) int {
+	if a.Member == b.Member {
+		return cmp.Compare(a.Row, b.Row)
+	}
+	x, y := &r.Members[a.Member], &r.Members[b.Member]
+	if x.Remote() || y.Remote() {
+		r.FetchHits(ctx, []Hit{a, b}, segment.Parts{ID: true})
+	}
+	return bytes.Compare(x.ID(int(a.Row)), y.ID(int(b.Row)))
 }
 
 // Add counts another search. Of several, the one with the lowest recall gives the plan.

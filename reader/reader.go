@@ -56,12 +56,15 @@ type Hit struct {
 type Reader struct {
 	*segment.State
 	Reads *iopath.Reads // nil reads every record through its mapping
+	// Context ends the waits for remote bytes, in the methods that take no context. It may be nil.
+	Context context.Context
 }
 
 // search is the working state of one query. Its memory is reused.
 type search struct {
 	Reader
 	ctx    context.Context
+	hold   iopath.Hold // on the remote bytes that it reads
 	query  Query
 	column int
 	codec  *codec.Codec // the column's own
@@ -93,6 +96,7 @@ const keptValues = 1 << 20
 // recycle drops the references to the caller's data, and keeps s for reuse unless it grew huge.
 func (s *search) recycle() {
 	s.Reader, s.ctx, s.query = Reader{}, nil, Query{}
+	s.hold.Release()
 	for i := range s.parts {
 		if match := s.parts[i].match; match != nil {
 			match.Release()
@@ -125,6 +129,7 @@ func (q *Query) validate() error {
 // start prepares the query, and plans each segment.
 func (s *search) start(ctx context.Context, r Reader, query *Query) (err error) {
 	s.Reader, s.ctx, s.query, s.progress = r, ctx, *query, progress{}
+	s.hold = r.Hold()
 	s.times.start(query.Explain != nil)
 	if err := query.validate(); err != nil {
 		return err

@@ -1,8 +1,6 @@
 package reader
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 	"unsafe"
 
@@ -72,6 +70,9 @@ func (b *best) tighten() {
 // rerank scores the fine records of some rows, which may lie in any of the parts. It may reorder them.
 func (s *search) rerank(rows []ref) error {
 	s.work.records += len(rows)
+	if s.remote() {
+		s.fetchReranked(rows)
+	}
 	if len(s.frames) == 1 {
 		return s.rerankIn(s.frames[0], rows)
 	}
@@ -119,7 +120,7 @@ func (s *search) scoreUnrouted(at int) error {
 			return err
 		}
 	}
-	s.batch, s.picks = s.batch[:0], p.Twins(s.picks[:0], &p.frame.Query, s.query.Vector)
+	s.batch, s.picks = s.batch[:0], p.Twins(s.ctx, s.picks[:0], &p.frame.Query, s.query.Vector)
 	for _, row := range s.picks {
 		r := refTo(uint32(at), row)
 		if int(row) < p.member.Rows() && p.admits(int(row)) && p.owns(row) &&
@@ -136,6 +137,9 @@ func (s *search) scoreUnrouted(at int) error {
 // hits returns the k best rows in order, with ties by id.
 func (s *search) hits() []Hit {
 	s.tighten()
+	if s.remote() {
+		s.fetchIDs()
+	}
 	// The caller reads the ids next, and they come from memory while the hits are sorted.
 	s.records = resize(s.records, len(s.owners))
 	for i, r := range s.owners {
@@ -156,15 +160,8 @@ func (s *search) hits() []Hit {
 			to++
 		}
 		if to-from > 1 {
-			slices.SortFunc(s.sorted[from:to], s.byID)
+			slices.SortFunc(s.sorted[from:to], func(a, b Hit) int { return s.CompareIDs(s.ctx, a, b) })
 		}
 	}
 	return s.sorted[:min(s.k, len(s.sorted))]
-}
-
-func (s *search) byID(a, b Hit) int {
-	if a.Member == b.Member {
-		return cmp.Compare(a.Row, b.Row)
-	}
-	return bytes.Compare(s.Members[a.Member].ID(int(a.Row)), s.Members[b.Member].ID(int(b.Row)))
 }

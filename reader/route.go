@@ -44,20 +44,25 @@ type router struct {
 	dots   []int32
 }
 
+// sharesTable reports whether two parts that are scanned have the same centroids.
+func (p *part) sharesTable(other *part) bool {
+	return !other.direct && other.Table == p.Table && len(other.Cells) == len(p.Cells) && other.frame == p.frame
+}
+
 // startRouting gathers the parts that are scanned by their tables.
 func (s *search) startRouting() {
 	s.tables, s.leads, s.typicals, s.weights = s.tables[:0], s.leads[:0], s.typicals[:0], s.weights[:0]
 	s.spreads, s.nearest, s.closest, s.errors = moments{}, highest, lowest, [2]float32{}
+	if s.remote() {
+		s.fetchTables()
+	}
 	for i := range s.parts {
 		p := &s.parts[i]
 		if p.direct {
 			continue
 		}
 		p.ExpectTwins(&p.frame.Query, s.query.Vector)
-		at := slices.IndexFunc(s.tables, func(t table) bool {
-			first := &s.parts[t.first]
-			return first.Table == p.Table && t.cells == len(p.Cells) && first.frame == p.frame
-		})
+		at := slices.IndexFunc(s.tables, func(t table) bool { return p.sharesTable(&s.parts[t.first]) })
 		if at >= 0 {
 			p.next, s.tables[at].first = s.tables[at].first, i
 			continue
@@ -78,12 +83,18 @@ func (s *search) route() (bool, error) {
 		return false, nil
 	}
 	s.times.resume()
+	if s.rounds > 0 {
+		s.letGo()
+	}
 	n, err := s.nextRound()
 	if n == 0 || err != nil {
 		return false, err
 	}
 	if err := s.choose(min(n, maxRound)); err != nil {
 		return false, err
+	}
+	if s.remote() && !s.query.Filter.IsZero() {
+		s.fetchChosenMasks()
 	}
 	s.round = len(s.visits)
 	for _, at := range s.chosen {

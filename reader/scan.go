@@ -3,6 +3,7 @@ package reader
 import (
 	"github.com/segivf/segivf/internal/parallel"
 	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/iopath"
 )
 
 // threadCells is the least work that is worth handing to another thread.
@@ -76,6 +77,11 @@ func (s *search) scanVisits(from, to int, pool *simd.Pool) {
 // order of the visits nor the number of threads changes a result.
 func (s *search) scanRound() error {
 	defer s.times.end(scanning)
+	if s.remote() {
+		var w iopath.Wants
+		s.wantRound(&w)
+		w.Await(s.ctx)
+	}
 	count := len(s.visits) - s.round
 	threads := min(s.query.Threads, count/threadCells)
 	if threads <= 1 {

@@ -62,6 +62,9 @@ const (
 
 // Cursor walks the live rows that pass a filter, in the byte order of their ids.
 type Cursor struct {
+	// Parts is what the caller reads of each row. Where rows are remote, the cursor fetches that ahead.
+	Parts segment.Parts
+
 	reader Reader
 	ctx    context.Context
 	filter filter.Filter
@@ -72,6 +75,7 @@ type Cursor struct {
 	rows                 []int            // the next of each member
 	matches              []*segment.Match // nil while rows are tested one by one
 	tested, passed, most int
+	given                int // rows, passing or not
 }
 
 // Scroll returns a cursor at the first id that is not less than from.
@@ -92,7 +96,7 @@ func (r Reader) Scroll(ctx context.Context, from string, f filter.Filter) (*Curs
 	}
 	return c, r.Guard(func() error {
 		for i, m := range r.Members {
-			c.rows[i] = m.Seek(from)
+			c.rows[i] = m.Seek(ctx, from)
 		}
 		return nil
 	})
@@ -140,35 +144,54 @@ func (c *Cursor) passes(member, row int) bool {
 
 func (c *Cursor) nextListed() (member, row int, ok bool) {
 	for len(c.ids) > 0 {
-		member, row, ok = c.reader.Lookup(c.ids[0])
-		c.ids = c.ids[1:]
-		if ok && c.passes(member, row) {
+		if c.given%firstRowsAhead == 0 {
+			c.reader.FetchIDs(c.ctx, slices.Values(c.ids[:min(len(c.ids), firstRowsAhead)]))
+		}
+		member, row, ok = c.reader.Locate(c.ctx, c.ids[0])
+		c.ids, c.given = c.ids[1:], c.given+1
+		if !ok {
+			continue
+		}
+		c.reader.Members[member].FetchRow(c.ctx, row, segment.Parts{ID: true, Fields: true, Vectors: c.Parts.Vectors})
+		if c.passes(member, row) {
 			return member, row, true
 		}
 	}
 	return 0, 0, false
 }
 
-// nextLive returns the least row that is neither deleted nor ruled out by the matches.
-func (c *Cursor) nextLive() (member, row int, ok bool) {
-	var least []byte
-	for i, m := range c.reader.Members {
-		at := c.rows[i]
-		for ; at < m.Rows(); at++ {
-			if c.matches != nil && c.matches[i] != nil {
-				at = c.matches[i].Rows.Next(at)
-			}
-			if !m.Deletes.Has(at) {
-				break
-			}
+// nextOf returns a member's first row, from one on, that is neither deleted nor ruled out by the matches.
+func (c *Cursor) nextOf(member, row int) int {
+	m := &c.reader.Members[member]
+	for ; row < m.Rows(); row++ {
+		if c.matches != nil && c.matches[member] != nil {
+			row = c.matches[member].Rows.Next(row)
 		}
-		c.rows[i] = at
-		if at < m.Rows() && (!ok || bytes.Compare(m.ID(at), least) < 0) {
+		if !m.Deletes.Has(row) {
+			break
+		}
+	}
+	return row
+}
+
+// nextLive returns the least of the members' next rows.
+func (c *Cursor) nextLive() (member, row int, ok bool) {
+	remote := false
+	for i := range c.rows {
+		c.rows[i], remote = c.nextOf(i, c.rows[i]), remote || c.reader.Members[i].Remote()
+	}
+	if remote {
+		c.fetchNext()
+	}
+	var least []byte
+	for i, at := range c.rows {
+		if m := &c.reader.Members[i]; at < m.Rows() && (!ok || bytes.Compare(m.ID(at), least) < 0) {
 			member, row, least, ok = i, at, m.ID(at), true
 		}
 	}
 	if ok {
 		c.rows[member]++
+		c.given++
 	}
 	return member, row, ok
 }

@@ -30,7 +30,7 @@ func (s *search) narrow(p *part, t *segment.Tenant) (ok bool, err error) {
 		// A sample can miss some, and the search returns no more hits than this.
 		p.matches = min(p.matches, p.match.Count, max(passed, s.query.K))
 	}
-	p.Dense, err = p.Of(share)
+	p.Dense, err = p.Of(s.ctx, share)
 	return true, err
 }
 

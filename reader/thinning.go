@@ -33,6 +33,9 @@ func (s *search) withMatches(t *table, cells []uint32) []uint32 {
 		}
 		return kept
 	}
+	if s.remote() {
+		s.fetchMasks(t, cells)
+	}
 	even := t.isEven()
 	for at := t.first; at >= 0 && !even; at = s.parts[at].next {
 		if mask := s.parts[at].mask; mask != nil {

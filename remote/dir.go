@@ -120,6 +120,9 @@ func (d *Dir) Open(name string) (iopath.File, error) {
 	}
 }
 
+// Remote implements iopath.RemoteDir.
+func (d *Dir) Remote() {}
+
 // Stamp implements iopath.LogDir.
 func (d *Dir) Stamp(name string) (iopath.Stamp, error) {
 	if name == "" {

@@ -185,7 +185,7 @@ func (c *denseBuilder) seed() *hotstart.Seed {
 		return other != nil && other.Table == donor.Table && len(other.Cells) == len(donor.Cells)
 	}
 	seed := &hotstart.Seed{
-		Table:       hotstart.Table{Dim: c.Codec.Width, Records: donor.Coarse().Centroids},
+		Table:       hotstart.Table{Dim: c.Codec.Width, Records: donor.LastingCentroids(context.Background())},
 		Populations: make([]int, len(donor.Cells)),
 		Spread:      donor.Spread,
 	}

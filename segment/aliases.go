@@ -1,10 +1,12 @@
 package segment
 
 import (
+	"context"
 	"encoding/binary"
 	"slices"
 
 	"github.com/segivf/segivf/internal/pointid"
+	"github.com/segivf/segivf/iopath"
 )
 
 // aliases finds rows by the UUIDs that stand for their ids. An entry has the first 32 bits of one, and then its row.
@@ -18,6 +20,10 @@ func (s *Segment) aliasTable(padded bool) aliases {
 		return *table
 	}
 	var table aliases
+	var w iopath.Wants
+	w.Add(s.extent, s.ids.data)
+	w.Add(s.extent, bytesOf(s.ids.ends))
+	w.Await(context.Background())
 	for row := range s.Rows() {
 		if id := s.ID(row); pointid.NeedsAlias(string(id), padded) {
 			table = append(table, aliasKey(pointid.Digest(id))|uint64(row))

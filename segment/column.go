@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/segivf/segivf/internal/bitset"
+	"github.com/segivf/segivf/iopath"
 )
 
 // Kind is what a column holds. A kind has a file of its own here, which reads and writes its
@@ -34,6 +35,7 @@ type Column struct {
 	ID      ID
 	Present bitset.Set
 
+	extent   *iopath.Extent
 	ordinals int
 	before   []uint32 // the ordinals before each word of Present; nil if each row is its own ordinal
 }
@@ -51,6 +53,7 @@ func (c *Column) Ordinal(row int) int {
 func (s *Segment) openColumn(c *cutter, m columnMeta, of SchemaColumn) {
 	c.use(m.Sections)
 	column := Column{ID: m.ID, Present: cut[uint64](c, "present", bitset.Words(s.rows)), ordinals: m.Ordinals}
+	column.extent = c.extent
 	if m.Kind == MultivectorKind { // whose Column numbers its rows, and not its vectors
 		column.ordinals = column.Present.Count()
 	}

@@ -158,7 +158,7 @@ func OpenFolded(dir iopath.Dir, name string, of *Segment) (*Folded, error) {
 	if file.Size() == 0 {
 		return nil, errs.Corrupt(f.path, "it is empty")
 	}
-	f.mapping, err = file.Map(0, file.Size())
+	f.mapping, err = f.mapWhole(file, of)
 	if err != nil {
 		return nil, err
 	}
@@ -168,6 +168,21 @@ func OpenFolded(dir iopath.Dir, name string, of *Segment) (*Folded, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// mapWhole maps the file. A remote one stays in the cache until the mapping is closed.
+func (f *Folded) mapWhole(file iopath.File, of *Segment) (*iopath.Mapping, error) {
+	remote, ok := file.(*iopath.RemoteFile)
+	if !ok {
+		return file.Map(0, file.Size())
+	}
+	ctx := context.Background()
+	extent, err := remote.Extent(ctx, 0, file.Size(), describe(ctx, f.path, deletesKind, of.index, of.Name))
+	if err != nil {
+		return nil, err
+	}
+	defer extent.Close()
+	return extent.Whole(ctx, false)
 }
 
 func (f *Folded) parse(of *Segment) (err error) {

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"context"
 	"sort"
 	"sync"
 	"unsafe"
@@ -78,6 +79,7 @@ type Dense struct {
 	rowStride int    // in rowSlots
 	allSlots  int    // of the whole column, which rowSlots name
 	coarse    []byte // from the centroids on
+	graph     []byte
 
 	centroids, routes, blocks, tails, slotRows span // within coarse; the last may be empty
 }
@@ -141,6 +143,7 @@ func (c *cutter) coarse(d *Dense) {
 	}
 	d.coarse = c.body[start:end]
 	if graph, path := cut[byte](c, "graph", anySize), c.path; graph != nil {
+		d.graph = graph
 		d.Graph = sync.OnceValues(func() (*centroidgraph.Graph, error) {
 			g, err := centroidgraph.Open(graph, d.Codec.Width, d.centroids.of(d.coarse))
 			if err != nil {
@@ -159,7 +162,7 @@ func (c *Dense) coarseBytes() []byte {
 	return c.coarse
 }
 
-// Coarse returns the coarse sections, for a search.
+// Coarse returns the coarse sections, for a search. In a remote column it must ask for the parts that it reads.
 func (c *Dense) Coarse() Coarse {
 	if c.own != nil {
 		return *c.own
@@ -177,6 +180,7 @@ func (c *Dense) FineBytes() int64 { return int64(len(c.records)) }
 // Record returns the fine record of a row that has a vector. A packed one is unpacked into new memory.
 func (c *Dense) Record(row int) []byte {
 	record := c.Stored(row)
+	fetch(context.Background(), c.extent, unsafe.Slice(record, c.Codec.StoredSize))
 	if c.Codec.Packs() {
 		record = new(codec.Unpacker).Unpack(c.Codec, []*byte{record}, []*byte{c.Signs(row)})[0]
 	}
@@ -187,6 +191,7 @@ func (c *Dense) Record(row int) []byte {
 func (c *Dense) Decode(row int) []float32 { return c.Codec.Decode(c.Record(row)) }
 
 // Stored points at the fine record of a row that has a vector, in the form that the segment stores.
+// It fetches nothing, so in a remote column it follows WantRecord.
 func (c *Dense) Stored(row int) *byte { return &c.records[c.Ordinal(row)*c.Codec.StoredSize] }
 
 // Signs points at what unpacking needs of the coarse code of a row that has a vector.
@@ -195,11 +200,20 @@ func (c *Dense) Signs(row int) *byte {
 	if slots == nil {
 		return codec.NoSigns
 	}
-	blocks, at := c.blocks.of(c.coarseBytes()), int(slots[0]/simd.BlockSlots)*c.Codec.BlockSize()
-	if at >= len(blocks) {
+	block := c.blockOf(c.coarseBytes(), slots[0])
+	if block == nil {
 		return codec.NoSigns
 	}
-	return &blocks[at+int(slots[0]%simd.BlockSlots)]
+	return &fetch(context.Background(), c.extent, block)[slots[0]%simd.BlockSlots]
+}
+
+// blockOf returns a slot's block in the coarse sections or their copy, or nil if the column lacks the slot.
+func (c *Dense) blockOf(coarse []byte, slot Slot) []byte {
+	if !c.Holds(slot) {
+		return nil
+	}
+	size := c.Codec.BlockSize()
+	return c.blocks.of(coarse)[int(slot/simd.BlockSlots)*size:][:size]
 }
 
 // RowSlots returns the slots of a row that has a vector, the primary one first.
@@ -208,6 +222,10 @@ func (c *Dense) RowSlots(row int) []Slot {
 	if c.rowSlots == nil {
 		return nil
 	}
+	return fetch(context.Background(), c.extent, c.peekSlots(row))
+}
+
+func (c *Dense) peekSlots(row int) []Slot {
 	return c.rowSlots[c.Ordinal(row)*c.rowStride:][:c.rowStride]
 }
 
@@ -230,7 +248,7 @@ func (c *Dense) PrimaryCell(row int) int {
 
 func (c *Dense) tail(slot Slot) []byte {
 	size := c.Codec.TailSize()
-	return c.tails.of(c.coarse)[int(slot)*size:][:size]
+	return fetch(context.Background(), c.extent, c.tails.of(c.coarse)[int(slot)*size:][:size])
 }
 
 // Code copies out the coarse code of a row that has a vector.
@@ -240,8 +258,7 @@ func (c *Dense) Code(row int, dst []byte) {
 		clear(dst)
 		return
 	}
-	size := c.Codec.BlockSize()
-	block := c.blocks.of(c.coarse)[int(slots[0]/simd.BlockSlots)*size:][:size]
+	block := fetch(context.Background(), c.extent, c.blockOf(c.coarse, slots[0]))
 	c.Codec.GetCode(dst, block, int(slots[0]%simd.BlockSlots), c.tail(slots[0]))
 }
 

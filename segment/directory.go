@@ -2,6 +2,7 @@ package segment
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/parallel"
 	"github.com/segivf/segivf/iopath"
 )
 
@@ -189,17 +191,26 @@ func (m *Manifest) openAll(dir iopath.Dir, entries []Entry, old *Set, reads *iop
 	}
 	held := &State{m.Schema, nil, m.Checkpoint, m.Generation}
 	defer func() { held.release() }()
-	for _, e := range entries {
-		if err := m.open(held, dir, e, old, reads); err != nil {
-			return nil, err
-		}
+	workers, members := 1, make([]Member, len(entries))
+	if _, remote := dir.(iopath.RemoteDir); remote {
+		workers = opensAtOnce
+	}
+	err := parallel.For(context.Background(), workers, len(entries), 1, func(_, i, _ int) error {
+		return m.open(&members[i], dir, entries[i], old, reads)
+	})
+	held.Members = slices.DeleteFunc(members, func(m Member) bool { return m.Segment == nil })
+	if err != nil {
+		return nil, err
 	}
 	return NewSet(*held), nil
 }
 
-// open appends a member to held, with references that the caller releases even after an error.
-func (m *Manifest) open(held *State, dir iopath.Dir, e Entry, old *Set, reads *iopath.Reads) (err error) {
-	var member, prior Member
+// opensAtOnce is how many remote segments are opened side by side. Each waits for two rounds of requests.
+const opensAtOnce = 32
+
+// open fills in a member, with references that the caller releases even after an error.
+func (m *Manifest) open(member *Member, dir iopath.Dir, e Entry, old *Set, reads *iopath.Reads) (err error) {
+	var prior Member
 	if old != nil {
 		if at := slices.IndexFunc(old.Members, func(o Member) bool { return o.Place == e.Place }); at >= 0 {
 			prior = old.Members[at]
@@ -215,7 +226,6 @@ func (m *Manifest) open(held *State, dir iopath.Dir, e Entry, old *Set, reads *i
 		}
 		member.unknown = e.unknown
 	}
-	defer func() { held.Members = append(held.Members, member) }()
 
 	var folded *Folded
 	if e.Deletes == prior.Deletes.File() {

@@ -18,6 +18,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/iopath"
 )
 
 // Version is the newest format that this code reads, and the one that it writes.
@@ -67,6 +68,7 @@ func (id *ID) UnmarshalText(text []byte) error {
 type sealer struct {
 	out    *bufio.Writer
 	sum    *xxhash.Digest
+	blocks blockSums
 	header [headerSize]byte
 	size   int64
 	align  int64
@@ -88,7 +90,7 @@ func newSealer(w io.Writer, k fileKind, index, owner ID, rows int) *sealer {
 	if rows >= pagedRows {
 		buffer = hugePageSize // whole huge pages let the page cache keep them whole
 	}
-	s.out = bufio.NewWriterSize(io.MultiWriter(w, s.sum), buffer)
+	s.out = bufio.NewWriterSize(io.MultiWriter(w, s.sum, &s.blocks), buffer)
 	copy(s.header[:], magic)
 	binary.LittleEndian.PutUint16(s.header[6:], uint16(k))
 	binary.LittleEndian.PutUint32(s.header[8:], Version)
@@ -146,6 +148,7 @@ type envelope struct {
 	body         []byte // from the header's start
 	meta         []byte
 	bodySum      uint64
+	extent       *iopath.Extent // that the body lies in, if it is remote
 }
 
 func unseal(path string, data []byte, k fileKind) (envelope, error) {

@@ -75,10 +75,11 @@ func (m *Member) upcoming(schema Schema, now time.Time) (expiries, error) {
 	}
 	soon := filter.Or(
 		filter.Range(e.field, filter.Bounds{Lte: until}), filter.Range(e.field, filter.Bounds{Lte: until.Unix() + 1}))
-	rows, err := fieldindex.Select(context.Background(), soon, m.Source(schema))
+	rows, err := fieldindex.Select(context.Background(), soon, m.Source(context.Background(), schema))
 	if err != nil {
 		return e, errs.Corrupt(m.path, "%w", err)
 	}
+	m.FetchRows(context.Background(), bitset.Set(rows).All(), Parts{Fields: true})
 	for row := range bitset.Set(rows).All() {
 		if !m.Deletes.Has(row) {
 			e.rows = append(e.rows, expiring{expiryOf(path, m.Fields(row)), uint32(row)})

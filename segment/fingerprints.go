@@ -1,12 +1,14 @@
 package segment
 
 import (
+	"context"
 	"math/bits"
 	"sync"
 	"unsafe"
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/iopath"
 )
 
 // fingerprints finds a row by its own vector. Rows are assigned to cells approximately, so a few lie where
@@ -77,14 +79,27 @@ func (c *Dense) ExpectTwins(q *codec.Query, v []float32) {
 	}
 }
 
+// WantTwins asks for where Twins will start to read.
+func (c *Dense) WantTwins(w *iopath.Wants, q *codec.Query, v []float32) {
+	if c.fingerprints == nil {
+		return
+	}
+	if t, at, _ := c.lookUp(q, v); at < len(t.entries) {
+		w.Add(c.extent, bytesOf(t.entries[at:at+1]))
+	}
+}
+
 // Twins appends the rows that may have been encoded from v, for which q is prepared, deleted or not.
 // If any was, it is among them, or else others of the same vector are.
-func (c *Dense) Twins(rows []uint32, q *codec.Query, v []float32) []uint32 {
+func (c *Dense) Twins(ctx context.Context, rows []uint32, q *codec.Query, v []float32) []uint32 {
 	if c.fingerprints == nil {
 		return rows
 	}
 	t, at, tag := c.lookUp(q, v)
-	for left := len(t.entries); left > 0 && t.entries[at] != 0; left-- { // only damage fills it
+	for left := len(t.entries); left > 0; left-- { // only damage fills it
+		if fetch(ctx, c.extent, t.entries[at:at+1])[0] == 0 {
+			break
+		}
 		row := t.entries[at]&t.rowMask - 1
 		if t.entries[at]&^t.rowMask == tag && c.Present.Has(int(row)) {
 			rows = append(rows, row)
@@ -116,6 +131,11 @@ func (c *cutter) fingerprints(d *Dense, rows int) {
 	d.fingerprints = func() fingerprints { return stored }
 	if stored.entries == nil {
 		d.fingerprints = sync.OnceValue(func() fingerprints { return d.deriveFingerprints(rows) })
+	}
+	if stored.entries == nil && c.extent != nil { // now, while the whole of it has just been fetched
+		fetch(c.ctx, c.extent, d.rowSlots)
+		fetch(c.ctx, c.extent, d.Coarse().Blocks)
+		d.fingerprints()
 	}
 }
 

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"context"
 	"slices"
 	"testing"
 
@@ -33,7 +34,7 @@ func fingerprintOf(n int) codec.Fingerprint { return centred(0.5).Fingerprint(by
 func (l *listed) twins(t *testing.T, rows []uint32, n int) []uint32 {
 	var q codec.Query
 	ok(t, q.Prepare(centred(0.5), vectorOf(n)))
-	return l.dense.Twins(rows, &q, vectorOf(n))
+	return l.dense.Twins(context.Background(), rows, &q, vectorOf(n))
 }
 
 func TestFingerprintsFindEachRowAndNoOther(t *testing.T) {

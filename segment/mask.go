@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"context"
 	"math"
 	"math/bits"
 	"slices"
@@ -29,14 +30,18 @@ type SlotMask struct {
 }
 
 // SlotMask returns the mask of a match of s, for one of its columns.
-func (s *Segment) SlotMask(m *Match, c *Dense) *SlotMask {
+func (s *Segment) SlotMask(ctx context.Context, m *Match, c *Dense) *SlotMask {
 	if c.own != nil { // that of a tenant's cells serves only one search
 		return newSlotMask(nil, c, m.Rows, false)
 	}
 	kept := &m.masks[slices.Index(s.dense, c)]
 	mask := kept.mask.Load()
 	if mask == nil {
-		mask = newSlotMask(kept.spare.Swap(nil), c, m.Rows, fewMatches*m.Count <= s.rows)
+		few := fewMatches*m.Count <= s.rows
+		if few {
+			c.fetchSlots(ctx, m.Rows)
+		}
+		mask = newSlotMask(kept.spare.Swap(nil), c, m.Rows, few)
 		kept.mask.Store(mask)
 	}
 	return mask
@@ -69,7 +74,7 @@ func (m *SlotMask) markRows() {
 	c, blocks := m.column, m.blocks
 	for at, word := range m.rows {
 		for word &= c.Present[at]; word != 0; word &= word - 1 {
-			for _, slot := range c.RowSlots(64*at + bits.TrailingZeros64(word)) {
+			for _, slot := range c.peekSlots(64*at + bits.TrailingZeros64(word)) {
 				if block := int(slot / simd.BlockSlots); block < len(blocks) {
 					blocks[block] |= 1 << (slot % simd.BlockSlots)
 				}
@@ -131,10 +136,10 @@ func (m *SlotMask) mark(cell *Cell, rows []blockRows) {
 	}
 	first, blocks := int(cell.FirstBlock), m.blocks[cell.FirstBlock:][:cell.Blocks()]
 	if rows != nil {
-		simd.Members(blocks, rows[first:], m.rows)
+		simd.Members(blocks, fetch(context.Background(), m.column.extent, rows[first:][:len(blocks)]), m.rows)
 	} else {
 		size := m.column.Codec.TailSize()
-		tails := m.column.Coarse().Tails[first*simd.BlockSlots*size:]
+		tails := fetch(context.Background(), m.column.extent, m.column.rowsOfCell(cell))
 		var rows [1]blockRows
 		for block := range blocks {
 			for lane := range rows[0] {

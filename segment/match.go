@@ -2,6 +2,7 @@ package segment
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -118,14 +119,17 @@ func (s *Segment) matchBytes() int64 {
 type named struct {
 	*Segment
 	now Schema
+	ctx context.Context
 }
 
 func (n named) Presence(column string) []uint64 {
 	return n.present[n.now.Columns[n.now.Find(column)].ID]
 }
 
-// Source returns the segment as filters on some of a schema's columns see it.
-func (s *Segment) Source(schema Schema) fieldindex.Source { return named{s, schema} }
+// Source returns the segment as filters on some of a schema's columns see it. Use it under Guard.
+func (s *Segment) Source(ctx context.Context, schema Schema) fieldindex.Source {
+	return named{s, schema, ctx}
+}
 
 // cachedMatch evaluates a filter that is not zero, or recalls the answer.
 func (s *Segment) cachedMatch(ctx context.Context, schema Schema, f filter.Filter) (*Match, error) {
@@ -140,11 +144,13 @@ func (s *Segment) cachedMatch(ctx context.Context, schema Schema, f filter.Filte
 	m := s.matches.get(key)
 	if m == nil {
 		m = s.matches.fresh(key, len(s.dense))
+		hold := s.extent.Hold()
+		defer hold.Release()
 		err := parallel.Guard(func() (err error) {
-			m.Rows, err = fieldindex.SelectInto(ctx, m.Rows, f, s.Source(schema))
+			m.Rows, err = fieldindex.SelectInto(ctx, m.Rows, f, s.Source(ctx, schema))
 			return err
 		})
-		if err != nil && ctx.Err() == nil {
+		if _, unfetched := errors.AsType[*parallel.Aborted](err); err != nil && !unfetched && ctx.Err() == nil {
 			return nil, errs.Corrupt(s.path, "%w", err)
 		} else if err != nil {
 			return nil, err

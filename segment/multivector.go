@@ -27,7 +27,7 @@ func (s *Segment) Multivector(column ID) *Multivector {
 
 func (c *cutter) multivector(column Column, m columnMeta, of SchemaColumn) *Multivector {
 	v := &Multivector{Column: column, ends: cut[uint32](c, "ends", column.ordinals)}
-	v.Vectors = c.dense(Column{ID: column.ID, ordinals: m.Ordinals}, m.Ordinals, m.denseMeta, of)
+	v.Vectors = c.dense(Column{ID: column.ID, extent: c.extent, ordinals: m.Ordinals}, m.Ordinals, m.denseMeta, of)
 	v.SlotRows = cut[uint32](c, "slotRows", v.Vectors.Slots)
 	return v
 }

@@ -29,7 +29,7 @@ func (s *Segment) Postings(column ID) *Postings {
 }
 
 // Value returns the document of a row that has a sparse vector, for postings.DecodeSparse.
-func (p *Postings) Value(row int) []byte { return p.values.at(p.Ordinal(row)) }
+func (p *Postings) Value(row int) []byte { return p.values.at(context.Background(), p.Ordinal(row)) }
 
 func (k Kind) postings() postings.Kind {
 	if k == TextKind {
@@ -44,7 +44,7 @@ func (c *cutter) postings(column Column, kind Kind, rows int) *Postings {
 		p.Irregular = cut[uint64](c, "irregular", len(p.Present))
 	}
 	if data := cut[byte](c, "postings", anySize); c.err == nil {
-		p.Index, c.err = postings.Open(c.path, data, kind.postings(), rows)
+		p.Index, c.err = postings.OpenRemote(c.ctx, c.extent, c.path, data, kind.postings(), rows)
 	}
 	return p
 }

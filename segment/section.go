@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -23,6 +24,7 @@ const rotated = "centred-hadamard-3"
 // format version 1, and the last is the one that is written.
 var formats = map[string][]format{
 	"deleted": {{1, ""}},
+	"sums":    {{1, "xxh64-of-16384"}},
 
 	"bloom":      {{1, "xxh64-five-bits"}},
 	"ids":        {{1, ""}},
@@ -67,7 +69,7 @@ type section struct {
 	At span `json:"at"`
 	format
 	Optional bool `json:"optional,omitempty"` // a reader that doesn't know it does without
-	Sum      ID   `json:"sum,omitzero"`       // of a section that is verified on opening
+	Sum      ID   `json:"sum,omitzero"`       // of a section that is verified before it is used
 }
 
 // sections are those of a file or of one of its columns, by kind. An empty one is left out.
@@ -98,6 +100,7 @@ func (s *sealer) bytes(list sections, kind string, p []byte) {
 // cutter takes sections out of a body. The first error sticks.
 type cutter struct {
 	envelope
+	ctx   context.Context // for a remote body's waits
 	list  sections
 	dated bool // whether some section is in an older format
 	err   error
@@ -135,13 +138,16 @@ func cut[T any](c *cutter, kind string, count int) []T {
 	fits := offset >= 0 && length >= 0 && offset%64 == 0 && length <= int64(len(c.body))-offset
 	if !fits || length%size != 0 || count != anySize && length != int64(count)*size {
 		c.refuse("its %s section has %d bytes at %d, which cannot be right", kind, length, offset)
-	} else if s.Sum != 0 && ID(xxhash.Sum64(s.At.of(c.body))) != s.Sum {
-		c.refuse("its %s section fails its checksum", kind)
 	}
 	if c.err != nil {
 		return nil
 	}
-	return As[T](s.At.of(c.body))
+	bytes := c.copied(kind, s.At.of(c.body))
+	if s.Sum != 0 && ID(xxhash.Sum64(fetch(c.ctx, c.extent, bytes))) != s.Sum {
+		c.refuse("its %s section fails its checksum", kind)
+		return nil
+	}
+	return As[T](bytes)
 }
 
 // As views aligned bytes as values with no pointers.

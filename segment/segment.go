@@ -2,6 +2,7 @@ package segment
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -47,6 +48,8 @@ type Segment struct {
 	tenants    tenants
 	matches    matchCache
 
+	indexFetched atomic.Uint64 // for Extent.NeedOften
+
 	present      map[ID]bitset.Set // of each column, whatever its kind
 	dense        []*Dense          // with the vectors of each multivector column
 	multivectors []*Multivector
@@ -64,7 +67,7 @@ type Segment struct {
 // FromBytes opens a segment that lies in memory, and keeps data. The caller holds one reference.
 func FromBytes(schema Schema, name ID, data []byte) (*Segment, error) {
 	s := &Segment{Place: Place{Name: name, Size: int64(len(data))}}
-	return s, s.parse(schema, "segment "+name.String(), data, nil)
+	return s, s.parse(context.Background(), schema, "segment "+name.String(), data, nil)
 }
 
 // Open is FromBytes for what the writer has finished, whose metadata it needn't read again. The segment's cached
@@ -72,7 +75,7 @@ func FromBytes(schema Schema, name ID, data []byte) (*Segment, error) {
 func (w *Writer) Open(schema Schema, data []byte, reads *iopath.Reads) (*Segment, error) {
 	s := &Segment{Place: Place{Name: w.contents.Segment, Size: int64(len(data))}}
 	s.matches.reads = reads
-	return s, s.parse(schema, "segment "+s.Name.String(), data, &w.meta)
+	return s, s.parse(context.Background(), schema, "segment "+s.Name.String(), data, &w.meta)
 }
 
 // heldBytes is the size from which a segment keeps its descriptor. Batched reads of a smaller one gain nothing from
@@ -86,9 +89,12 @@ func Open(dir iopath.Dir, schema Schema, at Place, reads *iopath.Reads) (*Segmen
 	if err != nil {
 		return nil, err
 	}
+	if remote, ok := file.(*iopath.RemoteFile); ok {
+		return OpenRemote(context.Background(), remote, dir.Path(at.File), schema, at, reads)
+	}
 	s, path := &Segment{Place: at, file: file}, dir.Path(at.File)
 	if at.Offset < 0 || at.Offset%64 != 0 || at.Size <= 0 || at.Size > file.Size()-at.Offset {
-		err = errs.Corrupt(path, "it has %d bytes, and should hold %d at offset %d", file.Size(), at.Size, at.Offset)
+		err = misplaced(path, file, at)
 	} else {
 		err = s.load(schema, path, file, iopath.Random)
 	}
@@ -109,6 +115,10 @@ func Open(dir iopath.Dir, schema Schema, at Place, reads *iopath.Reads) (*Segmen
 	return s, nil
 }
 
+func misplaced(path string, file iopath.File, at Place) error {
+	return errs.Corrupt(path, "it has %d bytes, and should hold %d at offset %d", file.Size(), at.Size, at.Offset)
+}
+
 // Reopen opens a copy of the segment at another place, as Open does.
 func (s *Segment) Reopen(dir iopath.Dir, at Place, reads *iopath.Reads) (*Segment, error) {
 	moved, err := Open(dir, s.schema, at, reads)
@@ -124,7 +134,7 @@ func (s *Segment) load(schema Schema, path string, file iopath.File, advice iopa
 	if err != nil {
 		return err
 	}
-	if err := s.parse(schema, path, s.mapping.Bytes(), nil); err != nil {
+	if err := s.parse(context.Background(), schema, path, s.mapping.Bytes(), nil); err != nil {
 		return err
 	}
 	for _, d := range s.dense {
@@ -133,10 +143,11 @@ func (s *Segment) load(schema Schema, path string, file iopath.File, advice iopa
 	return nil
 }
 
-func (s *Segment) parse(schema Schema, path string, data []byte, known *segmentMeta) error {
+func (s *Segment) parse(ctx context.Context, schema Schema, path string, data []byte, known *segmentMeta) error {
 	s.refs.Store(1)
 	s.schema, s.path, s.data, s.present = schema, path, data, map[ID]bitset.Set{}
 	return s.Guard(func() error {
+		s.fetchEnvelope(ctx)
 		meta, err := s.unseal(known)
 		if err != nil {
 			return err
@@ -145,7 +156,8 @@ func (s *Segment) parse(schema Schema, path string, data []byte, known *segmentM
 		if s.rows < 1 || s.rows > MaxRows {
 			return errs.Corrupt(path, "it claims %d rows", s.rows)
 		}
-		c := &cutter{envelope: s.envelope, dated: s.version < Version}
+		c := &cutter{envelope: s.envelope, ctx: ctx, dated: s.version < Version}
+		c.fetchForOpening(&meta)
 		c.use(meta.Sections)
 		s.bloom = cut[uint64](c, "bloom", bloomWords(s.rows))
 		s.ids, s.fields = c.blobs("ids", "idEnds", s.rows), c.blobs("fields", "fieldEnds", s.rows)
@@ -164,7 +176,9 @@ func (s *Segment) parse(schema Schema, path string, data []byte, known *segmentM
 }
 
 func (s *Segment) unseal(known *segmentMeta) (meta segmentMeta, err error) {
-	s.envelope, err = unseal(s.path, s.data, segmentKind)
+	sealed, err := unseal(s.path, s.data, segmentKind)
+	sealed.extent = s.extent
+	s.envelope = sealed
 	if err != nil {
 		return meta, err
 	}
@@ -183,8 +197,14 @@ func (s *Segment) unseal(known *segmentMeta) (meta segmentMeta, err error) {
 
 // Verified reads the whole segment and checks its checksums. It returns a view for reading it from
 // end to end, which the caller releases. That has a mapping of its own, since the one for searches
-// turns read-ahead off.
-func (s *Segment) Verified(ctx context.Context) (*Segment, error) {
+// turns read-ahead off. All of a view may be read, even if the segment is remote.
+func (s *Segment) Verified(ctx context.Context) (*Segment, error) { return s.verified(ctx, false) }
+
+// verified passes over the cached bytes of a remote segment if fresh.
+func (s *Segment) verified(ctx context.Context, fresh bool) (*Segment, error) {
+	if s.extent != nil {
+		return s.verifiedRemote(ctx, fresh)
+	}
 	s.Retain()
 	view := s
 	if s.file != nil {
@@ -197,11 +217,16 @@ func (s *Segment) Verified(ctx context.Context) (*Segment, error) {
 			return nil, err
 		}
 	}
-	if err := view.Guard(func() error { return view.verify(ctx) }); err != nil {
-		view.Release()
+	return view.orRelease(ctx)
+}
+
+// orRelease returns a view whose checksum holds, and releases any other.
+func (s *Segment) orRelease(ctx context.Context) (*Segment, error) {
+	if err := s.Guard(func() error { return s.verify(ctx) }); err != nil {
+		s.Release()
 		return nil, err
 	}
-	return view, nil
+	return s, nil
 }
 
 // EvictFine drops the fine records from the page cache, and returns how many of their pages stayed.
@@ -264,10 +289,7 @@ func (s *Segment) Path() string { return s.path }
 func (s *Segment) FieldBytes() int { return len(s.fields.data) }
 
 // Fields returns a row's encoded fields.
-func (s *Segment) Fields(row int) []byte { return s.fields.at(row) }
-
-// FieldIndex returns the section that package fieldindex reads.
-func (s *Segment) FieldIndex() []byte { return s.fieldIndex }
+func (s *Segment) Fields(row int) []byte { return s.fields.at(context.Background(), row) }
 
 // Present returns the rows that have a value in a column of any kind, or nil if none has.
 func (s *Segment) Present(column ID) bitset.Set { return s.present[column] }
@@ -283,7 +305,12 @@ func (s *Segment) Dense(column ID) *Dense {
 }
 
 // Guard runs read, and turns a fault in the segment's mapping into an error that names the file.
-func (s *Segment) Guard(read func() error) error { return s.Blame(parallel.Guard(read)) }
+// The bytes of a remote segment that read asks for stay in the cache until it returns.
+func (s *Segment) Guard(read func() error) error {
+	hold := s.extent.Hold()
+	defer hold.Release()
+	return s.Blame(parallel.Guard(read))
+}
 
 // Blame names the segment's file in err, if that is a fault in its mapping.
 func (s *Segment) Blame(err error) error { return blame(err, s.path, s.data) }
@@ -310,15 +337,15 @@ func (s *Segment) CopyTo(ctx context.Context, w io.Writer) error {
 	return view.Guard(func() error { return copyPieces(ctx, w, view.data) })
 }
 
-// Check verifies the segment's checksums, and that its parts agree.
+// Check verifies the segment's checksums, and that its parts agree. It reads a remote one from its store.
 func (s *Segment) Check(ctx context.Context) error {
-	view, err := s.Verified(ctx)
+	view, err := s.verified(ctx, true)
 	if err != nil {
 		return err
 	}
 	defer view.Release()
 	return view.Guard(func() error {
-		if err := view.checkTenants(); err != nil {
+		if err := cmp.Or(view.checkSums(ctx), view.checkTenants(ctx)); err != nil {
 			return err
 		}
 		for _, p := range view.postings {

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/internal/parallel"
 )
@@ -85,7 +83,15 @@ func (s State) release() {
 }
 
 // Guard runs read, and turns a fault in a mapping into an error that names the file.
+// The remote bytes that read asks for stay in the cache until it returns.
 func (s *State) Guard(read func() error) error {
+	hold := s.Hold()
+	defer hold.Release()
+	return s.GuardUnheld(read)
+}
+
+// GuardUnheld is Guard for a long read, which takes holds of its own and renews them as it goes.
+func (s *State) GuardUnheld(read func() error) error {
 	err := parallel.Guard(read)
 	for i := 0; err != nil && i < len(s.Members); i++ {
 		err = s.Members[i].Deletes.blame(s.Members[i].Blame(err))
@@ -95,17 +101,12 @@ func (s *State) Guard(read func() error) error {
 
 // Lookup finds the live row that has an id. Call it under Guard.
 func (s *State) Lookup(id string) (member, row int, ok bool) {
-	hash := xxhash.Sum64String(id)
-	for i, m := range s.Members {
-		if row, ok := m.find(id, hash); ok && !m.Deletes.Has(row) {
-			return i, row, true
-		}
-	}
-	return 0, 0, false
+	return s.Locate(context.Background(), id)
 }
 
 // Delete marks the live rows that have some ids, in a state whose lists may be changed. Call it under Guard.
 func (s *State) Delete(ids iter.Seq[string]) {
+	s.FetchIDs(context.Background(), ids)
 	deleted := make([][]uint32, len(s.Members))
 	for id := range ids {
 		if member, row, ok := s.Lookup(id); ok {

@@ -2,9 +2,12 @@ package segment
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/segivf/segivf/iopath"
 )
 
 // A tenant's rows lie all over a column's cells. So it gets cells of its own too, as an index of its rows alone would
@@ -27,7 +30,7 @@ type tenantTable struct {
 type tenantCells struct {
 	tables []tenantTable // by tenant
 	views  []atomic.Pointer[Dense]
-	open   func(*tenantTable) (*Dense, error)
+	open   func(context.Context, *tenantTable) (*Dense, error)
 	flat   func() *Dense // has no cells
 }
 
@@ -36,15 +39,18 @@ func (c *cutter) tenantCells(d *Dense, m denseMeta, of SchemaColumn) {
 	t.views = make([]atomic.Pointer[Dense], len(t.tables))
 	t.flat = sync.OnceValue(func() *Dense {
 		view := *d
-		view.Cells, view.Slots, view.Graph, view.fingerprints = nil, 0, nil, nil
+		view.Cells, view.Slots, view.Graph, view.graph, view.fingerprints = nil, 0, nil, nil, nil
 		return &view
 	})
 	file := c.envelope
-	t.open = func(table *tenantTable) (*Dense, error) {
-		c := &cutter{envelope: file, list: sections{}}
+	t.open = func(ctx context.Context, table *tenantTable) (*Dense, error) {
+		c := &cutter{envelope: file, ctx: ctx, list: sections{}}
 		for i, kind := range tenantSections {
 			c.list[kind] = section{At: table.sections[i]}
 		}
+		var w iopath.Wants
+		c.wantForOpening(&w, c.list)
+		w.Await(ctx)
 		c.list.sum("cells", table.cellsSum)
 		own := c.dense(Column{}, 0, denseMeta{m.Centre, Clustering{Copies: int(table.copies)}}, of)
 		if c.err != nil {
@@ -52,6 +58,7 @@ func (c *cutter) tenantCells(d *Dense, m denseMeta, of SchemaColumn) {
 		}
 		view := *d
 		view.Cells, view.Slots, view.Graph, view.own = own.Cells, own.Slots, own.Graph, new(own.Coarse())
+		view.graph = own.graph
 		view.Copies, view.Table = own.Copies, file.owner^1 // which no other segment's table is called
 		if len(own.Cells) == 1 {
 			view.fingerprints = nil
@@ -63,7 +70,7 @@ func (c *cutter) tenantCells(d *Dense, m denseMeta, of SchemaColumn) {
 
 // Of returns the column as a search of one tenant sees it: with cells that hold just that tenant's rows, or else with
 // none. All else is the whole column's, so Twins and Zeros have the rows of other tenants too. Call it under Guard.
-func (c *Dense) Of(share Share) (*Dense, error) {
+func (c *Dense) Of(ctx context.Context, share Share) (*Dense, error) {
 	t := c.tenants
 	if t == nil {
 		return c, nil
@@ -77,7 +84,7 @@ func (c *Dense) Of(share Share) (*Dense, error) {
 	if view := t.views[at].Load(); view != nil {
 		return view, nil
 	}
-	view, err := t.open(&t.tables[at])
+	view, err := t.open(ctx, &t.tables[at])
 	t.views[at].CompareAndSwap(nil, view)
 	return t.views[at].Load(), err
 }

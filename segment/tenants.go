@@ -10,6 +10,7 @@ import (
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/bitset"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/postings"
 )
 
@@ -170,6 +171,7 @@ func (s *Segment) Share(ctx context.Context, schema Schema, t *Tenant) (share Sh
 		return share, false, nil
 	}
 	share.tenant = -1
+	fetch(ctx, s.extent, s.tenants.entries)
 	for _, key := range t.keys {
 		at, found := slices.BinarySearchFunc(s.tenants.entries, key, func(e tenantEntry, key tenantKey) int {
 			return e.key.compare(key)
@@ -180,12 +182,13 @@ func (s *Segment) Share(ctx context.Context, schema Schema, t *Tenant) (share Sh
 			share.tenant, share.Rows = at, s.tenants.rowsOf(at)
 		}
 	}
-	switch rows := len(share.Rows); {
-	case rows*largeTenant > s.rows:
+	if len(share.Rows)*largeTenant > s.rows {
 		return share, false, nil
+	}
+	switch rows := len(fetch(ctx, s.extent, share.Rows)); {
 	case rows == 0 || t.Rest.IsZero():
 	case rows <= max(testedRows, s.rows/testedShare) && len(t.Rest.Columns()) == 0:
-		share = Share{Rows: s.passing(share.Rows, t.Rest), tenant: -1}
+		share = Share{Rows: s.passing(ctx, share.Rows, t.Rest), tenant: -1}
 	default:
 		share.Rest, err = s.cachedMatch(ctx, schema, t.Rest)
 	}
@@ -193,8 +196,14 @@ func (s *Segment) Share(ctx context.Context, schema Schema, t *Tenant) (share Sh
 }
 
 // passing returns those of some rows that pass a filter that asks about no column.
-func (s *Segment) passing(rows []uint32, f filter.Filter) []uint32 {
+func (s *Segment) passing(ctx context.Context, rows []uint32, f filter.Filter) []uint32 {
 	needsID := f.Root().NeedsRow()
+	var w iopath.Wants
+	for more := s.extent != nil; more; more = w.Await(ctx) {
+		for _, row := range rows {
+			s.WantRow(&w, min(int(row), s.rows-1), Parts{ID: needsID, Fields: true})
+		}
+	}
 	return slices.DeleteFunc(slices.Clone(rows), func(row uint32) bool {
 		if int(row) >= s.rows {
 			return true
@@ -237,14 +246,14 @@ func (s *Segment) matchOf(share Share) *Match {
 }
 
 // checkTenants verifies that each tenant has rows, and that its cells open.
-func (s *Segment) checkTenants() error {
+func (s *Segment) checkTenants(ctx context.Context) error {
 	for tenant := range s.tenants.entries {
 		rows := s.tenants.rowsOf(tenant)
 		if len(rows) == 0 || !slices.IsSorted(rows) || int(rows[len(rows)-1]) >= s.rows {
 			return errs.Corrupt(s.path, "the rows of tenant %d are wrong", tenant)
 		}
 		for _, d := range s.dense {
-			if _, err := d.Of(Share{tenant: tenant}); err != nil {
+			if _, err := d.Of(ctx, Share{tenant: tenant}); err != nil {
 				return err
 			}
 		}

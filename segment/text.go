@@ -119,7 +119,7 @@ func (s *Segment) matching(ctx context.Context, p *Postings, q *postings.Query) 
 	if p == nil {
 		return nil, nil
 	}
-	searcher, err := q.Over([]postings.Part{{Rows: s.rows, Indexes: []*postings.Index{p.Index}}})
+	searcher, err := q.Over(ctx, []postings.Part{{Rows: s.rows, Indexes: []*postings.Index{p.Index}}})
 	if err != nil {
 		return nil, err
 	}

@@ -42,8 +42,8 @@ func NewWriter(ctx context.Context, out io.Writer, c Contents) (*Writer, error) 
 	}
 	filter := bloom(As[uint64](words))
 	for row := range c.Rows {
-		word, mask := filter.place(xxhash.Sum64(c.ID(row)))
-		*word |= mask
+		at, mask := filter.place(xxhash.Sum64(c.ID(row)))
+		filter[at] |= mask
 	}
 	w.bytes(w.meta.Sections, "bloom", words)
 	w.blobs(w.meta.Sections, "ids", "idEnds", c.Rows, c.ID)
@@ -64,6 +64,8 @@ func NewWriter(ctx context.Context, out io.Writer, c Contents) (*Writer, error) 
 
 // Finish completes the segment, and returns its size.
 func (w *Writer) Finish() (int64, error) {
+	w.align = 64
+	w.blockSums(w.meta.Sections)
 	err := w.finish(w.meta)
 	return w.size, err
 }

@@ -23,6 +23,14 @@ type Source interface {
 	FieldIndex() []byte
 }
 
+// A Fetcher is a Source whose rows may lie far away, and are best asked for together.
+type Fetcher interface {
+	// ExpectRows precedes the reading of some rows' fields, and maybe their ids.
+	ExpectRows(rows []uint64, withIDs bool)
+	// ExpectIDs precedes a Find of each.
+	ExpectIDs(ids []string)
+}
+
 // Select returns a new bitset of exactly the rows for which f.Matches is true, deleted or not.
 // It fails with f's own error, the context's, or ErrDamaged.
 func Select(ctx context.Context, f filter.Filter, source Source) ([]uint64, error) {
@@ -146,6 +154,9 @@ func (s *selection) ids(n *filter.Node, set bitset.Set) {
 		s.verify(n, set)
 		return
 	}
+	if far, ok := s.source.(Fetcher); ok {
+		far.ExpectIDs(n.Names)
+	}
 	found := s.empty()
 	for _, id := range n.Names {
 		if row, ok := s.source.Find(id); ok {
@@ -187,6 +198,9 @@ func (s *selection) verify(n *filter.Node, set bitset.Set) {
 	r := filter.Row{HasVector: func(column string) bool { return bitset.Set(s.source.Presence(column)).Has(row) }}
 	r.HasWords = s.wordsOf(&row)
 	needsID := n.NeedsRow()
+	if far, ok := s.source.(Fetcher); ok {
+		far.ExpectRows(set, needsID)
+	}
 	for row = range set.All() {
 		seen++
 		if seen%checkEvery == 0 && s.ctx.Err() != nil {

@@ -102,6 +102,9 @@ func (v *Values) addRuns(shape []byte, _ bool) {
 }
 
 func (v *Values) readRows() {
+	if far, ok := v.source.(Fetcher); ok && v.wanted != nil {
+		far.ExpectRows(v.wanted, false)
+	}
 	seen := 0
 	for row := 0; row < v.index.rows; row++ {
 		if v.wanted != nil {
