@@ -238,6 +238,8 @@ func (e *Extent) launch(r run, wanted bool) *flight {
 	e.flying.Go(func() {
 		defer close(f.done)
 		f.err = e.load(r)
+		hold := c.hold() // so that the blocks can be evicted once it ends, if nobody waits for them any more
+		defer hold.Release()
 		if f.err != nil && c.life.Err() != nil {
 			f.err = fmt.Errorf("read %s: the cache is closed: %w", e.object.URL, errs.ErrClosed)
 		}
