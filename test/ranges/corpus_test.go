@@ -3,6 +3,7 @@ package ranges_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -226,6 +227,12 @@ func reads(seed uint64) (all []read) {
 	add("count", count(Gte("n", random.IntN(rows))))
 	add("count by the fields", count(And(tag, Contains("body", "01"))))
 	add("count by a phrase", count(HasPhrase("body", words(random, 1))))
-	add("check", func(ctx context.Context, ix *Index) (any, error) { return nil, ix.Check(ctx) })
+	add("check", func(ctx context.Context, ix *Index) (any, error) {
+		snapshot, err := ix.Snapshot()
+		if err != nil {
+			return nil, err
+		}
+		return nil, errors.Join(snapshot.Check(ctx), snapshot.Close())
+	})
 	return all
 }
