@@ -58,7 +58,7 @@ func newRig(t *testing.T, dir string, config iopath.CacheConfig) *rig {
 	return &rig{iopath.OS(dir).(iopath.LogDir), &store{Store: iopath.LocalStore()}, cache}
 }
 
-func (r *rig) Cache() *iopath.Cache { return r.cache }
+func (r *rig) Remote() {}
 
 func (r *rig) Open(name string) (iopath.File, error) {
 	if !strings.HasSuffix(name, segment.SegmentFile) && !strings.HasSuffix(name, segment.DeletesFile) {
