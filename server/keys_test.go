@@ -22,7 +22,8 @@ func TestAReadOnlyKeyAllowsJustTheReads(t *testing.T) {
 		for line := range strings.Lines(string(recorded)) {
 			pattern := strings.TrimSpace(line)
 			status := func(header, key string) int {
-				r := request(strings.TrimSuffix(wildcard.ReplaceAllString(pattern, "1"), "{$}"), strings.NewReader("{}"))
+				route := strings.TrimSuffix(wildcard.ReplaceAllString(pattern, "1"), "{$}")
+				r := request(route, strings.NewReader("{}"))
 				r.Header.Set(header, key)
 				got, _ := f.send(r)
 				return got

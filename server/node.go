@@ -33,7 +33,7 @@ func listShardKeys(c *call) (any, error) {
 
 // changeShards answers for every change to a collection's shards, replicas and shard keys.
 func changeShards(*call) (any, error) {
-	return nil, service.Invalid.Errorf("not supported: shards; segivf runs in standalone mode, with one for a collection")
+	return nil, service.Invalid.Errorf("not supported: shards; segivf has no cluster, and a collection is one shard")
 }
 
 // listIssues lists none, since Qdrant's only issue is a filter on a field that has no index.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -162,7 +163,7 @@ type formPart struct {
 func (f formPart) Read(p []byte) (int, error) {
 	n, err := f.part.Read(p)
 	switch {
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		_, _ = io.Copy(io.Discard, f.body) // a failure is kept
 	case err != nil:
 		err = service.Invalid.Errorf("cannot read the form: %.200v", err)

@@ -73,7 +73,8 @@ func TestASnapshotRestoresWhatWasThere(t *testing.T) {
 	f.ok("PUT C/index", `{"field_name":"s","field_schema":"text"}`)
 	before, s := f.contents("c"), f.snapshotOf("C")
 	f.ok("POST C/points/delete", `{"points":[2]}`)
-	f.ok("PUT C/snapshots/recover", fmt.Sprintf(`{"location":%q,"checksum":%q,"priority":"snapshot"}`, s.Name, s.Checksum))
+	const checked = `{"location":%q,"checksum":%q,"priority":"snapshot"}`
+	f.ok("PUT C/snapshots/recover", fmt.Sprintf(checked, s.Name, s.Checksum))
 	if got := f.contents("c"); got != before {
 		t.Error(got)
 	}
@@ -95,9 +96,10 @@ func TestASnapshotRestoresWhatWasThere(t *testing.T) {
 	must(t, other.Close())
 	other = openAt(t, other.dir, Options{})
 	other.expect("GET /collections", "", `{"collections":[{"name":"My Copy"}]}`)
-	if got := other.contents("My%20Copy"); got != before || !strings.Contains(other.ok("GET /collections/My%20Copy", ""), `"text"`) {
+	if got := other.contents("My%20Copy"); got != before {
 		t.Error(got)
 	}
+	other.refuses("GET /collections/My%20Copy", "", 200, `"data_type":"text"`)
 
 	// It outlasts its collection.
 	f.ok("DELETE C", "")
@@ -207,7 +209,7 @@ type entry struct {
 func entriesOf(t testing.TB, archive string) (entries []entry) {
 	for r := tar.NewReader(strings.NewReader(archive)); ; {
 		header, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return entries
 		}
 		must(t, err)
@@ -378,7 +380,8 @@ func TestRestoringIsOnlyFromAllowedPlaces(t *testing.T) {
 		stranger, origin + "/backups-out", origin + "/backups/../out", origin + "/backups/%2e%2e/out",
 		origin + "/backups/%252e%252e/out", origin + "/backups/a?to=" + stranger, origin + "/backups/a?to=/out",
 		origin + "@" + strings.TrimPrefix(stranger, "http://") + "/backups/a",
-		fileURL(folder) + "-out", fileURL(folder) + "/../backups-out", fileURL(parent) + "/absent", fileURL(folder),
+		fileURL(folder) + "-out", fileURL(folder) + "/../backups-out",
+		fileURL(parent) + "/absent", fileURL(folder),
 	}
 	if os.Symlink(folder+"-out", filepath.Join(folder, "link")) == nil { // Windows may not allow it
 		forbidden = append(forbidden, fileURL(folder)+"/link")
@@ -430,7 +433,7 @@ func TestRestoringWhileServing(t *testing.T) {
 	}
 	done.Store(true)
 	readers.Wait()
-	eventually(t, "the replica follows", func() bool { return replica.ok("POST C/points/count", `{}`) == `{"count":3}` })
+	eventually(t, "the replica follows", func() bool { return replica.contents("c") == f.contents("c") })
 }
 
 // Each case is the directory after one more of a restore's renames.

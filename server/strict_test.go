@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"google.golang.org/grpc/codes"
 )
 
 func (f fixture) strictly(limits string) {
@@ -29,8 +31,9 @@ const twoPoints = `{"points":[
 
 func TestEachStrictLimitHoldsJustPastItsValue(t *testing.T) {
 	const (
-		query    = "POST C/points/query"
-		two      = `{"filter":{"must":[{"has_id":[1,2,3]},{"should":{"nested":{"key":"l","filter":{"must":` + nIsOne + `}}}}]}}`
+		query = "POST C/points/query"
+		two   = `{"filter":{"must":[{"has_id":[1,2,3]},
+			{"should":{"nested":{"key":"l","filter":{"must":` + nIsOne + `}}}}]}}`
 		setOnN   = `{"payload":{"n":1},"filter":{"must":` + nIsOne + `}}`
 		formula  = `{"prefetch":{"limit":2},"query":{"formula":{"neg":"n"}}}`
 		prefetch = `{"prefetch":{"query":[1,0],"limit":5,"params":{"hnsw_ef":7,"exact":true}},"query":[1,0],"limit":1}`
@@ -46,7 +49,7 @@ func TestEachStrictLimitHoldsJustPastItsValue(t *testing.T) {
 		{"max_timeout", "2", "3", "PUT C/points?timeout=3", twoPoints, "timeout"},
 		{"search_max_batchsize", "1", "2", query + "/batch", `{"searches":[{},{}]}`, "batch size"},
 		{"search_max_hnsw_ef", "6", "7", query, prefetch, "hnsw_ef"},
-		{"search_max_oversampling", "1.5", "2", query, `{"params":{"quantization":{"oversampling":2}}}`, "oversampling"},
+		{"search_max_oversampling", "1.5", "2", query, `{"params":{"quantization":{"oversampling":2}}}`, "1.5"},
 		{"search_allow_exact", "false", "true", query, prefetch, "exact"},
 		{"search_allow_exact", "false", "true", "POST C/points/count", `{}`, "exact"},
 		{"filter_max_conditions", "1", "2", "POST C/points/count", two, "2 conditions"},
@@ -58,7 +61,7 @@ func TestEachStrictLimitHoldsJustPastItsValue(t *testing.T) {
 		{"unindexed_filtering_update", "false", "true", "POST C/points/payload", setOnN, "Index required"},
 		{"unindexed_filtering_update", "false", "true", "POST C/points/delete", two, "Index required"},
 		{"upsert_max_batchsize", "1", "2", "PUT C/points", twoPoints, "upsert limit"},
-		{"multivector_config", `{"m":{"max_vectors":2}}`, `{"m":{"max_vectors":3}}`, "PUT C/points", twoPoints, "3 were"},
+		{"multivector_config", `{"m":{"max_vectors":2}}`, `{"m":{"max_vectors":3}}`, "PUT C/points", twoPoints, "3 w"},
 		{"sparse_config", `{"s":{"max_length":1}}`, `{}`, "PUT C/points", twoPoints, "2 were"},
 		{"max_points_count", "2", "3", "PUT C/points", twoPoints, "points count"},
 		{"max_collection_vector_size_bytes", "32", "33", "PUT C/points", twoPoints, "vector storage"},
@@ -133,6 +136,13 @@ func TestWithoutAGraphOnlyTenantsSearch(t *testing.T) {
 	f.ok("POST C/points/query", ofTenant)
 	f.refuses("POST C/points/query", `{"query":[1,0]}`, 400, "tenant")
 	f.ok("POST C/points/query", `{"prefetch":{"query":1,"using":"s"},"query":[1,0]}`)
+}
+
+func TestStrictModeHoldsOverGRPC(t *testing.T) {
+	g := withGRPC(withEveryKind(t), nil)
+	g.answers("Collections/Update", `C strict_mode_config{enabled:true max_timeout:1 read_rate_limit:1}`, `result:true`)
+	g.fails("Points/Query", `C timeout:2`, codes.InvalidArgument, "timeout")
+	g.fails("Points/Get", `C ids{num:1} ids{num:2}`, codes.ResourceExhausted, "rate limit")
 }
 
 func TestRateLimits(t *testing.T) {

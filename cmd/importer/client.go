@@ -40,11 +40,12 @@ type Server struct {
 func Remote(address, key string) (*Server, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" {
-		return nil, errors.New("a server's address is an http or https URL with no password, as in http://localhost:6333")
+		return nil, errors.New("a server's address is an http or https URL with no password, as http://localhost:6333")
 	}
 	base := u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/")
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse } // else the key would follow
-	return &Server{name: base, base: base, key: key, client: &http.Client{Timeout: requestTimeout, CheckRedirect: stay}}, nil
+	client := &http.Client{Timeout: requestTimeout, CheckRedirect: stay}
+	return &Server{name: base, base: base, key: key, client: client}, nil
 }
 
 // Local returns a server that is a handler in this process.
@@ -154,7 +155,7 @@ func (s *Server) send(ctx context.Context, method, path string, body []byte) ([]
 	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
 	switch {
 	case len(reply) == maxReplyBytes:
-		return nil, &refusal{from: s, status: response.StatusCode, text: "the answer is too large; try a smaller --batch"}
+		return nil, &refusal{from: s, status: response.StatusCode, text: "the answer is too large: lower --batch"}
 	case err != nil || response.StatusCode == http.StatusOK:
 		return reply, err
 	}

@@ -272,7 +272,8 @@ func (im *Import) copyAliases(ctx context.Context, collections []string) error {
 		Aliases []alias `json:"aliases"`
 	}
 	if err := errors.Join(
-		im.From.call(ctx, http.MethodGet, "/aliases", nil, &from), im.To.call(ctx, http.MethodGet, "/aliases", nil, &to),
+		im.From.call(ctx, http.MethodGet, "/aliases", nil, &from),
+		im.To.call(ctx, http.MethodGet, "/aliases", nil, &to),
 	); err != nil {
 		return err
 	}

@@ -86,7 +86,8 @@ func sourcePeer(t *testing.T) *peer {
 	}
 	p.ask("PUT "+mixed+"/points", `{"points":[`+points+`]}`)
 	p.ask("PATCH "+mixed, `{"strict_mode_config":{"enabled":true,"max_query_limit":9,"upsert_max_batchsize":1}}`)
-	p.ask("POST /collections/aliases", `{"actions":[{"create_alias":{"alias_name":"live","collection_name":"My docs"}}]}`)
+	p.ask("POST /collections/aliases",
+		`{"actions":[{"create_alias":{"alias_name":"live","collection_name":"My docs"}}]}`)
 	return p
 }
 

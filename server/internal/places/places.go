@@ -171,7 +171,7 @@ func (d *download) Read(p []byte) (int, error) {
 	d.silence.Reset(fetchPatience)
 	defer d.silence.Stop()
 	n, err := d.body.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = downloadFailed(err)
 	}
 	return n, err

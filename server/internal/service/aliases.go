@@ -95,7 +95,7 @@ func (s *Service) editAliases(ctx context.Context, edit func(aliasTable) error) 
 		return err
 	}
 	if len(data) > maxAliasesBytes {
-		return OutOfBounds.Errorf("all the aliases, with their collections' names, must fit in %d bytes", maxAliasesBytes)
+		return OutOfBounds.Errorf("the aliases, with their collections' names, must fit in %d bytes", maxAliasesBytes)
 	}
 	ctx = context.WithoutCancel(ctx)
 	if err := s.own.write(ctx, aliasesObject, string(data)); err != nil {

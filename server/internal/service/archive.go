@@ -183,7 +183,7 @@ func (c *Call) unpack(from io.Reader, scope Scope, scratch string) (unpacked, er
 	switch {
 	case errors.Is(err, tar.ErrHeader), errors.Is(err, tar.ErrFieldTooLong), errors.Is(err, tar.ErrInsecurePath):
 		return unpacked{}, Invalid.Errorf("the snapshot is damaged: %v", err)
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 		return unpacked{}, err
 	case scope == OfStorage:
 		return u.unpacked, nil
@@ -205,7 +205,7 @@ func (l label) only(name string) (map[string]string, error) {
 
 func (u *unpacker) label() (l label, err error) {
 	first, err := u.archive.Next()
-	if err == nil && first.Name != labelEntry || err == io.EOF || errors.Is(err, errCutShort) ||
+	if err == nil && first.Name != labelEntry || errors.Is(err, io.EOF) || errors.Is(err, errCutShort) ||
 		errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) {
 		return l, errNotSnapshot
 	}

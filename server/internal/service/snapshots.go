@@ -96,7 +96,8 @@ func (c *Call) makeSnapshot(scope Scope, scratch string) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	made := Snapshot{Created: info.ModTime(), Size: info.Size(), Checksum: hex.EncodeToString(digest.Sum(nil))}
-	made.Name = stem + made.Created.UTC().Format("-2006-01-02-15-04-05-") + strings.ToLower(rand.Text()[:8]) + ".snapshot"
+	stamp := made.Created.UTC().Format("-2006-01-02-15-04-05-")
+	made.Name = stem + stamp + strings.ToLower(rand.Text()[:8]) + ".snapshot"
 	object := shelf + "/" + made.Name
 	if err := s.own.write(c.ctx, object+checksumEnding, made.Checksum+"  "+made.Name+"\n"); err != nil {
 		return Snapshot{}, err

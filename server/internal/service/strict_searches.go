@@ -100,10 +100,11 @@ func (c *Call) allowWithoutGraph(s *Stage) error {
 	ofTenant := func(t Test) bool { return t.Key != nil && c.settings.Indexes[t.Key.String()].IsTenant() }
 	switch links, _ := setting("payload_m").(int64); {
 	case !slices.ContainsFunc(tests(s.Filter), ofTenant):
-		return Invalid.Errorf(refusal+"global vector indexing is disabled (hnsw_config.m = 0). Help: Use tenant-specific "+
-			"filter, enable global vector indexing or enable strict mode `search_allow_exact` option", s.Using)
+		const why = "global vector indexing is disabled (hnsw_config.m = 0). Help: Use tenant-specific filter, " +
+			"enable global vector indexing or enable strict mode `search_allow_exact` option"
+		return Invalid.Errorf(refusal+why, s.Using)
 	case links == 0:
-		return Invalid.Errorf(refusal+"hnsw_config has m = 0 and no payload_m, and search_allow_exact is false", s.Using)
+		return Invalid.Errorf(refusal+"hnsw_config has m = 0 and no payload_m, in strict mode", s.Using)
 	}
 	return nil
 }

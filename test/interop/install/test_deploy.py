@@ -70,5 +70,6 @@ def test_unit(unpacked, tmp_path):
         pytest.skip("systemd-analyze is not installed")
     (tmp_path / "segivf.service").write_text(text)
     # A setting that it doesn't know gets only a line of output.
-    checked = subprocess.run(["systemd-analyze", "verify", "./segivf.service"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    verify = ["systemd-analyze", "verify", "./segivf.service"]
+    checked = subprocess.run(verify, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "segivf.service" not in checked.stdout + checked.stderr
