@@ -3,10 +3,15 @@
 WEED := $(CACHE)/seaweedfs/bin/weed
 
 INTEROP += interop-bucket
-.PHONY: interop-bucket
+.PHONY: interop-bucket bench-bucket-writes
 
 # Both series need SeaweedFS, so it is installed before either starts. The rule is in lake.mk.
 test-interop: $(WEED)
 
-interop-bucket: $(WEED)
-	SEAWEEDFS=$(WEED) go test -vet=off -count=1 ./test/interop/bucket
+interop-bucket: $(WEED) python-wheel
+	SEAWEEDFS=$(WEED) SEGIVF_PYTHON=$(python_env)/bin/python go test -vet=off -count=1 ./test/interop/bucket
+
+# The figures for writes in docs/buckets.md.
+bench-bucket-writes: $(WEED)
+	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'AcknowledgedWrite' -benchtime 200x ./test/interop/bucket
+	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'WayToAReplica' -benchtime 50x ./test/interop/bucket

@@ -29,6 +29,7 @@ type adder struct {
 	key        string // of a server
 	texts      texts
 
+	places   *places
 	dir      string
 	ix       *segivf.Index // nil until there is an index
 	unmake   func() error  // removes the index, if this run made it
@@ -67,9 +68,6 @@ Rows are then committed as they are sent.`,
   segivf add articles docs.jsonl --text body
   segivf add my-index - --follow < new.jsonl`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && isServer(args[0]) { // the only URL that it takes
-				args = append([]string{"collection"}, args[1:]...)
-			}
 			return arguments(2-min(len(a.texts.names), 1), unlimited)(cmd, args)
 		},
 		ValidArgsFunction: completeIndex,
@@ -83,6 +81,7 @@ Rows are then committed as they are sent.`,
 	fileFlags(a.cmd, &a.file, 0)
 	columnFlag(a.cmd, &a.columnName)
 	roleFlags(a.cmd)
+	a.places = placeFlags(a.cmd, writing)
 	a.texts.addFlags(a.cmd)
 	flags := a.cmd.Flags()
 	flags.IntVar(&a.file.Dim, "dim", 0, "the dimension, which a luceneutil .vec file doesn't record")
@@ -114,6 +113,7 @@ func (a *adder) run(dir string, paths []string) error {
 		return a.upload(dir, paths)
 	}
 	a.dir = dir
+	defer a.places.close()
 	if err := a.open(segivf.Options{}); err != nil && (len(paths) == 0 || !errors.Is(err, segivf.ErrNoIndex)) {
 		return a.fail(err)
 	}
@@ -178,9 +178,9 @@ func (a *adder) open(o segivf.Options) (err error) {
 	o.MemoryBudget = a.budgetMiB << 20
 	o.NoPin = true // nothing searches, and pinned codes would grow with the file
 	o.IDs = segivf.ClientIDs
-	a.ix, err = segivf.Open(a.dir, o)
+	a.ix, err = a.places.open(a.cmd.Context(), a.dir, o)
 	if errors.Is(err, segivf.ErrLocked) {
-		return fmt.Errorf("%w; if that is a server, give the collection's URL", err)
+		return suggestTakeOver(fmt.Errorf("%w; if that is a server, give the collection's URL", err), a.dir)
 	} else if err != nil {
 		return err
 	}
@@ -258,7 +258,7 @@ func (a *adder) columnFor(info vecfile.Info) (c segivf.Column, err error) {
 // create makes an index of one column, or gives the column to the index that there is.
 func (a *adder) create(name string, c segivf.Column) error {
 	if a.ix == nil {
-		a.unmake = unmaker(a.dir)
+		a.unmake = a.places.unmaker(a.dir)
 		return a.open(segivf.Options{Columns: map[string]segivf.Column{name: c}})
 	}
 	return a.ix.AddColumn(a.cmd.Context(), name, c)

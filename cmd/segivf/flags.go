@@ -15,7 +15,7 @@ import (
 const unlimited = -1
 
 // arguments checks the number of arguments, and answers with the usage line. All
-// but the ids, which may well be URLs, must be local paths.
+// must be local paths, except ids, and the indexes, whose addresses places checks.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most != unlimited && len(args) > most {
@@ -24,7 +24,11 @@ func arguments(least, most int) cobra.PositionalArgs {
 		if strings.Contains(cmd.Use, "ID...") {
 			args = args[:1]
 		}
-		for _, path := range args {
+		names := strings.Fields(cmd.Use)[1:]
+		for i, path := range args {
+			if i < len(names) && (names[i] == "INDEX" || names[i] == "DESTINATION") {
+				continue
+			}
 			if err := iopath.CheckPath(path); err != nil {
 				return err
 			}

@@ -32,6 +32,7 @@ func pythonCommand() *cobra.Command {
 		defer end()
 		go func() {
 			_ = s.close(ended, &call{request: &request{Discard: true}}) // no one is left to tell
+			s.places.close()
 			end()
 		}()
 		<-ended.Done()
@@ -171,7 +172,7 @@ func errorKind(err error) string {
 		return "InvalidError"
 	case errors.Is(err, segivf.ErrNoIndex), errors.Is(err, fs.ErrNotExist):
 		return "NotFoundError"
-	case errors.Is(err, segivf.ErrLocked):
+	case errors.Is(err, segivf.ErrLocked), errors.Is(err, segivf.ErrTakenOver):
 		return "LockedError"
 	case errors.Is(err, segivf.ErrReadOnly):
 		return "ReadOnlyError"

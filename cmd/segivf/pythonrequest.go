@@ -24,6 +24,12 @@ type request struct {
 	Columns  map[string]columnRequest
 	ReadOnly bool
 	Discard  bool
+	Keep     int
+
+	// Buckets
+	TakeOver  bool
+	CacheDir  string
+	CacheSize uint32 // in MiB
 
 	// Writing
 	Values                               []map[string]any // each row's fields

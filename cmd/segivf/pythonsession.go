@@ -21,6 +21,7 @@ var errLostWrites = errors.New("an add that failed took the uncommitted writes b
 // A session is the one index that a child holds. Unlike the library, it lets reads see every earlier write.
 type session struct {
 	ix       *segivf.Index // Python makes no other call until it is open
+	places   places
 	path     string
 	readOnly bool
 	wanted   segivf.Column // for a dense column that waits for its first vectors
@@ -126,7 +127,13 @@ func (s *session) backup(ctx context.Context, c *call) error {
 	if s.pending() {
 		return invalid("the index has writes that aren't committed; call commit() first")
 	}
-	return s.ix.Backup(ctx, c.Path)
+	to, err := s.places.locate(ctx, c.Path)
+	if err != nil {
+		return err
+	}
+	to.TakeOver = c.TakeOver
+	_, err = backUp(ctx, s.ix, to, c.Keep)
+	return err
 }
 
 func (s *session) open(ctx context.Context, c *call) error {
@@ -145,7 +152,8 @@ func (s *session) open(ctx context.Context, c *call) error {
 	}
 	return s.holding(ctx, allWriters, func() (err error) {
 		s.path, s.readOnly = c.Path, c.ReadOnly
-		s.ix, err = segivf.Open(c.Path, o)
+		s.places = places{cacheDir: c.CacheDir, cacheMiB: c.CacheSize, takeOver: c.TakeOver, lasting: true}
+		s.ix, err = s.places.open(ctx, c.Path, o)
 		if err != nil {
 			return err
 		}

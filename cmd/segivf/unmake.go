@@ -1,19 +1,24 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/bucket"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
 )
 
 // unmaker is called before an index is created in dir. Its result removes that
 // index again, once it is closed, with the directories that were made for it.
-func unmaker(dir string) func() error {
+func (p *places) unmaker(dir string) func() error {
+	if bucket.IsAddress(dir) {
+		return func() error { return p.deleteIfEmpty(dir) }
+	}
 	var made []string // innermost first
 	for path := filepath.Clean(dir); path != filepath.Dir(path); path = filepath.Dir(path) {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -35,6 +40,28 @@ func unmaker(dir string) func() error {
 		}
 		return nil
 	}
+}
+
+// deleteIfEmpty deletes an index in a bucket, unless another process has taken it up.
+func (p *places) deleteIfEmpty(address string) error {
+	ctx := context.Background() // the run's own may have been interrupted
+	ix, err := p.open(ctx, address, segivf.Options{ReadOnly: true})
+	if err != nil {
+		return nil // it was never made, or the run's own error says what is wrong
+	}
+	rows := ix.Stats().Rows
+	if err := ix.Close(); err != nil || rows > 0 {
+		return err
+	}
+	at, err := p.locate(ctx, address)
+	if err != nil {
+		return err
+	}
+	at.TakeOver = false
+	if err := at.Delete(ctx); !errors.Is(err, segivf.ErrLocked) {
+		return err
+	}
+	return nil
 }
 
 // removeIfEmpty removes an index's files, unless another process has taken it up.

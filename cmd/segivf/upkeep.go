@@ -38,22 +38,6 @@ func compactCommand() *cobra.Command {
 	})
 }
 
-func backupCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "backup INDEX DIRECTORY",
-		Short:   "Copy the last commit to a directory, or bring a backup there up to date",
-		Example: "  segivf backup my-index my-backup",
-		Args:    arguments(2, 2),
-	}
-	return onIndex(cmd, reading, func(ix *segivf.Index, args []string) error {
-		if err := ix.Backup(cmd.Context(), args[0]); err != nil {
-			return err
-		}
-		note(cmd, "copied %s to %s", summary(ix.Stats()), args[0])
-		return nil
-	})
-}
-
 func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check INDEX",
@@ -62,10 +46,10 @@ func checkCommand() *cobra.Command {
   segivf check my-index --salvage rescued`,
 		Args: arguments(1, 1),
 	}
-	var to string
-	pathFlag(cmd, &to, "salvage",
+	to := cmd.Flags().String("salvage", "",
 		"copy the undamaged segments to a new index in this `DIRECTORY`, and list what is lost")
-	check := onIndex(cmd, reading, func(ix *segivf.Index, _ []string) error {
+	p := placeFlags(cmd, reading)
+	check := p.onIndex(cmd, reading, func(ix *segivf.Index, _ []string) error {
 		if err := ix.Check(cmd.Context()); err != nil {
 			return err
 		}
@@ -73,8 +57,8 @@ func checkCommand() *cobra.Command {
 		return err
 	}).RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if to != "" {
-			return salvage(cmd, args[0], to)
+		if *to != "" {
+			return salvage(cmd, p, args[0], *to)
 		}
 		err := check(cmd, args)
 		if errors.Is(err, segivf.ErrCorrupt) {
@@ -85,8 +69,17 @@ func checkCommand() *cobra.Command {
 	return cmd
 }
 
-func salvage(cmd *cobra.Command, from, to string) error {
-	result, err := segivf.Salvage(cmd.Context(), from, to)
+func salvage(cmd *cobra.Command, p *places, from, to string) error {
+	defer p.close()
+	source, err := p.locate(cmd.Context(), from)
+	if err != nil {
+		return err
+	}
+	target, err := p.locate(cmd.Context(), to)
+	if err != nil {
+		return fmt.Errorf("--salvage: %w", err)
+	}
+	result, err := source.Salvage(cmd.Context(), target)
 	if err != nil {
 		return err
 	}

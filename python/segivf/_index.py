@@ -31,6 +31,9 @@ def open(
     columns: Mapping[str, Column] | None = None,
     read_only: bool = False,
     progress: bool | Progress = True,
+    take_over: bool = False,
+    cache_dir: Path | None = None,
+    cache_size: int | None = None,
 ) -> "Index":
     """Opens the index at a path or an s3:// URL. With any setting, it creates one if there is none.
 
@@ -40,7 +43,15 @@ def open(
     One Index at a time may write; any number may be read_only. A call that takes over a second draws its progress on
     a terminal or in a notebook, unless progress is False, or is a function to call with the method's name and the
     share that is done, or None.
+
+    In a bucket, take_over replaces a writer that has not closed the index. What is read is kept in cache_dir, or else
+    in temporary files, up to cache_size MiB.
     """
+    bucket = {
+        "takeOver": bool(take_over),
+        "cacheDir": "" if cache_dir is None else _encode.location(cache_dir),
+        "cacheSize": 0 if cache_size is None else _encode.positive(cache_size, "cache_size"),
+    }
     wanted: dict[str, Any] = {name: {"kind": "text"} for name in ([text] if isinstance(text, str) else text or ())}
     for name, column in (columns or {}).items():
         if not isinstance(column, Mapping) or not set(column) <= set(Column.__annotations__):
@@ -58,7 +69,7 @@ def open(
                 _close(earlier._engine, discard=gone, why="the index was closed when it was opened again")
     engine = Engine(progress)
     try:
-        engine.call({"op": "open", "path": where, "columns": wanted, "readOnly": bool(read_only)})
+        engine.call({"op": "open", "path": where, "columns": wanted, "readOnly": bool(read_only)} | bucket)
     except BaseException:
         engine.stop("the index was never opened")
         raise
@@ -337,9 +348,13 @@ class Index:
         """Merges all segments into one, for the last bit of speed in an index at rest."""
         self._engine.call({"op": "compact"})
 
-    def backup(self, path: Path) -> None:
-        """Copies the index, which must have no uncommitted writes, or brings an earlier copy up to date."""
-        self._engine.call({"op": "backup", "path": _encode.location(path)})
+    def backup(self, path: Path, *, keep: int | None = None, take_over: bool = False) -> None:
+        """Copies the index, which must have no uncommitted writes, or brings an earlier copy up to date.
+
+        The copy keeps so many generations, or as many as it has. take_over is as for open, where path is an s3:// URL.
+        """
+        kept = 0 if keep is None else _encode.positive(keep, "keep")
+        self._engine.call({"op": "backup", "path": _encode.location(path), "keep": kept, "takeOver": bool(take_over)})
 
     def close(self) -> None:
         """Commits, and ends the index's process. In a forked process it only lets go. Later calls do nothing."""

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/cmd/report"
+)
+
+// A backup is one run of the command.
+type backup struct {
+	cmd        *cobra.Command
+	places     *places
+	keep       int
+	generation uint64
+	list       bool
+}
+
+func backupCommand() *cobra.Command {
+	b := new(backup)
+	b.cmd = &cobra.Command{
+		Use:   "backup INDEX DESTINATION",
+		Short: "Copy the last commit to a directory or a bucket, or bring a backup there up to date",
+		Long: `Copy the last commit to a directory or a bucket, or bring a backup there up to date.
+
+Only new files are copied. A backup is an index, so the same command restores it.
+Either side may be s3://BUCKET/FOLDER.`,
+		Example: `  segivf backup my-index my-backup --keep 7
+  segivf backup my-backup --list
+  segivf backup my-backup restored`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if b.list {
+				return arguments(1, 1)(cmd, args)
+			}
+			return arguments(2, 2)(cmd, args)
+		},
+		ValidArgsFunction: completeIndex,
+		RunE:              func(_ *cobra.Command, args []string) error { return b.run(args) },
+	}
+	flags := b.cmd.Flags()
+	flags.IntVar(&b.keep, "keep", 0, "keep this many generations in DESTINATION (default as many as it has, or 1)")
+	flags.Uint64Var(&b.generation, "generation", 0, "copy this generation of a backup, and not its newest")
+	flags.BoolVar(&b.list, "list", false, "list the generations of INDEX, and copy nothing")
+	b.cmd.MarkFlagsMutuallyExclusive("list", "keep")
+	b.cmd.MarkFlagsMutuallyExclusive("list", "generation")
+	b.places = placeFlags(b.cmd, writing)
+	return b.cmd
+}
+
+func (b *backup) run(args []string) error {
+	if b.cmd.Flags().Changed("keep") && b.keep < 1 {
+		return atLeast("--keep", b.keep, 1)
+	}
+	defer b.places.close()
+	from, err := b.places.locate(b.cmd.Context(), args[0])
+	if err != nil {
+		return err
+	}
+	if b.list {
+		return b.listGenerations(from)
+	}
+	to, err := b.places.locate(b.cmd.Context(), args[1])
+	if err != nil {
+		return err
+	}
+	ix, err := b.open(from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(suggestTakeOver(b.copy(ix, to), args[1]), ix.Close())
+}
+
+func (b *backup) open(from segivf.Location) (*segivf.Index, error) {
+	o := segivf.Options{ReadOnly: true, NoPin: true}
+	if b.cmd.Flags().Changed("generation") {
+		return from.OpenBackup(b.cmd.Context(), b.generation, o)
+	}
+	return from.Open(b.cmd.Context(), o)
+}
+
+func (b *backup) copy(ix *segivf.Index, to segivf.Location) error {
+	generation, err := backUp(b.cmd.Context(), ix, to, b.keep)
+	if err == nil {
+		note(b.cmd, "copied %s to %s, as generation %d", summary(ix.Stats()), to, generation)
+	}
+	return err
+}
+
+// backUp keeps as many generations as there are if keep is 0, so that forgetting to say it costs no backup.
+func backUp(ctx context.Context, ix *segivf.Index, to segivf.Location, keep int) (generation uint64, err error) {
+	if keep == 0 {
+		present, err := to.Backups(ctx)
+		if err != nil {
+			return 0, err
+		}
+		keep = max(len(present), 1)
+	}
+	return ix.BackupTo(ctx, to, keep)
+}
+
+func (b *backup) listGenerations(at segivf.Location) error {
+	backups, err := at.Backups(b.cmd.Context())
+	if len(backups) == 0 {
+		return cmp.Or(err, fmt.Errorf("%w in %s", segivf.ErrNoIndex, at))
+	}
+	table := report.NewTable(b.cmd.OutOrStdout())
+	table.Row("generation", "time", "rows", "size")
+	for _, one := range backups {
+		made := one.Time.UTC().Format(time.RFC3339)
+		table.Row(strconv.FormatUint(one.Generation, 10), made, strconv.Itoa(one.Rows), report.Bytes(one.Bytes))
+	}
+	return table.Flush()
+}
