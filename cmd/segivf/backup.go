@@ -26,7 +26,7 @@ type backup struct {
 func backupCommand() *cobra.Command {
 	b := new(backup)
 	b.cmd = &cobra.Command{
-		Use:   "backup INDEX DESTINATION",
+		Use:   "backup INDEX DIRECTORY",
 		Short: "Copy the last commit to a directory or a bucket, or bring a backup there up to date",
 		Long: `Copy the last commit to a directory or a bucket, or bring a backup there up to date.
 
@@ -45,7 +45,7 @@ Either side may be s3://BUCKET/FOLDER.`,
 		RunE:              func(_ *cobra.Command, args []string) error { return b.run(args) },
 	}
 	flags := b.cmd.Flags()
-	flags.IntVar(&b.keep, "keep", 0, "keep this many generations in DESTINATION (default as many as it has, or 1)")
+	flags.IntVar(&b.keep, "keep", 0, "keep this many generations in DIRECTORY (default as many as it has, or 1)")
 	flags.Uint64Var(&b.generation, "generation", 0, "copy this generation of a backup, and not its newest")
 	flags.BoolVar(&b.list, "list", false, "list the generations of INDEX, and copy nothing")
 	b.cmd.MarkFlagsMutuallyExclusive("list", "keep")

@@ -26,7 +26,7 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		names := strings.Fields(cmd.Use)[1:]
 		for i, path := range args {
-			if i < len(names) && (names[i] == "INDEX" || names[i] == "DESTINATION") {
+			if i < len(names) && (names[i] == "INDEX" || names[i] == "DIRECTORY") {
 				continue
 			}
 			if err := iopath.CheckPath(path); err != nil {

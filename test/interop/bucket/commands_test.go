@@ -78,12 +78,14 @@ func TestCommands(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, endpoint)
 	sh.fails("stats @/index", "no index in s3://")
-	sh.fails("add @/index bad.jsonl", "bad.jsonl")
-	sh.fails("stats @/index", "no index in s3://")
+	if out, err := sh.run("add @/index bad.jsonl"); err == nil || !strings.Contains(out, "line 2") {
+		t.Errorf("a bad row: %v\n%s", err, out)
+	}
+	sh.fails("stats @/index", "no index in s3://") // the run that failed has deleted it
 	sh.prints("add @/index one.jsonl", "holds 2 rows")
 	sh.prints("backup @/index @/backup --keep 2", "as generation")
 	sh.prints("add @/index two.jsonl --cache-dir cache", "holds 3 rows")
-	sh.prints("search @/index --id a -k 1 --cache-dir cache --cache-size 64", "c")
+	sh.prints("search @/index --id a -k 2 --cache-dir cache --cache-size 64", " c ")
 	sh.prints("get @/index b", `"de"`)
 	sh.prints("delete @/index b", "deleted 1 row")
 	sh.prints("delete @/index a", "deleted 1 row")
