@@ -195,6 +195,10 @@ func reads(seed uint64) (all []read) {
 		{"hybrid", Query{Vector: vector(), Text: words(random, 3)}},
 		{"rescored", Query{Vector: vector(), From: []Query{{Text: words(random, 3)}}}},
 		{"examples", Query{Examples: &Examples{Positive: []Example{{ID: id()}}, Negative: []Example{{ID: id()}}}}},
+		{"pairs", Query{Examples: &Examples{
+			Strategy: Pairs, Positive: []Example{{ID: id()}}, Negative: []Example{{ID: id()}},
+			Target: &Example{ID: id()},
+		}}},
 		{"diverse", Query{Vector: vector(), K: 3, MMR: &MMR{Diversity: 0.5}}},
 	} {
 		if search.K == 0 {
