@@ -60,6 +60,9 @@ func (h handler) run(c *call) error {
 	if err := c.claim.Start(); err != nil {
 		return err
 	}
+	if url := c.request.URL; strings.Contains(url.RawQuery, "consistency") && url.Query().Has("consistency") {
+		c.SeeAllWrites()
+	}
 	result, err := h(c)
 	c.Leave()
 	if err != nil {

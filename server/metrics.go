@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server/internal/service"
 )
 
@@ -22,9 +23,9 @@ type metrics struct {
 	seconds  *prometheus.HistogramVec
 }
 
-func (s *Server) newMetrics() *metrics {
+func (s *Server) newMetrics(home segivf.Location) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectionMetrics{s.service}, collectors.NewGoCollector(),
+	registry.MustRegister(collectionMetrics{s.service}, storeMetrics{s, home}, collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
 	gauge := func(name, help string, value func() int64) {

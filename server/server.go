@@ -18,6 +18,7 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,20 @@ type Options struct {
 	ReadOnly bool
 	// RefreshInterval is how far a read-only server may be behind the writer: 500 ms.
 	RefreshInterval time.Duration
+
+	// Standby is for a bucket. If another server writes to it, or later takes over, this one follows it and refuses
+	// writes. It takes over by itself once that server has stopped, or has not renewed its Lease for so long: 15 s.
+	Standby bool
+	Lease   time.Duration
+	// Scratch is a folder for what is on its way to a bucket, such as a snapshot. The server empties it.
+	// The default is a temporary one.
+	Scratch string
+
+	// BackupTo, if it has a Path, gets a [Server.Backup] at each multiple of BackupEvery: an hour. BackupKeep is how many
+	// generations it keeps: 24.
+	BackupTo    segivf.Location
+	BackupEvery time.Duration
+	BackupKeep  int
 
 	// Memory bounds all the anonymous memory that the server uses: three quarters of the limit of the process's
 	// container, or of the machine's memory. The limits below that are left zero are lowered to fit in it. Those
@@ -104,6 +119,9 @@ type Server struct {
 	open      context.Context // ends with Close
 	close     context.CancelFunc
 
+	backups   schedule
+	backingUp sync.WaitGroup
+
 	limits             limits
 	connections        *connections
 	crowded            atomic.Int32 // listeners at which a connection waits for a place
@@ -112,12 +130,21 @@ type Server struct {
 	waiting            *semaphore.Weighted // bytes of gRPC calls that have arrived ahead of their admission
 }
 
-// Open returns a server for the collections in dir, which it creates unless o.ReadOnly is set. The error wraps
-// segivf.ErrLocked if another server is writing to dir. Each collection is opened when a request first needs it.
+// Open returns a server for the indexes in dir, or for the one that it is. It creates dir unless o.ReadOnly is set.
+// The error wraps segivf.ErrLocked if another server is writing to dir. A collection is opened when it is first needed.
 func Open(dir string, o Options) (*Server, error) {
+	return OpenAt(context.Background(), segivf.Location{Path: dir}, o)
+}
+
+// OpenAt is Open for a directory or a folder of a bucket, where one server at a time writes. With TakeOver in the
+// location, that is this one from now on. The context bounds only the opening.
+func OpenAt(ctx context.Context, at segivf.Location, o Options) (*Server, error) {
+	if o.Standby && (at.Store == nil || o.ReadOnly) {
+		return nil, fmt.Errorf("%w: a standby needs a bucket, and can't be read-only", segivf.ErrInvalid)
+	}
 	if min(o.Memory, o.MaxBodyBytes, o.MaxSnapshotBytes, o.RequestMemory, o.CollectionMemory, o.WriteMemory) < 0 ||
-		min(o.MaxConnections, o.MaxOpen, o.MaxRequests) < 0 ||
-		min(o.RefreshInterval, o.CloseAfter, o.ClientTimeout) < 0 {
+		min(o.MaxConnections, o.MaxOpen, o.MaxRequests, o.BackupKeep) < 0 ||
+		min(o.RefreshInterval, o.CloseAfter, o.ClientTimeout, o.Lease, o.BackupEvery) < 0 {
 		return nil, fmt.Errorf("%w: the server's limits must not be negative", segivf.ErrInvalid)
 	}
 	if o.Audit > 1 || math.IsNaN(o.Audit) {
@@ -131,13 +158,16 @@ func Open(dir string, o Options) (*Server, error) {
 	o.MaxRequests = cmp.Or(o.MaxRequests, 512)
 	o.CloseAfter = cmp.Or(o.CloseAfter, 5*time.Minute)
 	o.ClientTimeout = cmp.Or(o.ClientTimeout, time.Minute)
+	o.BackupEvery, o.BackupKeep = cmp.Or(o.BackupEvery, time.Hour), cmp.Or(o.BackupKeep, 24)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	l, err := divide(o, cmp.Or(o.Memory, defaultMemory()), descriptorLimit())
 	if err != nil {
 		return nil, err
 	}
-	// Whoever may restore could as well download one of the server's own snapshots, and upload it.
-	allowed, err := places.Parse(append([]string{service.SnapshotsFolder(dir)}, o.RestoreFrom...))
+	if at.Store == nil { // whoever may restore could as well download one of the server's own snapshots, and upload it
+		o.RestoreFrom = append([]string{service.SnapshotsFolder(at.Path)}, o.RestoreFrom...)
+	}
+	allowed, err := places.Parse(o.RestoreFrom)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +175,7 @@ func Open(dir string, o Options) (*Server, error) {
 		return nil, fmt.Errorf("%w: the read-only key is the same as the other", segivf.ErrInvalid)
 	}
 
-	collections, err := service.Open(dir, service.Options{
+	collections, err := service.Open(ctx, at, service.Options{
 		Engine: segivf.Options{
 			ReadOnly: o.ReadOnly, Audit: o.Audit, MemoryBudget: cmp.Or(o.CollectionMemory, mostCollectionMemory),
 			Resources: &segivf.Resources{MemoryBudget: l.writes, CopyBudget: l.cache, OpenFiles: l.files},
@@ -153,6 +183,7 @@ func Open(dir string, o Options) (*Server, error) {
 		Follow: o.RefreshInterval, MaxOpen: l.maxOpen, OpenMemory: l.open, CloseAfter: o.CloseAfter,
 		EditStep: int(min(l.requests/4, mostEditStep)), SlowQuery: o.SlowQuery, Logger: o.Logger,
 		MaxSnapshotBytes: o.MaxSnapshotBytes, MachineMemory: machineMemory(),
+		Standby: o.Standby, Lease: o.Lease, Scratch: o.Scratch,
 	})
 	if err != nil {
 		return nil, err
@@ -171,8 +202,11 @@ func Open(dir string, o Options) (*Server, error) {
 		byPattern:   map[string]route{},
 	}
 	s.open, s.close = context.WithCancel(context.Background())
-	s.metrics = s.newMetrics()
+	s.metrics = s.newMetrics(at)
 	s.mux = s.routes()
+	if o.BackupTo.Path != "" {
+		s.backingUp.Go(s.backUpRegularly)
+	}
 	return s, nil
 }
 
@@ -197,5 +231,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // 503, so shut the http.Server down first, and wait for ServeGRPC.
 func (s *Server) Close() error {
 	s.close()
+	s.backingUp.Wait()
 	return s.service.Close()
 }

@@ -48,6 +48,8 @@ func (m *Method) Translate(message []byte, spend service.Spend) (*Request, error
 			w.Path = append(w.Path, request.Get(f.FieldDescriptor).String())
 		case f.rule == inQuery && request.Has(f.FieldDescriptor):
 			w.Query += "&" + string(f.Name()) + "=" + url.QueryEscape(request.Get(f.FieldDescriptor).String())
+		case f.rule == asked && request.Has(f.FieldDescriptor):
+			w.Query += "&consistency=all"
 		}
 	}
 	w.Query = strings.TrimPrefix(w.Query, "&")
@@ -170,7 +172,8 @@ func (w *writer) members(l *layout, m protoreflect.Message) {
 	w.membersByHand(l, m)
 	for i := range l.fields {
 		f := &l.fields[i]
-		if f.rule == byHand || f.rule == inPath || f.rule == inQuery || f.rule == unused || !f.isIn(m, chosen) {
+		elsewhere := f.rule == byHand || f.rule == inPath || f.rule == inQuery || f.rule == asked
+		if elsewhere || f.rule == unused || !f.isIn(m, chosen) {
 			continue
 		}
 		switch value := m.Get(f.FieldDescriptor); f.rule {

@@ -18,6 +18,7 @@ const (
 	byHand  rule = "(by hand)" // forms.go writes it
 	inPath  rule = "(path)"    // it fills the route's next wildcard
 	inQuery rule = "(query)"   // it is a parameter of the URL
+	asked   rule = "(asked)"   // only its presence counts, as the URL's parameter "consistency"
 	unused  rule = "(unused)"  // it only tunes a cluster
 	sharded rule = "(sharded)" // it is refused
 )
@@ -30,7 +31,7 @@ var rules = map[string]rule{
 	"*.wait":               inQuery,
 	"*.timeout":            inQuery,
 	"*.ordering":           unused,
-	"*.read_consistency":   unused,
+	"*.read_consistency":   asked,
 	"*.shard_key_selector": sharded,
 
 	// Values

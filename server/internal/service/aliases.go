@@ -47,20 +47,21 @@ func decodeAliases(data []byte) (aliasTable, error) {
 
 // aliases are the service's copy of aliasesObject.
 type aliases struct {
-	mu     sync.Mutex // is held to read or write the object, and no other lock is taken under it
-	table  atomic.Pointer[aliasTable]
-	loaded moment
+	mu           sync.Mutex // is held to read or write the object, and no other lock is taken under it
+	table        atomic.Pointer[aliasTable]
+	loaded, used moment
+	ahead        atomic.Bool // a follower is reading them in the background
 }
 
 func (s *Service) loadAliases(ctx context.Context) error {
 	var table aliasTable
-	data, err := s.own.read(ctx, aliasesObject, maxAliasesBytes)
+	data, err := s.home.readAliases(ctx)
 	if err == nil {
 		table, err = decodeAliases(data)
 	}
 	s.aliases.loaded.setToNow()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot read the aliases in %s: %w", s.own.at(aliasesObject), err)
+		return fmt.Errorf("cannot read the aliases in %s: %w", s.home.location(ownFolder+"/"+aliasesObject), err)
 	}
 	s.aliases.table.Store(&table)
 	return nil
@@ -68,7 +69,7 @@ func (s *Service) loadAliases(ctx context.Context) error {
 
 // currentAliases returns the aliases. A follower reads them again if they are old, or if the caller insists.
 func (s *Service) currentAliases(ctx context.Context, insist bool) aliasTable {
-	old := func() bool { return s.Engine.ReadOnly && (insist || s.aliases.loaded.age() >= s.Follow) }
+	old := func() bool { return !s.leads.Load() && (insist || s.aliases.loaded.age() >= s.Follow) }
 	if old() {
 		s.aliases.mu.Lock()
 		defer s.aliases.mu.Unlock()
@@ -79,6 +80,19 @@ func (s *Service) currentAliases(ctx context.Context, insist bool) aliasTable {
 		}
 	}
 	return *s.aliases.table.Load()
+}
+
+// followAliases has a follower read the aliases in the background, if calls would soon have to wait for that.
+func (s *Service) followAliases(ctx context.Context) {
+	a := &s.aliases
+	if !s.leads.Load() && a.used.age() < s.interest() && a.loaded.age() >= s.Follow/2 && !a.ahead.Swap(true) {
+		s.upkeep.Go(func() {
+			defer a.ahead.Store(false)
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			_ = s.loadAliases(ctx) // a call's own attempt logs a lasting failure
+		})
+	}
 }
 
 // editAliases stores what edit makes of a copy of the table, unless it fails or changes nothing.
@@ -98,7 +112,7 @@ func (s *Service) editAliases(ctx context.Context, edit func(aliasTable) error) 
 		return OutOfBounds.Errorf("the aliases, with their collections' names, must fit in %d bytes", maxAliasesBytes)
 	}
 	ctx = context.WithoutCancel(ctx)
-	if err := s.own.write(ctx, aliasesObject, string(data)); err != nil {
+	if err := s.home.writeAliases(ctx, data); err != nil {
 		return errors.Join(err, s.loadAliases(ctx)) // the object may have been replaced all the same
 	}
 	s.aliases.table.Store(&table)
@@ -121,9 +135,15 @@ func (c *Call) notAlias() error {
 	return nil
 }
 
-// resolve points the call at the collection that its name stands for now.
+// resolve points the call at the collection that its name stands for now. A name that was no alias can have become
+// one only if it is no collection's, and the caller then insists.
 func (c *Call) resolve(insist bool) {
-	c.name = cmp.Or(c.service.currentAliases(c.ctx, insist)[c.asked], c.asked)
+	table := *c.service.aliases.table.Load()
+	if insist || table[c.asked] != "" {
+		c.service.aliases.used.setToNow()
+		table = c.service.currentAliases(c.ctx, insist || !c.since.IsZero())
+	}
+	c.name = cmp.Or(table[c.asked], c.asked)
 }
 
 // resolved runs look on the collection that the call's name stands for. An alias can move on, and its collection
@@ -135,7 +155,7 @@ func (c *Call) resolved(look func() error) error {
 		if !errors.Is(err, errAbsent) || c.name == absent {
 			return err
 		}
-		if c.service.Engine.ReadOnly && c.service.home.awaitsRestore(folderOf(c.name)) {
+		if !c.service.leads.Load() && c.service.home.awaitsRestore(c.ctx, folderOf(c.name)) {
 			return Unavailable.Errorf("collection `%s` is being restored", c.name)
 		}
 		absent = c.name
@@ -264,7 +284,10 @@ func (c *Call) ChangeAliases(changes []AliasChange) error {
 	delete(collections, "")
 	// Sharing each folder's access keeps a collection from being made or deleted there meanwhile.
 	for _, name := range slices.Sorted(maps.Keys(collections)) {
-		f := s.holdFor(c.ctx, name)
+		f, err := s.holdFor(c.ctx, name)
+		if err != nil {
+			return err
+		}
 		if err := f.access.Acquire(c.ctx, 1); err != nil {
 			s.letGo(f)
 			return err

@@ -52,7 +52,10 @@ func (c *Call) pack(to io.Writer, scope Scope, scratch string) (err error) {
 	}
 	l := label{snapshotFormat, map[string]string{}}
 	for _, name := range names {
-		f := c.service.holdFor(c.ctx, name)
+		f, err := c.service.holdFor(c.ctx, name)
+		if err != nil {
+			return err
+		}
 		l.Collections[f.base] = name
 		c.service.letGo(f)
 	}

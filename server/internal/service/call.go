@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/segivf/segivf"
 )
@@ -35,6 +36,7 @@ type Call struct {
 	asked   string // the name of a collection, or an alias
 	name    string // of the collection
 	spend   Spend
+	since   time.Time // if it is set, the call must see the writes that were acknowledged before
 
 	*collection // set by find
 	using       bool

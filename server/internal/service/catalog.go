@@ -61,9 +61,12 @@ func (c *Call) Names() (names []string, err error) {
 
 // exists reports whether a collection has the call's name itself. A damaged one exists.
 func (c *Call) exists() (bool, error) {
-	f := c.service.holdFor(c.ctx, c.name)
+	f, err := c.service.holdFor(c.ctx, c.name)
+	if err != nil {
+		return false, err
+	}
 	defer c.service.letGo(f)
-	_, err := c.service.identify(c.ctx, f, c.name)
+	_, err = c.service.identify(c.ctx, f, c.name)
 	if errors.Is(err, errAbsent) {
 		return false, nil
 	}
@@ -72,7 +75,10 @@ func (c *Call) exists() (bool, error) {
 
 // alone runs work once no other call uses the collection's folder. Later calls wait for it.
 func (c *Call) alone(work func(f *folder, exists bool) error) error {
-	f := c.service.holdFor(c.ctx, c.name)
+	f, err := c.service.holdFor(c.ctx, c.name)
+	if err != nil {
+		return err
+	}
 	defer c.service.letGo(f)
 	if err := f.access.Acquire(c.ctx, whole); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/segivf/segivf"
 )
@@ -14,17 +15,21 @@ type collection struct {
 	name   string
 	folder *folder
 	index  *segivf.Index
+	term   int64 // the service's, when it was opened
 
 	// writing is shared by writes, and held alone by one that depends on what is stored.
 	writing sync.RWMutex
 
 	// These are a follower's.
 	watch     watch
+	opened    time.Time // when its opening began
 	following sync.Mutex
-	followed  moment
+	refresh   *refresh // under way; guarded by following
+	followed  moment   // when the last one began
 
 	used    moment
 	damaged atomic.Bool // a call has come upon a damaged file
+	taken   atomic.Bool // by another writer
 	changed atomic.Bool // since it was measured
 
 	// These are set by measure.
@@ -46,7 +51,7 @@ func makeCollection(ctx context.Context, path string, s *settings, columns map[s
 }
 
 func (s *Service) openCollection(ctx context.Context, f *folder, name string, follow bool) (_ *collection, err error) {
-	c := &collection{name: name, folder: f}
+	c := &collection{name: name, folder: f, term: s.term.Load()}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, c.close())
@@ -61,7 +66,8 @@ func (s *Service) openCollection(ctx context.Context, f *folder, name string, fo
 			s.note(f, name, e.Err)
 		}
 	}
-	c.followed.setToNow()
+	c.opened = time.Now()
+	c.followed.set(c.opened)
 	c.index, c.watch, err = s.home.open(ctx, f.base, o)
 	if err != nil {
 		return nil, err

@@ -115,6 +115,32 @@ func (d *directory) path(base string) string {
 	return filepath.Join(d.dir, base)
 }
 
+func (d *directory) remote() bool { return false }
+
+func (d *directory) single() bool { return d.only != "" }
+
+func (d *directory) location(base string) segivf.Location { return segivf.Location{Path: d.path(base)} }
+
+func (d *directory) own() objects { return localObjects(d.dir) }
+
+func (d *directory) readAliases(ctx context.Context) ([]byte, error) {
+	return d.own().read(ctx, aliasesObject, maxAliasesBytes)
+}
+
+func (d *directory) writeAliases(ctx context.Context, data []byte) error {
+	return d.own().write(ctx, aliasesObject, string(data))
+}
+
+func (d *directory) retire(_ context.Context, base, to string) error {
+	if err := iopath.MakeDir(filepath.Dir(d.path(to))); err != nil {
+		return err
+	}
+	if err := iopath.Rename(d.path(base), d.path(to)); err != nil {
+		return err
+	}
+	return errors.Join(iopath.SyncDir(filepath.Dir(d.path(to))), iopath.SyncDir(d.dir))
+}
+
 func (d *directory) folders(context.Context) (bases []string, err error) {
 	if d.only != "" {
 		return []string{d.only}, nil
@@ -128,7 +154,10 @@ func (d *directory) folders(context.Context) (bases []string, err error) {
 	return bases, err
 }
 
-func (d *directory) has(_ context.Context, base string) bool {
+func (d *directory) has(_ context.Context, base string) (bool, error) { return d.present(base), nil }
+
+// present reports false only if there is no such folder. Any other fault shows when the folder is read.
+func (d *directory) present(base string) bool {
 	if d.only != "" && base != d.only {
 		return false
 	}
@@ -137,12 +166,12 @@ func (d *directory) has(_ context.Context, base string) bool {
 }
 
 // hasExactly goes by the listing, since a file system may ignore case, or a dot at the end.
-func (d *directory) hasExactly(ctx context.Context, base string) bool {
-	if base != d.only && !mayBeServed(base) || !d.has(ctx, base) {
-		return false
+func (d *directory) hasExactly(ctx context.Context, base string) (bool, error) {
+	if base != d.only && !mayBeServed(base) || !d.present(base) {
+		return false, nil
 	}
 	bases, err := d.folders(ctx)
-	return err == nil && slices.Contains(bases, base)
+	return slices.Contains(bases, base), err
 }
 
 // stored reads the manifest alone, which is several times quicker than opening the index. No log can hold another
@@ -177,7 +206,7 @@ func (d *directory) open(_ context.Context, base string, o segivf.Options) (*seg
 // heldFolder is kept open, so that no new folder can take its identity.
 type heldFolder struct{ *os.File }
 
-func (h heldFolder) replaced() bool {
+func (h heldFolder) replaced(error) bool {
 	now, err := os.Stat(h.Name())
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist)
@@ -186,16 +215,8 @@ func (h heldFolder) replaced() bool {
 	return err != nil || !os.SameFile(opened, now)
 }
 
-func (d *directory) fixed() error {
-	if d.only == "" {
-		return nil
-	}
-	const format = "this server has the one index `%s`: to make, restore or delete collections, serve a folder of them"
-	return Forbidden.Errorf(format, d.only)
-}
-
 func (d *directory) vacant(_ context.Context, base string) error {
-	if err := d.fixed(); err != nil {
+	if err := fixed(d.only); err != nil {
 		return err
 	}
 	if _, err := os.Lstat(d.path(base)); !errors.Is(err, fs.ErrNotExist) {
@@ -207,7 +228,7 @@ func (d *directory) vacant(_ context.Context, base string) error {
 
 // removable fails if another process is writing a folder's index, or if someone's own files would go with it.
 func (d *directory) removable(ctx context.Context, base string) error {
-	if err := d.fixed(); err != nil {
+	if err := fixed(d.only); err != nil {
 		return err
 	}
 	if lock, err := iopath.OS(d.path(base)).Lock(); err == nil {
@@ -242,12 +263,12 @@ func (d *directory) replace(ctx context.Context, base, scratch string) error {
 	if err := iopath.Rename(scratch, restored); err != nil {
 		return err
 	}
-	had, err := d.has(ctx, base), iopath.SyncDir(d.dir)
+	had, err := d.present(base), iopath.SyncDir(d.dir)
 	if err == nil {
 		err = d.finishRestore(base)
 	}
 	// A restore that has failed must not happen at the next start, unless the old collection is lost.
-	if err != nil && d.has(ctx, base) == had {
+	if err != nil && d.present(base) == had {
 		_ = iopath.Rename(restored, scratch) // it may be in place already
 	}
 	return err
@@ -271,7 +292,7 @@ func (d *directory) finishRestore(base string) error {
 	return nil
 }
 
-func (d *directory) awaitsRestore(base string) bool {
+func (d *directory) awaitsRestore(_ context.Context, base string) bool {
 	_, err := os.Lstat(filepath.Join(d.dir, restoredPrefix+base))
 	return err == nil
 }

@@ -59,6 +59,8 @@ func (c *Call) Describe(err error) *Error {
 		err = ErrShutDown
 	case errors.Is(err, errAbsent) && utf8.RuneCountInString(c.name) > maxName:
 		err = OutOfBounds.Errorf("Validation error in path parameters: [name: must be at most %d characters]", maxName)
+	case errors.Is(err, segivf.ErrTakenOver):
+		err = errNotWriter
 	case errors.Is(err, errAbsent):
 		err = NotFound.Errorf("Not found: Collection `%.255s` doesn't exist!", c.name)
 	case errors.Is(err, segivf.ErrCorrupt):

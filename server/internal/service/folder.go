@@ -82,15 +82,26 @@ var errAbsent = errors.New("no such collection")
 
 // holdFor holds the folder of a name: that which the service would make, or else one that someone has given the very
 // name.
-func (s *Service) holdFor(ctx context.Context, name string) *folder {
+func (s *Service) holdFor(ctx context.Context, name string) (*folder, error) {
 	base := folderOf(name)
 	if base == name || s.serves(base, name) || hashedFolder.MatchString(name) {
-		return s.hold(base)
+		return s.hold(base), nil
 	}
-	if s.serves(name, name) || s.home.hasExactly(ctx, name) && !s.home.has(ctx, base) {
-		return s.hold(name)
+	if s.serves(name, name) {
+		return s.hold(name), nil
 	}
-	return s.hold(base)
+	named, err := s.home.hasExactly(ctx, name)
+	made := false
+	if named {
+		made, err = s.home.has(ctx, base)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case named && !made:
+		return s.hold(name), nil
+	}
+	return s.hold(base), nil
 }
 
 // serves reports whether a folder is known to have a collection.
@@ -137,7 +148,11 @@ func (s *Service) identify(ctx context.Context, f *folder, asked string) (name s
 	if s.Closed() {
 		return "", ErrShutDown
 	}
-	if !s.home.has(ctx, f.base) {
+	has, err := s.home.has(ctx, f.base)
+	if err != nil {
+		return "", err
+	}
+	if !has {
 		s.note(f, "", errAbsent)
 		return "", errAbsent
 	}

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +13,10 @@ import (
 // use returns the call's collection, which it opens if need be. That stays open until the call leaves it.
 func (c *Call) use() (*collection, error) {
 	s := c.service
-	f := s.holdFor(c.ctx, c.name)
+	f, err := s.holdFor(c.ctx, c.name)
+	if err != nil {
+		return nil, err
+	}
 	if c.writes {
 		f.writers.Add(1)
 		defer f.writers.Add(-1)
@@ -23,7 +27,11 @@ func (c *Call) use() (*collection, error) {
 			return nil, err
 		}
 		col, err := c.opened(f)
-		if err == nil && (!col.follows() || !c.writes && s.follow(c.ctx, col, s.Follow)) {
+		var suits bool
+		if err == nil {
+			suits, err = c.suits(col)
+		}
+		if suits && err == nil {
 			return col, nil
 		}
 		f.access.Release(1)
@@ -35,6 +43,17 @@ func (c *Call) use() (*collection, error) {
 			return nil, err
 		}
 	}
+}
+
+// suits reports whether an open collection can serve the call. If not, it is to be opened again.
+func (c *Call) suits(col *collection) (bool, error) {
+	switch {
+	case !col.follows():
+		return !c.service.outdated(col), nil
+	case c.writes:
+		return false, c.service.Writable()
+	}
+	return c.follow(col)
 }
 
 // leave ends a call's use of a folder.
@@ -55,18 +74,23 @@ func (c *Call) opened(f *folder) (*collection, error) {
 	if col := f.open.Load(); col != nil {
 		return col, nil
 	}
-	// Looking first keeps a request for an absent collection from closing another.
-	s := c.service
-	name, err := s.identify(c.ctx, f, c.name)
-	if err != nil {
-		return nil, err
+	// Looking first keeps a request for an absent collection from closing another. In a bucket that would take as
+	// long as opening it.
+	s, name := c.service, strings.Clone(c.name)
+	if !s.home.remote() {
+		if _, err := s.identify(c.ctx, f, name); err != nil {
+			return nil, err
+		}
 	}
 	return s.inPlace(c.ctx, func() (*collection, error) {
-		// Only a write locks an index that is someone else's, and only a write needs the lock.
-		following := s.Engine.ReadOnly || f.borrowed.Load() && f.writers.Load() == 0
+		// Only a write locks an index that is someone else's, or claims one in a bucket, which takes many round trips.
+		following := !s.leads.Load() || (f.borrowed.Load() || s.home.remote()) && f.writers.Load() == 0
 		col, err := s.openCollection(c.ctx, f, name, following)
 		if errors.Is(err, segivf.ErrLocked) && !c.writes {
 			col, err = s.openCollection(c.ctx, f, name, true)
+		}
+		if c.ctx.Err() != nil && err != nil {
+			return nil, err
 		}
 		s.note(f, name, err)
 		switch {
@@ -85,6 +109,8 @@ func (c *Call) unusable(err error) error {
 	switch {
 	case errors.Is(err, segivf.ErrLocked):
 		return Unavailable.Errorf("collection `%s` is being written by another process: %v", c.name, err)
+	case errors.Is(err, segivf.ErrTakenOver):
+		return errNotWriter
 	case errors.Is(err, segivf.ErrCorrupt):
 		return Internal.Errorf("collection `%s` is damaged: %v", c.name, err)
 	}
@@ -198,5 +224,6 @@ var started = time.Now()
 // moment is a time that can be shared without a lock.
 type moment struct{ atomic.Int64 }
 
-func (m *moment) setToNow()          { m.Store(int64(time.Since(started))) }
+func (m *moment) set(t time.Time)    { m.Store(int64(t.Sub(started))) }
+func (m *moment) setToNow()          { m.set(time.Now()) }
 func (m *moment) age() time.Duration { return time.Since(started) - time.Duration(m.Load()) }

@@ -30,6 +30,11 @@ type Options struct {
 	// MaxOpen and OpenMemory limit the open collections, and the heap that they take while nothing is written.
 	MaxOpen    int
 	OpenMemory int64
+	// Standby and Lease are for a bucket. A standby follows the writer until that one's lease, which lasts so long or
+	// else the engine's default, runs out. Scratch is then a local folder that the service may empty, or "".
+	Standby bool
+	Lease   time.Duration
+	Scratch string
 	// CloseAfter is how long a collection stays open without a call.
 	CloseAfter time.Duration
 	// EditStep is about how much memory an edit by filter takes at a time.
@@ -54,7 +59,9 @@ const (
 // Service is the collections in a directory. It is safe for concurrent use.
 type Service struct {
 	Options
-	home home
+	home  home
+	leads atomic.Bool  // it is the one that writes
+	term  atomic.Int64 // counts the times that it has ceased to be
 
 	own     objects
 	aliases aliases
@@ -76,11 +83,11 @@ type Service struct {
 	failures int64
 }
 
-// Open returns the service for dir, which it creates and locks unless the service is read-only.
-func Open(dir string, o Options) (*Service, error) {
+// Open returns the service for a directory or a bucket. Unless it is read-only it creates and locks a directory, or
+// takes a bucket's lease. The context bounds only the opening.
+func Open(ctx context.Context, at segivf.Location, o Options) (*Service, error) {
 	s := &Service{
 		Options: o,
-		own:     localObjects(dir),
 		turns:   semaphore.NewWeighted(int64(turnsPerCore * runtime.GOMAXPROCS(0))),
 		visits:  semaphore.NewWeighted(maxVisits),
 		places:  semaphore.NewWeighted(int64(o.MaxOpen)),
@@ -89,21 +96,28 @@ func Open(dir string, o Options) (*Service, error) {
 	}
 	s.Engine.IDs = segivf.PointIDs
 	var err error
-	s.home, err = openDirectory(dir, o.Engine.ReadOnly, o.Logger)
+	s.home, err = openHome(ctx, at, o)
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s.stop, s.jobs = stop, newJobs(ctx)
-	if !o.Engine.ReadOnly {
-		if err := s.own.tidy(ctx); err != nil {
-			s.Logger.Warn("cannot remove unfinished files", "error", err)
-		}
+	life, stop := context.WithCancel(context.Background())
+	s.own, s.stop, s.jobs = s.home.own(), stop, newJobs(life)
+	s.aliases.table.Store(new(aliasTable))
+	s.aliases.loaded.set(time.Now().Add(-o.Follow))
+	s.aliases.used.set(time.Now().Add(-s.interest()))
+	switch b, remote := s.home.(*bucket); {
+	case remote && o.Engine.ReadOnly: // which reads the aliases when it needs them
+	case remote:
+		err = s.elect(ctx, b, at.TakeOver)
+	case o.Engine.ReadOnly:
+		err = s.loadAliases(ctx)
+	default:
+		err = s.lead(ctx)
 	}
-	if err := s.loadAliases(ctx); err != nil {
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	s.upkeep.Go(func() { s.tend(ctx) })
+	s.upkeep.Go(func() { s.tend(life) })
 	return s, nil
 }
 
@@ -130,14 +144,6 @@ func (s *Service) visit(ctx context.Context, apply func() error) error {
 	return s.change(apply)
 }
 
-// Writable says why no write can succeed, if none can. A front end asks before it decodes one.
-func (s *Service) Writable() error {
-	if s.Engine.ReadOnly {
-		return ReadOnly.Errorf("this server is read-only")
-	}
-	return nil
-}
-
 // Closed reports whether Close has been called.
 func (s *Service) Closed() bool { return s.closed.Load() }
 
@@ -156,5 +162,5 @@ func (s *Service) Close() error {
 	for _, f := range s.known() {
 		closing.Go(func() error { return s.shut(f.open.Load()) })
 	}
-	return errors.Join(closing.Wait(), s.home.Close())
+	return errors.Join(closing.Wait(), s.closeHome())
 }

@@ -31,7 +31,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) fixture {
-	s, err := Open(t.TempDir(), Options{
+	s, err := Open(t.Context(), segivf.Location{Path: t.TempDir()}, Options{
 		MaxOpen: 1, OpenMemory: 1 << 30, CloseAfter: time.Hour, EditStep: 1 << 20,
 		Logger: slog.New(slog.DiscardHandler),
 	})

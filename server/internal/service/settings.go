@@ -158,7 +158,7 @@ func (c *Call) changeColumns(change func(*settings) (alteration, error)) (operat
 			return 0, err
 		}
 	}
-	return c.folder.operations.Add(1), s.commit(ctx, c.index)
+	return c.folder.operations.Add(1), c.committed(s.commit(ctx, c.index))
 }
 
 // Config is the settings that a collection is made with, or a change to them. A nil field changes nothing.

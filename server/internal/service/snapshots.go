@@ -49,7 +49,7 @@ func (c *Call) shelf(scope Scope) string {
 	if scope == OfStorage {
 		return snapshotsFolder + "/storage"
 	}
-	c.resolve(false)
+	c.resolve(true)
 	return snapshotsFolder + "/collections/" + folderOf(c.name)
 }
 

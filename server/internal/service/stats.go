@@ -33,7 +33,7 @@ func (s *Service) Stats(ctx context.Context) Stats {
 	slices.SortFunc(open, func(a, b *collection) int {
 		return cmp.Or(cmp.Compare(rows[b], rows[a]), cmp.Compare(a.name, b.name))
 	})
-	if bases, err := s.candidates(ctx); err == nil && len(bases) <= maxDescribed {
+	if bases, ok := s.few(ctx); ok {
 		for _, base := range bases {
 			s.describe(ctx, base, stats.Collections)
 		}
@@ -54,6 +54,15 @@ func (s *Service) Stats(ctx context.Context) Stats {
 	slices.Sort(stats.FailedNames)
 	stats.FailedNames = slices.Compact(stats.FailedNames[:min(stats.Failed, maxDescribed)])
 	return stats
+}
+
+// few returns all the folders, if looking at each costs little.
+func (s *Service) few(ctx context.Context) (bases []string, ok bool) {
+	if s.home.remote() {
+		return nil, false
+	}
+	bases, err := s.candidates(ctx)
+	return bases, err == nil && len(bases) <= maxDescribed
 }
 
 // describeOpen adds a collection to stats. It reports false if that is nil, or has closed meanwhile.

@@ -41,7 +41,7 @@ func (c *Call) Update(operations ...Operation) (numbers []uint64, err error) {
 	}
 	defer c.wrote(c.heaviest)
 	// What has been written is committed even after an error, or if its client has gone.
-	return numbers, cmp.Or(c.index.Commit(context.WithoutCancel(c.ctx)), err)
+	return numbers, cmp.Or(c.committed(c.index.Commit(context.WithoutCancel(c.ctx))), err)
 }
 
 // change is one checked operation, as a batch for the engine.

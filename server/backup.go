@@ -1,0 +1,57 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/segivf/segivf"
+)
+
+// Backup makes a directory or a folder of a bucket hold every collection and the aliases, as a server's own does, and
+// returns how many collections it has copied. It copies only new files, and keeps so many generations of each
+// collection. It goes on after a collection that fails. The backup of one that has been deleted, or made anew, moves
+// to .segivf/former there. Snapshots are left out.
+func (s *Server) Backup(ctx context.Context, to segivf.Location, keep int) (collections int, err error) {
+	if keep < 1 {
+		return 0, fmt.Errorf("%w: cannot keep %d backups", segivf.ErrInvalid, keep)
+	}
+	return s.service.Backup(ctx, to, keep)
+}
+
+// Visit calls look with a fixed view of each collection in turn, whose ids are [segivf.PointIDs]. Its error names each
+// collection that could not be opened, or for which look failed.
+func (s *Server) Visit(ctx context.Context, look func(name string, view *segivf.Snapshot) error) error {
+	return s.service.Visit(ctx, func(name, _ string, view *segivf.Snapshot) error { return look(name, view) })
+}
+
+// schedule is what the scheduled backups have done.
+type schedule struct {
+	succeeded atomic.Int64 // when the last one that did so began, in Unix seconds
+	failures  atomic.Int64
+}
+
+// backUpRegularly goes by the clock, so that restarts don't put a backup off.
+func (s *Server) backUpRegularly() {
+	o := &s.options
+	for {
+		select {
+		case <-s.open.Done():
+			return
+		case <-time.After(time.Until(time.Now().Truncate(o.BackupEvery).Add(o.BackupEvery))):
+		}
+		if !o.ReadOnly && s.service.Writable() != nil {
+			continue // a standby leaves it to the writer
+		}
+		start := time.Now()
+		switch n, err := s.Backup(s.open, o.BackupTo, o.BackupKeep); {
+		case err == nil:
+			s.backups.succeeded.Store(start.Unix())
+			o.Logger.Info("backed up", "to", o.BackupTo.String(), "collections", n, "seconds", time.Since(start).Seconds())
+		case s.open.Err() == nil:
+			s.backups.failures.Add(1)
+			o.Logger.Error("the backup failed", "to", o.BackupTo.String(), "error", err)
+		}
+	}
+}

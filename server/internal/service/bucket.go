@@ -1,0 +1,295 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/segivf/segivf"
+)
+
+const (
+	// aliasesIndex has no rows. Its checkpoint is the aliases, so that a writer that has been replaced can't change them.
+	aliasesIndex = ownFolder + "/" + aliasesObject
+	// restoringFolder has the verified indexes that are about to replace others. One index can't take another's place
+	// in one step, so a server that begins to write finishes that work.
+	restoringFolder = ownFolder + "/restoring"
+)
+
+// bucket is a home in an object store.
+type bucket struct {
+	root   segivf.Location
+	only   string // as in a directory
+	local  string // holds the scratch folders
+	logger *slog.Logger
+	lease  atomic.Pointer[segivf.Lease] // nil unless this process writes
+
+	// trust is how long a folder that was seen is taken to be there.
+	trust time.Duration
+	seen  sync.Map // of times, by folder
+}
+
+func openBucket(ctx context.Context, root segivf.Location, o Options) (*bucket, error) {
+	b := &bucket{root: root, logger: o.Logger, trust: o.Follow}
+	b.root.TakeOver = false // only the lease is taken so
+	commits, err := root.Backups(ctx)
+	if len(commits) > 0 {
+		b.only = path.Base(root.Path)
+	}
+	b.local = filepath.Join(os.TempDir(), scratchPrefix+rand.Text())
+	if o.Scratch != "" {
+		b.local = o.Scratch
+		discard(b.logger, b.local)
+	}
+	return b, err
+}
+
+func (b *bucket) Close() error {
+	discard(b.logger, b.local)
+	return nil
+}
+
+func (b *bucket) remote() bool { return true }
+
+func (b *bucket) single() bool { return b.only != "" }
+
+func (b *bucket) own() objects { return objects{b.root.Store, b.root.Join(ownFolder).Path} }
+
+func (b *bucket) scratch() string { return filepath.Join(b.local, rand.Text()) }
+
+func (b *bucket) location(base string) segivf.Location {
+	at := b.root
+	at.Lease = b.lease.Load()
+	if base == b.only || base == "" {
+		return at
+	}
+	return at.Join(base)
+}
+
+func (b *bucket) folders(ctx context.Context) ([]string, error) {
+	if b.only != "" {
+		return []string{b.only}, nil
+	}
+	bases, err := b.root.Indexes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	bases = slices.DeleteFunc(bases, func(base string) bool { return !mayBeServed(base) })
+	b.seen.Clear()
+	for _, base := range bases {
+		b.seen.Store(base, time.Now())
+	}
+	return bases, nil
+}
+
+func (b *bucket) has(ctx context.Context, base string) (bool, error) {
+	if b.only != "" {
+		return base == b.only, nil
+	}
+	if seen, ok := b.seen.Load(base); ok && time.Since(seen.(time.Time)) < b.trust {
+		return true, nil
+	}
+	commits, err := b.location(base).Backups(ctx)
+	if len(commits) == 0 && !errors.Is(err, segivf.ErrCorrupt) {
+		b.seen.Delete(base)
+		return false, err
+	}
+	b.seen.Store(base, time.Now())
+	return true, nil
+}
+
+func (b *bucket) hasExactly(ctx context.Context, base string) (bool, error) {
+	if base != b.only && !mayBeServed(base) {
+		return false, nil
+	}
+	return b.has(ctx, base)
+}
+
+// stored opens the index only if the folder doesn't give its name.
+func (b *bucket) stored(ctx context.Context, base string) (stored, error) {
+	if !hashedFolder.MatchString(base) {
+		return stored{}, nil
+	}
+	return peekStored(ctx, b, base)
+}
+
+func (b *bucket) open(ctx context.Context, base string, o segivf.Options) (*segivf.Index, watch, error) {
+	if b.only != "" && base != b.only {
+		return nil, nil, errAbsent
+	}
+	at := b.location(base)
+	if !o.ReadOnly && at.Lease == nil {
+		return nil, nil, segivf.ErrTakenOver
+	}
+	index, err := at.Open(ctx, o)
+	if err != nil || !o.ReadOnly {
+		return index, nil, err
+	}
+	return index, byRefresh{}, nil
+}
+
+// byRefresh learns of a deletion when a refresh finds no index. One that finds another index moves on to that.
+type byRefresh struct{}
+
+func (byRefresh) replaced(failure error) bool { return errors.Is(failure, segivf.ErrNoIndex) }
+
+func (byRefresh) Close() error { return nil }
+
+func (b *bucket) vacant(context.Context, string) error { return fixed(b.only) }
+
+// leased returns the location of a folder, for a change.
+func (b *bucket) leased(base string) (segivf.Location, error) {
+	at := b.location(base)
+	if at.Lease == nil {
+		return at, segivf.ErrTakenOver
+	}
+	return at, nil
+}
+
+func copyIndex(ctx context.Context, from, to segivf.Location) error {
+	index, err := from.Open(ctx, segivf.Options{ReadOnly: true, NoPin: true})
+	if err != nil {
+		return err
+	}
+	_, err = index.BackupTo(ctx, to, 1)
+	return errors.Join(err, index.Close())
+}
+
+func deleteIfAny(ctx context.Context, at segivf.Location) error {
+	if err := at.Delete(ctx); !errors.Is(err, segivf.ErrNoIndex) {
+		return err
+	}
+	return nil
+}
+
+func (b *bucket) create(ctx context.Context, base, scratch string) error {
+	to, err := b.leased(base)
+	if err != nil {
+		return err
+	}
+	return copyIndex(ctx, segivf.Location{Path: scratch}, to)
+}
+
+func (b *bucket) replace(ctx context.Context, base, scratch string) error {
+	staged, err := b.leased(restoringFolder + "/" + base)
+	if err := errors.Join(fixed(b.only), err); err != nil {
+		return err
+	}
+	if err := deleteIfAny(ctx, staged); err != nil {
+		return err
+	}
+	if err := copyIndex(ctx, segivf.Location{Path: scratch}, staged); err != nil {
+		return errors.Join(err, deleteIfAny(context.WithoutCancel(ctx), staged)) // or it might happen later
+	}
+	return b.finishRestore(ctx, base)
+}
+
+func (b *bucket) finishRestore(ctx context.Context, base string) error {
+	staged := b.location(restoringFolder + "/" + base)
+	if err := b.remove(ctx, base); err != nil {
+		return err
+	}
+	if err := copyIndex(ctx, staged, b.location(base)); err != nil {
+		return err
+	}
+	b.logger.Info("collection restored", "folder", base)
+	return staged.Delete(ctx)
+}
+
+func (b *bucket) awaitsRestore(ctx context.Context, base string) bool {
+	commits, _ := b.location(restoringFolder + "/" + base).Backups(ctx)
+	return len(commits) > 0
+}
+
+func (b *bucket) remove(ctx context.Context, base string) error {
+	at, err := b.leased(base)
+	if err := errors.Join(fixed(b.only), err); err != nil {
+		return err
+	}
+	defer b.seen.Delete(base)
+	return deleteIfAny(ctx, at)
+}
+
+func (b *bucket) retire(ctx context.Context, base, to string) error {
+	if err := copyIndex(ctx, b.location(base), b.location(to)); err != nil {
+		return err
+	}
+	return b.remove(ctx, base)
+}
+
+func (b *bucket) readAliases(ctx context.Context) ([]byte, error) {
+	index, err := b.location(aliasesIndex).Open(ctx, segivf.Options{ReadOnly: true})
+	if errors.Is(err, segivf.ErrNoIndex) {
+		return nil, fs.ErrNotExist
+	} else if err != nil {
+		return nil, err
+	}
+	data := index.Checkpoint()
+	if len(data) == 0 {
+		err = fs.ErrNotExist
+	}
+	return data, errors.Join(err, index.Close())
+}
+
+// writeAliases only shuts out earlier writers, if data is nil.
+func (b *bucket) writeAliases(ctx context.Context, data []byte) error {
+	at, err := b.leased(aliasesIndex)
+	if err != nil {
+		return err
+	}
+	index, err := at.Open(ctx, segivf.Options{Create: true})
+	if err != nil {
+		return err
+	}
+	if data != nil {
+		var batch segivf.Batch
+		batch.SetCheckpoint(data)
+		err = index.Write(ctx, &batch)
+	}
+	return errors.Join(err, index.Close())
+}
+
+// takeLease makes this process the one that writes, and finishes what the last one has left.
+func (b *bucket) takeLease(ctx context.Context, takeOver bool, o segivf.LeaseOptions) (*segivf.Lease, error) {
+	at := b.root.Join(ownFolder)
+	at.TakeOver, o.Logger = takeOver, b.logger
+	lease, err := at.TakeLease(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	b.lease.Store(lease)
+	b.seen.Clear()
+	restoring, err := b.location(restoringFolder).Indexes(ctx)
+	for i := 0; i < len(restoring) && err == nil; i++ {
+		err = b.finishRestore(ctx, restoring[i])
+	}
+	if err == nil {
+		err = b.writeAliases(ctx, nil)
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.releaseLease())
+	}
+	return lease, nil
+}
+
+// releaseTime bounds the wait for a store that is failing. A standby then waits for the lease to expire.
+const releaseTime = 5 * time.Second
+
+func (b *bucket) releaseLease() error {
+	lease := b.lease.Swap(nil)
+	if lease == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), releaseTime)
+	defer cancel()
+	return lease.Release(ctx)
+}

@@ -1,0 +1,118 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/segivf/segivf"
+)
+
+// standbyPause is how long a standby rests after it has failed to take the lease.
+const standbyPause = time.Second
+
+// elect makes the service the writer of a bucket, or else its standby if the options allow that.
+func (s *Service) elect(ctx context.Context, b *bucket, takeOver bool) error {
+	lease, err := b.takeLease(ctx, takeOver, segivf.LeaseOptions{Duration: s.Lease})
+	if err == nil {
+		err = s.lead(ctx)
+	} else if s.Standby && errors.Is(err, segivf.ErrLocked) {
+		s.Logger.Info("standing by: another server writes")
+		err = nil
+	}
+	if err == nil {
+		s.upkeep.Go(func() { s.keepRole(s.jobs.ctx, b, lease) })
+	}
+	return err
+}
+
+// lead begins to take writes.
+func (s *Service) lead(ctx context.Context) error {
+	if err := s.own.tidy(ctx); err != nil {
+		s.Logger.Warn("cannot remove unfinished files", "error", err)
+	}
+	s.aliases.mu.Lock()
+	defer s.aliases.mu.Unlock()
+	err := s.loadAliases(ctx)
+	s.leads.Store(err == nil)
+	return err
+}
+
+// keepRole follows the lease, which is nil while another has it, until ctx ends.
+func (s *Service) keepRole(ctx context.Context, b *bucket, lease *segivf.Lease) {
+	for ctx.Err() == nil {
+		if lease != nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-lease.Lost():
+			}
+			s.leads.Store(false)
+			s.term.Add(1)
+			s.Logger.Error("another server has taken over, and this one now only reads")
+		}
+		if err := b.releaseLease(); err != nil {
+			s.Logger.Warn("cannot release the lease", "error", err)
+		}
+		if !s.Standby {
+			return
+		}
+		lease = s.standBy(ctx, b)
+	}
+}
+
+// standBy returns the lease once the service writes, or nil after a failure.
+func (s *Service) standBy(ctx context.Context, b *bucket) *segivf.Lease {
+	lease, err := b.takeLease(ctx, false, segivf.LeaseOptions{Duration: s.Lease, Wait: true})
+	if err == nil {
+		err = s.lead(ctx)
+	}
+	if err == nil {
+		s.Logger.Info("taking over: this server now writes")
+		return lease
+	}
+	if ctx.Err() == nil {
+		s.Logger.Error("cannot take over", "error", err)
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(standbyPause):
+	}
+	return nil
+}
+
+// outdated reports whether a collection was opened for writing under a lease that has been lost, or has since
+// been taken by another writer.
+func (s *Service) outdated(col *collection) bool {
+	return !col.follows() && (col.term != s.term.Load() || col.taken.Load())
+}
+
+// committed notes how a commit has ended, and returns its error.
+func (c *collection) committed(err error) error {
+	if errors.Is(err, segivf.ErrTakenOver) {
+		c.taken.Store(true)
+	}
+	return err
+}
+
+var errNotWriter = Unavailable.Errorf("another server writes to this bucket")
+
+// Writable says why no write can succeed, if none can. A front end asks before it decodes one.
+func (s *Service) Writable() error {
+	switch {
+	case s.Engine.ReadOnly:
+		return ReadOnly.Errorf("this server is read-only")
+	case !s.leads.Load():
+		return errNotWriter
+	}
+	return nil
+}
+
+// closeHome lets the next writer in.
+func (s *Service) closeHome() (err error) {
+	if b, ok := s.home.(*bucket); ok {
+		err = b.releaseLease()
+	}
+	return cmp.Or(err, s.home.Close())
+}
