@@ -28,6 +28,7 @@ type adder struct {
 	follow     bool
 	key        string // of a server
 	texts      texts
+	kinds      kinds
 
 	places   *places
 	dir      string
@@ -39,8 +40,6 @@ type adder struct {
 	added    int
 	bare     int // rows among those that have no vector
 	previous int // rows in the index before the run
-
-	notedExported bool // see checkExported
 
 	watch func(b batch, done float64) // if not nil, hears of each batch, and of the share of all files that is read
 }
@@ -83,6 +82,7 @@ Rows are then committed as they are sent.`,
 	roleFlags(a.cmd)
 	a.places = placeFlags(a.cmd, writing)
 	a.texts.addFlags(a.cmd)
+	a.kinds.addFlags(a.cmd)
 	flags := a.cmd.Flags()
 	flags.IntVar(&a.file.Dim, "dim", 0, "the dimension, which a luceneutil .vec file doesn't record")
 	flags.BoolVar(&a.file.SkipFields, "no-fields", false, "store only ids and vectors")
@@ -124,6 +124,9 @@ func (a *adder) run(dir string, paths []string) error {
 	if a.ix != nil {
 		a.file.Strings = fieldsOf(columnsOf(a.ix, segivf.TextColumn))
 	}
+	if err := a.prepareKinds(); err != nil {
+		return a.fail(err)
+	}
 	start := time.Now()
 	if err := a.addFiles(paths); err != nil {
 		return a.fail(err)
@@ -158,6 +161,11 @@ func (a *adder) describeColumns() string {
 	texts := columnsOf(a.ix, segivf.TextColumn)
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		all = append(all, fmt.Sprintf("%s text in %s", texts[name].Language, name))
+	}
+	for _, kind := range []segivf.Kind{segivf.SparseColumn, segivf.MultivectorColumn} {
+		for _, name := range slices.Sorted(maps.Keys(columnsOf(a.ix, kind))) {
+			all = append(all, fmt.Sprintf("the %v column %s", kind, name))
+		}
 	}
 	return strings.Join(all, "; ")
 }
@@ -267,6 +275,9 @@ func (a *adder) create(name string, c segivf.Column) error {
 func (a *adder) addFiles(paths []string) error {
 	defer func() { a.bar.clear() }()
 	if err := a.loadFiles(paths); err != nil {
+		return err
+	}
+	if err := a.checkKinds(); err != nil {
 		return err
 	}
 	if err := a.texts.check(a.cmd, a.ix, a.added); err != nil {
@@ -393,15 +404,25 @@ func (a *adder) write(ctx context.Context, b batch) error {
 	if len(b.rows) == 0 {
 		return nil
 	}
+	others := make([]segivf.Doc, len(b.rows))
+	for i, row := range b.rows {
+		var err error
+		others[i], err = a.takeKinds(row)
+		if err != nil {
+			return fmt.Errorf("%s: %v: %w", b.Name, row.Place, err)
+		}
+	}
+	if a.ix == nil {
+		return a.checkKinds() // no row has brought anything to create it with
+	}
 	var change segivf.Batch
 	if err := a.numbers.assign(ctx, b.rows, &change); err != nil {
 		return err
 	}
-	for _, row := range b.rows {
-		if err := a.checkExported(row); err != nil {
-			return fmt.Errorf("%s: %v: %w", b.Name, row.Place, err)
-		}
-		change.Upsert(a.column.doc(row.ID, row.Vector, row.Fields))
+	for i, row := range b.rows {
+		doc := a.column.doc(row.ID, row.Vector, row.Fields)
+		doc.Sparse, doc.Multivectors = others[i].Sparse, others[i].Multivectors
+		change.Upsert(doc)
 		a.texts.observe(b.Info, row)
 		if len(row.Vector) == 0 {
 			a.bare++

@@ -117,9 +117,6 @@ func (e *exporter) keepToColumn() (err error) {
 func (e *exporter) survey() error {
 	e.numbers = roaring64.New()
 	others := len(columnsOf(e.ix, segivf.SparseColumn)) + len(columnsOf(e.ix, segivf.MultivectorColumn))
-	if others > 0 && e.format != "npy" {
-		note(e.cmd, "add can't read sparse vectors or multivectors back; segivf backup copies an index whole")
-	}
 	scroll := segivf.Scroll{Filter: e.filter, WithFields: e.format == "parquet"}
 	scroll.WithVectors = scroll.WithFields && others > 0
 	for doc, err := range e.ix.Scroll(e.cmd.Context(), scroll) {

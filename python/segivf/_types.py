@@ -13,8 +13,8 @@ ID: TypeAlias = str | int | np.integer[Any] | UUID
 Path: TypeAlias = str | os.PathLike[str]
 Params: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
 Choice: TypeAlias = bool | Iterable[str]
-Metric: TypeAlias = Literal["cosine", "dot", "l2"]
-Precision: TypeAlias = Literal["int8", "float32", "float16", "int6"]
+Metric: TypeAlias = Literal["cosine", "dot", "l2", "l1"]
+Precision: TypeAlias = Literal["int8", "float32", "float16", "int6", "uint8"]
 Match: TypeAlias = Literal["any", "all", "phrase", "syntax"]
 Progress: TypeAlias = Callable[[str, float | None], object]
 
