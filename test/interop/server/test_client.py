@@ -128,16 +128,9 @@ def test_text_index_rules(client, name, rules, text, ids):
 
 def test_missing_features_are_named(client, name):
     client.create_collection(name, DOT2)
-    circle = m.GeoRadius(center=m.GeoPoint(lon=0, lat=0), radius=1)
-    many = m.MultiVectorConfig(comparator="max_sim")
     for feature, call in {
-        "sparse": lambda: client.create_collection("x", DOT2, {"s": m.SparseVectorParams()}),
-        "Manhattan": lambda: client.create_collection("x", m.VectorParams(size=2, distance="Manhattan")),
-        "multivector": lambda: client.create_collection("x", DOT2.model_copy(update={"multivector_config": many})),
-        "order_by": lambda: client.scroll(name, order_by="n"),
         "shard_key": lambda: client.count(name, shard_key_selector="s"),
-        "geo_radius": lambda: client.delete(name, where("g", geo_radius=circle)),
-        "multilingual": lambda: client.create_payload_index(name, "t", m.TextIndexParams(type="text", tokenizer="multilingual")),
+        "custom sharding": lambda: client.create_collection("x", DOT2, sharding_method="custom"),
     }.items():
         status, text = refusal(call)
         assert status == 400 and "not supported" in text and feature in text, feature
