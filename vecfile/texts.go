@@ -12,8 +12,11 @@ import (
 // NoVectors, as Options.VectorColumn beside Options.Text, says that no column holds vectors.
 const NoVectors = "none"
 
-// Multivectors is the field that exported rows have theirs in, after any underscores. It is never a text's vector.
-const Multivectors = "multivectors"
+// The fields that exported rows have those kinds of vectors in, after any underscores. Neither has a text's vector.
+const (
+	Sparse       = "sparse"
+	Multivectors = "multivectors"
+)
 
 // leastUnnamedDim is the length from which a list of numbers beside a text is a vector, whatever its name.
 const leastUnnamedDim = 16
@@ -41,8 +44,8 @@ func (s *source) vectorsBesideText(columns []string, candidates []candidate) (li
 	dense, _ := partSparse(columns, candidates)
 	var others []candidate
 	for _, c := range dense {
-		switch {
-		case s.isText(columns[c.column]), strings.TrimLeft(columns[c.column], "_") == Multivectors:
+		switch field := strings.TrimLeft(columns[c.column], "_"); {
+		case s.isText(columns[c.column]), field == Multivectors, field == Sparse && len(c.names) > 0:
 		case c.rank(columns) == rankNamed || c.holds == holdsFloats && c.length >= leastUnnamedDim:
 			likely = append(likely, c)
 		case c.holds == holdsFloats:

@@ -17,14 +17,12 @@ import (
 	"github.com/segivf/segivf/vecfile"
 )
 
-const sparseField = "sparse"
-
 // exportedFields returns a row's fields, with its sparse vectors and multivectors as further ones.
 func exportedFields(doc segivf.Doc) map[string]any {
 	fields := map[string]any{}
 	maps.Copy(fields, doc.Fields)
 	if len(doc.Sparse) > 0 {
-		fields[freeName(sparseField, fields)] = doc.Sparse
+		fields[freeName(vecfile.Sparse, fields)] = doc.Sparse
 	}
 	if len(doc.Multivectors) > 0 {
 		fields[freeName(vecfile.Multivectors, fields)] = doc.Multivectors
@@ -44,7 +42,7 @@ func exportedKind(field string, member any) segivf.Kind {
 	object, _ := member.(map[string]any)
 	_, isList := member.([]any)
 	switch field = strings.TrimLeft(field, "_"); {
-	case field == sparseField && object["indices"] != nil:
+	case field == vecfile.Sparse && object["indices"] != nil:
 		return segivf.SparseColumn
 	case field == vecfile.Multivectors && isList:
 		return segivf.MultivectorColumn
@@ -84,7 +82,7 @@ func (a *adder) prepareKinds() error {
 	case a.kinds.idf && len(a.kinds.sparse) == 0:
 		return errors.New("--idf goes with --sparse")
 	case asked || a.ix != nil && a.column.Dim == 0 && len(columnsOf(a.ix, segivf.TextColumn)) < len(a.ix.Columns()):
-		a.file.Text = append(a.file.Text, sparseField, vecfile.Multivectors)
+		a.file.Text = append(a.file.Text, vecfile.Sparse, vecfile.Multivectors)
 	}
 	return nil
 }
@@ -93,7 +91,7 @@ func (a *adder) prepareKinds() error {
 func (a *adder) checkKinds() error {
 	for _, name := range a.kinds.names() {
 		if a.kinds.seen[name] == segivf.DenseColumn && (a.ix == nil || a.added > 0) {
-			return fmt.Errorf("no row has a vector for the column %q in %s or %s", name, sparseField, vecfile.Multivectors)
+			return fmt.Errorf("no row has a vector for the column %q in %s or %s", name, vecfile.Sparse, vecfile.Multivectors)
 		}
 	}
 	return nil
