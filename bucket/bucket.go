@@ -62,6 +62,9 @@ func Locate(ctx context.Context, address string) (segivf.Location, error) {
 	if !slashes || !bucketName.MatchString(names[0]) || slices.ContainsFunc(names, odd) {
 		return segivf.Location{}, errs.Invalid("an S3 address is written s3://BUCKET/FOLDER; keys go in AWS_ variables")
 	}
+	if strings.HasSuffix(names[0], "--x-s3") {
+		return segivf.Location{}, errs.Invalid("%s is a directory bucket, whose listings are not in order", names[0])
+	}
 	store, err := s3store.New(ctx, s3store.Config{Silence: silence, Backoff: backoff})
 	if err != nil {
 		return segivf.Location{}, err

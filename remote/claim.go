@@ -60,7 +60,7 @@ func (d *Dir) Claim(ctx context.Context, config ClaimConfig) error {
 	if err := d.mayClaim(config); err != nil {
 		return err
 	}
-	if config.Lease == nil { // which has made the check
+	if !config.Lease.covers(d.Place) { // or else it has made the check
 		if err := d.checkConditions(ctx); err != nil {
 			return err
 		}

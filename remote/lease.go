@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -199,6 +200,11 @@ func (l *Lease) check(ctx context.Context) error {
 		return nil
 	}
 	return l.confirm(ctx)
+}
+
+// covers reports whether a place lies within the lease's own. A backup that it guards may lie in another store.
+func (l *Lease) covers(p Place) bool {
+	return l != nil && strings.HasPrefix(p.URL+"/", strings.TrimSuffix(l.folder.URL, leaseFolder))
 }
 
 func (l *Lease) isLost() bool {

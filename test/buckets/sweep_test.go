@@ -3,11 +3,15 @@ package buckets_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/test/faultstore"
 	"github.com/segivf/segivf/test/ledger"
 )
@@ -45,45 +49,53 @@ func play(t *testing.T, seed uint64, delay int, choose func(faultstore.Request) 
 	return requests
 }
 
-// nth spoils one of the requests that change the store, or one of the others.
-func nth(n int, changes bool, fault faultstore.Fault) func(faultstore.Request) faultstore.Fault {
-	var seen atomic.Int64
-	return func(r faultstore.Request) faultstore.Fault {
-		if r.Changes() == changes && seen.Add(1) == int64(n) {
-			return fault
-		}
-		return faultstore.None
-	}
-}
-
 func TestEachRequestIsSpoiled(t *testing.T) {
 	counts := map[bool]int{}
-	for _, r := range play(t, 0, 0, nth(0, true, faultstore.None)) {
+	for _, r := range play(t, 0, 0, func(faultstore.Request) faultstore.Fault { return faultstore.None }) {
 		counts[r.Changes()]++
 	}
 	t.Logf("%d requests change the store, and %d read it", counts[true], counts[false])
-	stride := 1
-	if testing.Short() {
-		stride = 11
-	}
-	sweep := func(name string, changes bool, fault faultstore.Fault) {
-		for n := 1 + int(fault)%stride; n <= counts[changes]; n += stride {
-			t.Run(fmt.Sprintf("%s/%d", name, n), func(t *testing.T) {
+	// sweep deals the requests of one kind out to so many runs. With SEGIVF_SWEEP, each has a run of its own.
+	sweep := func(name string, changes bool, fault faultstore.Fault, runs int) {
+		if os.Getenv("SEGIVF_SWEEP") != "" {
+			runs = counts[changes]
+		}
+		for run := range runs {
+			if testing.Short() && run%6 != 0 {
+				continue
+			}
+			t.Run(fmt.Sprintf("%s/%d", name, run), func(t *testing.T) {
 				t.Parallel()
-				play(t, uint64(n), 0, nth(n, changes, fault))
+				var seen atomic.Int64
+				play(t, uint64(run), 0, func(r faultstore.Request) faultstore.Fault {
+					if r.Changes() != changes {
+						return faultstore.None
+					}
+					if n := int(seen.Add(1) - 1); n >= counts[changes] || n%runs != run {
+						return faultstore.None
+					}
+					return fault
+				})
 			})
 		}
 	}
-	sweep("a read fails", false, faultstore.Fail)
-	sweep("a write fails, and arrives at the end", true, faultstore.Late)
-	sweep("a write succeeds but times out", true, faultstore.LoseReply)
-	sweep("a write is repeated", true, faultstore.Repeat)
+	sweep("a write fails, and arrives at the end", true, faultstore.Late, counts[true])
+	sweep("a write succeeds but times out", true, faultstore.LoseReply, 4)
+	sweep("a write is repeated", true, faultstore.Repeat, 1)
+	sweep("a read fails", false, faultstore.Fail, 12)
+}
+
+func TestAFolderServesAsAStore(t *testing.T) {
+	at := segivf.Location{Store: iopath.LocalStore(), Path: filepath.ToSlash(t.TempDir())}
+	book.Play(t, at, at)
 }
 
 func TestManyRequestsAreSpoiled(t *testing.T) {
-	seeds := uint64(20)
+	seeds := uint64(12)
 	if testing.Short() {
-		seeds = 5
+		seeds = 3
+	} else if os.Getenv("SEGIVF_SWEEP") != "" {
+		seeds = 500
 	}
 	for seed := range seeds {
 		var mu sync.Mutex

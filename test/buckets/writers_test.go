@@ -247,6 +247,12 @@ func TestAStoreWithoutConditionsIsOnlyRead(t *testing.T) {
 		}
 	}
 	mustShow(t, m.in("old").reader(), 2)
+
+	// A lease from elsewhere says nothing about this store.
+	m.Lease = lease(newMachine(t).in("elsewhere"), segivf.LeaseOptions{}).Lease
+	if _, err := m.in("new").Open(bg, ledger.Options()); err == nil {
+		t.Error("a lease has let a writer in")
+	}
 }
 
 func lease(m machine, o segivf.LeaseOptions) machine {
