@@ -22,7 +22,7 @@ func (c *Codec) Fingerprint(record []byte) Fingerprint {
 	return Fingerprint(xxhash.Sum64(record[:c.Width]))
 }
 
-// Fingerprint returns the one that the query's record would have, unless the metric is dot. v is what Prepare was given.
+// Fingerprint returns the one that the query's record would have, except under dot. v is what Prepare was given.
 func (q *Query) Fingerprint(v []float32) Fingerprint {
 	c, spare := q.codec, q.scratch.spare
 	switch {

@@ -131,7 +131,7 @@ func (s Spec) validate() error {
 	case s.Precision < Int8 || s.Precision > Uint8:
 		return errs.Invalid("unknown precision %q", s.Precision)
 	case s.Metric == L1 && (s.Precision == Int8 || s.Precision == Int6):
-		return errs.Invalid("the precision %s stores rotated vectors, and cannot go with the metric %s: use %s, %s or %s",
+		return errs.Invalid("the precision %s rotates vectors, and cannot go with the metric %s: use %s, %s or %s",
 			s.Precision, L1, Float32, Float16, Uint8)
 	case s.Coarse < Nitrox2 || s.Coarse > RaBitQ:
 		return errs.Invalid("unknown coarse code %q", s.Coarse)

@@ -28,7 +28,7 @@ const multivectorSample = `{"dense":{"size":2,"distance":"Manhattan","multivecto
 func forSamples(t testing.TB) fixture {
 	f := filled(t, Options{})
 	f.ok("PUT C/vectors/m", multivectorSample)
-	f.ok("PUT C/vectors/s", `{"sparse":{}}`)
+	f.ok("PUT C/vectors/s", `{"sparse":{"modifier":"idf"}}`)
 	return f
 }
 
@@ -58,9 +58,10 @@ var samples = map[string]string{
 	"POST C/points/count":  `{"exact":true,"filter":` + everyCondition + `}`,
 	"POST C/points/query": `{"query":{"nearest":[1,2],"mmr":{"diversity":0.5,"candidates_limit":3}},"using":"",
 		"limit":2,"offset":1,"score_threshold":0,"params":{"exact":true}}`,
+	"POST C/points/query/": `{"query":{"indices":[1],"values":[1]},"using":"s","params":{"idf":{"corpus":{}}}}`,
 	"POST C/points/query?explain=true": `{"query":{"rrf":{"k":2,"weights":[1,2,1]}},"score_threshold":0,"prefetch":[
 		{"query":{"discover":{"target":2,"context":{"positive":[1,0],"negative":[0,1]}}},"limit":2,
-			"lookup_from":{"collection":"c","vector":""},"params":{"idf":{"corpus":{}}}},
+			"lookup_from":{"collection":"c","vector":""}},
 		{"query":{"sample":"random"},"prefetch":{"query":{"order_by":{"key":"n","direction":"desc","start_from":3}}}},
 		{"query":{"relevance_feedback":{"target":[1,2],"strategy":{"naive":{"a":1,"b":1,"c":1}},
 			"feedback":[{"example":[1,0],"score":1},{"example":[0,1],"score":0}]}}}]}`,

@@ -167,7 +167,7 @@ func TestADamagedCollectionFailsAlone(t *testing.T) {
 			f.expect("GET "+collection+"/exists", "", `{"exists":true}`)
 			f.expect("GET /collections", "", `{"collections":[{"name":"`+name+`"},{"name":"c"}]}`)
 			f.refuses("GET /metrics", "", 200, failed)
-			f.refuses("GET /readyz", "", 200, "passed")
+			f.refuses("GET /readyz", "", 200, "ready")
 		}
 		writer.refuses("PUT "+collection, lineConfig, 409, "already exists")
 		if n := log.count(`msg="collection failed" collection=` + name); n != 2 {

@@ -59,10 +59,12 @@ func TestMemoryIsCounted(t *testing.T) {
 		"multivectors":  {"PUT C/points", vectors(`"m":[`+list("[1,1]", 2000)+`]`, 10)},
 		"small vectors": {"PUT C/points", vectors(`"m":[1,1],"s":{"indices":[1],"values":[1]}`, 2000)},
 		"document":      {"PUT C/points", vectors(document(list("#", n), ""), 1)},
-		"prefixes":      {"PUT C/points", vectors(document(list("#"+strings.Repeat("x", 99), 500), `"tokenizer":"prefix"`), 1)},
-		"integers":      {"POST C/points/count", where(`{"key":"n","match":{"any":[` + list("#", n) + `]}}`)},
-		"keywords":      {"POST C/points/count", where(`{"key":"n","match":{"except":[` + list(`"#"`, n) + `]}}`)},
-		"has_id":        {"POST C/points/query", where(`{"has_id":[` + list("#", n) + `]}`)},
+		"prefixes": {
+			"PUT C/points", vectors(document(list("#"+strings.Repeat("x", 99), 500), `"tokenizer":"prefix"`), 1),
+		},
+		"integers": {"POST C/points/count", where(`{"key":"n","match":{"any":[` + list("#", n) + `]}}`)},
+		"keywords": {"POST C/points/count", where(`{"key":"n","match":{"except":[` + list(`"#"`, n) + `]}}`)},
+		"has_id":   {"POST C/points/query", where(`{"has_id":[` + list("#", n) + `]}`)},
 		"corners": {"POST C/points/count", where(`{"key":"g","geo_polygon":{"exterior":{"points":[{"lat":1,"lon":1},` +
 			list(`{"lat":0.#,"lon":2}`, 20_000) + `,{"lat":1,"lon":1}]}}}`)},
 		"areas":      {"POST C/points/count", where(list(`{"key":"g","geo_radius":{"center":{"lat":1,"lon":1},"radius":#}}`, 800))},

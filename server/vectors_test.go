@@ -145,15 +145,15 @@ func TestTheModifierChanges(t *testing.T) {
 	f := ofEveryKind(t)
 	f.ok("PUT C/points", `{"points":[{"id":1,"vector":{"s":{"indices":[7],"values":[1]}}}]}`)
 	replica := openAt(t, f.dir, Options{ReadOnly: true, RefreshInterval: time.Millisecond})
-	for _, c := range [][2]string{{"idf", "0.2876821"}, {"none", "1.0"}} { // ln(1 + 0.5/1.5)
+	for _, c := range [][2]string{{"idf", "0.28768"}, {"none", "1.0"}} { // ln(1 + 0.5/1.5)
 		f.ok("PATCH C", `{"sparse_vectors":{"s":{"modifier":"`+c[0]+`"}}}`)
 		f.ok("PATCH C", `{"sparse_vectors":{"s":{"index":{"on_disk":true}}}}`)
 		eventually(t, "the replica's score of "+c[1], func() bool {
 			const query = `{"using":"s","query":{"indices":[7],"values":[1]}}`
-			return strings.Contains(replica.ok("POST C/points/query", query), c[1][:min(len(c[1]), 7)])
+			return strings.Contains(replica.ok("POST C/points/query", query), `"score":`+c[1])
 		})
 		f = f.reopened()
-		f.expectMember("GET C", "config.params.sparse_vectors", `{"s":{"modifier":"`+c[0]+`","index":{"on_disk":true}}}`)
+		f.expectMember("GET C", "config.params.sparse_vectors.s", `{"modifier":"`+c[0]+`","index":{"on_disk":true}}`)
 	}
 	f.refuses("PATCH C", `{"sparse_vectors":{"x":{}},"metadata":{"a":1}}`, 400, "Not existing vector name")
 	f.refuses("PATCH C", `{"sparse_vectors":{"d":{"modifier":"idf"}}}`, 400, "is a dense vector")

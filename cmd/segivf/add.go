@@ -72,7 +72,8 @@ Rows are then committed as they are sent.`,
 		ValidArgsFunction: completeIndex,
 		RunE:              func(_ *cobra.Command, args []string) error { return a.run(args[0], args[1:]) },
 	}
-	choiceFlag(a.cmd, &a.wanted.Metric, "metric", "how a new index scores (default cosine)", "cosine", "dot", "l2", "l1")
+	choiceFlag(a.cmd, &a.wanted.Metric, "metric", "how a new index scores (default cosine)",
+		"cosine", "dot", "l2", "l1")
 	choiceFlag(a.cmd, &a.wanted.Precision, "precision", "how a new index stores vectors (default int8)",
 		"int8", "float32", "float16", "int6", "uint8")
 	choiceFlag(a.cmd, &a.wanted.Coarse, "coarse", "the code that a new index scans (default nitrox2; rabitq for int6)",

@@ -63,7 +63,8 @@ func (k *kinds) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&k.sparse, "sparse", nil, "take sparse vectors from sparse.`NAME`; may be repeated")
 	flags.BoolVar(&k.idf, "idf", false, "weigh a new sparse column's indices by their rarity")
-	flags.StringArrayVar(&k.multivectors, "multivector", nil, "take multivectors from multivectors.`NAME`; may be repeated")
+	flags.StringArrayVar(&k.multivectors, "multivector", nil,
+		"take multivectors from multivectors.`NAME`; may be repeated")
 }
 
 func (k *kinds) names() []string { return slices.Concat(k.sparse, k.multivectors) }
@@ -91,7 +92,8 @@ func (a *adder) prepareKinds() error {
 func (a *adder) checkKinds() error {
 	for _, name := range a.kinds.names() {
 		if a.kinds.seen[name] == segivf.DenseColumn && (a.ix == nil || a.added > 0) {
-			return fmt.Errorf("no row has a vector for the column %q in %s or %s", name, vecfile.Sparse, vecfile.Multivectors)
+			const format = "no row has a vector for the column %q in %s or %s"
+			return fmt.Errorf(format, name, vecfile.Sparse, vecfile.Multivectors)
 		}
 	}
 	return nil
@@ -146,7 +148,8 @@ func (a *adder) takeVector(doc *segivf.Doc, kind segivf.Kind, name string, value
 			delete(doc.Multivectors, name)
 			return err
 		}
-		column.Dim, column.Metric, column.Precision = len(doc.Multivectors[name][0]), a.wanted.Metric, a.wanted.Precision
+		column.Dim = len(doc.Multivectors[name][0])
+		column.Metric, column.Precision = a.wanted.Metric, a.wanted.Precision
 	}
 	if err != nil || a.kinds.seen[name] == kind {
 		return err

@@ -120,7 +120,7 @@ type CreateCollection struct {
 // Translate checks the request, and returns the index's columns and the other settings.
 func (c *CreateCollection) Translate() (columns map[string]segivf.Column, config service.Config, err error) {
 	if c.Sharding != "" && c.Sharding != "auto" {
-		return nil, config, unsupported("custom sharding, which needs a cluster; mark a payload index is_tenant instead")
+		return nil, config, unsupported("custom sharding; give a payload index is_tenant instead")
 	}
 	config, err = c.config(object{"wal_config": c.WAL.value, "params": object{
 		"shard_number": c.Shards.value, "sharding_method": c.Sharding, "replication_factor": c.Replicas.value,

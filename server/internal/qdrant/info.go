@@ -107,7 +107,8 @@ func describeVectors(params object, info *service.Info) {
 		if c.Kind == segivf.MultivectorColumn {
 			one["multivector_config"] = object{"comparator": maxSim}
 		}
-		if c.Precision == segivf.Int8 && one["quantization_config"] == nil && info.Tuning["quantization_config"] == nil {
+		unsaid := one["quantization_config"] == nil && info.Tuning["quantization_config"] == nil
+		if c.Precision == segivf.Int8 && unsaid {
 			one["quantization_config"] = int8Records
 		}
 		dense[name] = one

@@ -57,7 +57,8 @@ func (c *Call) AddVector(name string, column segivf.Column, tuning Payload) (ope
 	return c.changeColumns(func(s *settings) (alteration, error) {
 		if old, exists := c.columns[name]; exists {
 			if !sameVector(old, column) {
-				return nil, Invalid.Errorf("Wrong input: Vector `%.255s` already exists with another configuration", name)
+				const format = "Wrong input: Vector `%.255s` already exists with another configuration"
+				return nil, Invalid.Errorf(format, name)
 			}
 			return nil, nil
 		}
