@@ -44,7 +44,8 @@ func TestGeoConditions(t *testing.T) {
 	f.selects(near, "0")
 	f.selects(strings.Replace(near, "112", "111", 1), "")
 	f.selects(`{"nested":{"key":"l","filter":{"must":`+near+`}}}`, "2")
-	f.selects(`{"key":"g","geo_bounding_box":{"top_left":{"lat":1,"lon":170},"bottom_right":{"lat":-1,"lon":-170}}}`, "1")
+	f.selects(`{"key":"g","geo_bounding_box":{"top_left":{"lat":1,"lon":170},
+		"bottom_right":{"lat":-1,"lon":-170}}}`, "1")
 	f.selects(`{"key":"g","geo_polygon":{"exterior":`+ring(9)+`}}`, "0 1")
 	f.selects(`{"key":"g","geo_polygon":{"exterior":`+ring(9)+`,"interiors":[`+ring(2)+`]}}`, "1")
 	for cause, test := range map[string]string{
@@ -119,7 +120,10 @@ func TestIndexesAreDescribed(t *testing.T) {
 		{`"datetime"`, `"datetime","points":1`},
 		{`"uuid"`, `"uuid","points":1`},
 		{text, `"text","params":` + text + `,"points":3`},
-		{`{"type":"bool","on_disk":false,"is_tenant":true,"x":1}`, `"bool","params":{"type":"bool","on_disk":false},"points":1`},
+		{
+			`{"type":"bool","on_disk":false,"is_tenant":true,"x":1}`,
+			`"bool","params":{"type":"bool","on_disk":false},"points":1`,
+		},
 	} {
 		f.index("v", c[0])
 		var info struct {
@@ -151,7 +155,7 @@ func TestTextIndexOptions(t *testing.T) {
 		`{"s":"学机"}`)
 	const stemmed = `"stemmer":{"type":"snowball","language":"english"}`
 	for _, c := range [][4]string{
-		{`"lowercase":true`, "text", "lodz", ""},
+		{`"stemmer":{},"stopwords":[]`, "text_any", "lodz run", ""},
 		{`"ascii_folding":true`, "text", "lodz CAFES", "0"},
 		{`"ascii_folding":true,"lowercase":false`, "text", "Lodz", "0"},
 		{`"ascii_folding":true,"lowercase":false`, "text", "lodz", ""},

@@ -67,7 +67,8 @@ func TestMemoryIsCounted(t *testing.T) {
 		"has_id":   {"POST C/points/query", where(`{"has_id":[` + list("#", n) + `]}`)},
 		"corners": {"POST C/points/count", where(`{"key":"g","geo_polygon":{"exterior":{"points":[{"lat":1,"lon":1},` +
 			list(`{"lat":0.#,"lon":2}`, 20_000) + `,{"lat":1,"lon":1}]}}}`)},
-		"areas":      {"POST C/points/count", where(list(`{"key":"g","geo_radius":{"center":{"lat":1,"lon":1},"radius":#}}`, 800))},
+		"areas": {"POST C/points/count",
+			where(list(`{"key":"g","geo_radius":{"center":{"lat":1,"lon":1},"radius":#}}`, 800))},
 		"language":   {"POST C/points/count", where(`{"where":"n in (` + list("#", 4000) + `)"}`)},
 		"conditions": {"POST C/points/count", where(list(`{"key":"n","range":{"gt":#}}`, 4000))},
 		"words": {

@@ -38,7 +38,7 @@ func scroll(c *call, r *qdrant.Scroll) (any, error) {
 		return page{qdrant.Records{Points: points}, (*qdrant.ID)(next)}, err
 	}
 	if r.Offset != nil {
-		return nil, service.Invalid.Errorf("an offset can't go with order_by: use start_from, and leave out the ids seen")
+		return nil, service.Invalid.Errorf("an offset can't go with order_by: use its start_from")
 	}
 	points, err := c.ScrollBy(service.Order(*r.OrderBy), limit, r.Filter, r.View(true))
 	return page{Points: qdrant.Records{Points: points}}, err

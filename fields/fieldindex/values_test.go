@@ -119,7 +119,8 @@ func TestAreasAgreeWithEvaluator(t *testing.T) {
 		path, turned := pick(g, "at", "$.at", "at[1]", "stops.at"), g.place()
 		turned.Lon = math.Mod(turned.Lon+360, 360)
 		f := pick(g, filter.InRadius(path, g.place(), math.Pow(10, 4+3.4*g.Float64())),
-			filter.InBox(path, g.place(), g.place()), filter.InPolygon(path, []filter.Place{g.place(), g.place(), turned}))
+			filter.InBox(path, g.place(), g.place()),
+			filter.InPolygon(path, []filter.Place{g.place(), g.place(), turned}))
 		if path == "at" && g.IntN(3) == 0 {
 			f = filter.Nested("stops", f)
 		}

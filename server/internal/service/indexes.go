@@ -53,13 +53,15 @@ func valueOf[T any](p *T) T { return *cmp.Or(p, new(T)) }
 // Words returns the tokenizer that follows the rules, or says what is wrong with them.
 func (r TextRules) Words() (t text.Tokenizer, err error) {
 	t = text.Tokenizer{
-		Whitespace: r.Tokenizer == "whitespace", Prefix: r.Tokenizer == "prefix", Characters: r.Tokenizer == "multilingual",
-		KeepCase: r.Lowercase != nil && !*r.Lowercase, MinLen: valueOf(r.Shortest), MaxLen: valueOf(r.Longest),
+		Whitespace: r.Tokenizer == "whitespace", Prefix: r.Tokenizer == "prefix",
+		Characters: r.Tokenizer == "multilingual",
+		KeepCase:   r.Lowercase != nil && !*r.Lowercase, MinLen: valueOf(r.Shortest), MaxLen: valueOf(r.Longest),
 	}
 	t.Fold = valueOf(r.Folding) || t.Characters
 	switch {
 	case !slices.Contains([]string{"", "word", "whitespace", "prefix", "multilingual"}, r.Tokenizer):
-		return t, Invalid.Errorf("there is no tokenizer %.40q: use word, whitespace, prefix or multilingual", r.Tokenizer)
+		const known = "word, whitespace, prefix or multilingual"
+		return t, Invalid.Errorf("there is no tokenizer %.40q: use %s", r.Tokenizer, known)
 	case t.MinLen < 0 || t.MaxLen < 0:
 		return t, OutOfBounds.Errorf("min_token_len and max_token_len must not be negative")
 	}
@@ -69,7 +71,7 @@ func (r TextRules) Words() (t text.Tokenizer, err error) {
 		}
 	}
 	switch {
-	case r.Stemmer == nil || r.Stemmer.Type == "none":
+	case valueOf(r.Stemmer) == Stemmer{} || r.Stemmer.Type == "none":
 	case r.Stemmer.Type != "snowball":
 		return t, Invalid.Errorf("a stemmer's type is snowball or none, not %.40q", r.Stemmer.Type)
 	case t.SetStemmer(languageNamed(r.Stemmer.Language)) != nil:
@@ -119,6 +121,9 @@ func (f FieldIndex) Params() *FieldIndex {
 		p.Principal = f.Principal
 	case "text":
 		p.Phrases, p.TextRules = f.Phrases, f.TextRules
+		if valueOf(p.Stemmer) == (Stemmer{}) {
+			p.Stemmer = nil
+		}
 	}
 	if p == (FieldIndex{Type: f.Type}) {
 		return nil
