@@ -142,7 +142,7 @@ func decoded[T any](h func(*call, *T) (any, error)) handler {
 }
 
 // missingFeature finds, in the routes of Qdrant that this server lacks, the word for the feature.
-var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+)?/(locks|optimizations|quotas|shards)(?:/|$)`)
+var missingFeature = regexp.MustCompile(`^(?:/collections/[^/]+)?/(cluster|locks|optimizations|quotas|shards)(?:/|$)`)
 
 func noRoute(c *call) error {
 	r := c.request

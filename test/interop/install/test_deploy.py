@@ -32,6 +32,7 @@ def serves(command, env):
                     assert json.load(reply)["status"] == "ok"
         finally:
             server.terminate()
+            server.communicate(timeout=60)
     assert server.returncode == 0
 
 
