@@ -26,9 +26,10 @@ func (v view) Backup(ctx context.Context, dir string) error {
 
 // BackupTo is Backup to a directory or a bucket, which keeps so many generations, this one included. They share their
 // files. It returns the new generation: that of the index, or one more than the last backup's if that is higher.
+// A keep of 0 means as many as are there, so that forgetting the number costs no backup.
 // In a bucket, the last step may have been taken in spite of an error.
 func (v view) BackupTo(ctx context.Context, to Location, keep int) (generation uint64, err error) {
-	if keep < 1 {
+	if keep < 0 {
 		return 0, errs.Invalid("cannot keep %d backups", keep)
 	}
 	err = v.read(ctx, func(r reader.Reader) error {

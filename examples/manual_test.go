@@ -109,6 +109,31 @@ func Example_readme() {
 	// Output: a 1
 }
 
+func Example_structs() {
+	v, q := ones(2), ones(2)
+	withIndex(func(ix *segivf.Index) error {
+		type Article struct {
+			ID     int64     `segivf:"id"`
+			Vector []float32 `segivf:"vector"`
+			Score  float32   `segivf:"score"`
+			Title  string    `json:"title"`
+		}
+		docs, err := segivf.Docs(Article{ID: 7, Vector: v, Title: "Reset by peer"})
+		check(err)
+		err = ix.Upsert(ctx, docs...)
+		check(err)
+		err = ix.Refresh(ctx)
+		check(err)
+		hits, err := ix.Search(ctx, segivf.Query{Vector: q, K: 10, OnlyFields: []string{"title"}})
+		check(err)
+		var best Article
+		err = hits[0].Decode(&best)
+		fmt.Printf("%d %.2f %s", best.ID, best.Score, best.Title)
+		return err
+	})
+	// Output: 7 1.00 Reset by peer
+}
+
 func Example_opening() {
 	inScratch(func(dir string) error {
 		ix, err := segivf.Open(dir, segivf.Options{Dim: 768, Metric: segivf.Cosine}) // creates, or checks and opens

@@ -26,8 +26,11 @@ type Staging struct {
 var swept sync.Map
 
 // Staging makes a new folder on the cache's disk. It doesn't count against the cache's size.
-func (c *Cache) Staging() (*Staging, error) {
-	parent := cmp.Or(c.config.Dir, os.TempDir())
+func (c *Cache) Staging() (*Staging, error) { return NewStaging(c.config.Dir) }
+
+// NewStaging makes one in a folder that other processes may share, or for "" among the temporary files.
+func NewStaging(parent string) (*Staging, error) {
+	parent = cmp.Or(parent, os.TempDir())
 	if _, done := swept.LoadOrStore(parent, true); !done {
 		sweepStaging(parent)
 	}

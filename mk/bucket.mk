@@ -14,4 +14,4 @@ interop-bucket: $(WEED) python-wheel
 # The figures for writes in docs/buckets.md.
 bench-bucket-writes: $(WEED)
 	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'AcknowledgedWrite' -benchtime 200x ./test/interop/bucket
-	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'WayToAReplica' -benchtime 50x ./test/interop/bucket
+	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'WayToAReplica|ServedWrite' -benchtime 50x ./test/interop/bucket

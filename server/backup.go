@@ -11,10 +11,11 @@ import (
 
 // Backup makes a directory or a folder of a bucket hold every collection and the aliases, as a server's own does, and
 // returns how many collections it has copied. It copies only new files, and keeps so many generations of each
-// collection. It goes on after a collection that fails. The backup of one that has been deleted, or made anew, moves
+// collection, as in [segivf.Snapshot.BackupTo].
+// It goes on after a collection that fails. The backup of one that has been deleted, or made anew, moves
 // to .segivf/former there. Snapshots are left out.
 func (s *Server) Backup(ctx context.Context, to segivf.Location, keep int) (collections int, err error) {
-	if keep < 1 {
+	if keep < 0 {
 		return 0, fmt.Errorf("%w: cannot keep %d backups", segivf.ErrInvalid, keep)
 	}
 	return s.service.Backup(ctx, to, keep)

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,7 +33,7 @@ func Backup(ctx context.Context, state segment.State, dir iopath.Dir, keep int) 
 	if err := b.survey(state.Index); err != nil {
 		return nil, err
 	}
-	if err := b.keepNewest(keep - 1); err != nil {
+	if err := b.makeRoom(keep); err != nil {
 		return nil, err
 	}
 	state = state.Clone()
@@ -55,12 +56,14 @@ type backup struct {
 	staying       []string // the files of the earlier backups that are kept
 }
 
-func (b *backup) keepNewest(count int) error {
-	if count == 0 {
+// makeRoom chooses the earlier backups that stay, for a new one to make so many.
+func (b *backup) makeRoom(keep int) error {
+	if keep == 1 {
 		return nil
 	}
 	manifests, err := segment.Manifests(b.dir)
-	for _, m := range manifests[:min(count, len(manifests))] {
+	keep = cmp.Or(keep, max(len(manifests), 1))
+	for _, m := range manifests[:min(keep-1, len(manifests))] {
 		b.staying = append(b.staying, m.Files()...)
 	}
 	return err

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -31,7 +30,7 @@ func backupCommand() *cobra.Command {
 		Long: `Copy the last commit to a directory or a bucket, or bring a backup there up to date.
 
 Only new files are copied. A backup is an index, so the same command restores it.
-Either side may be s3://BUCKET/FOLDER.`,
+Either side may be s3://BUCKET/FOLDER. INDEX may be a server's whole directory.`,
 		Example: `  segivf backup my-index my-backup --keep 7
   segivf backup my-backup --list
   segivf backup my-backup restored`,
@@ -71,7 +70,9 @@ func (b *backup) run(args []string) error {
 		return err
 	}
 	ix, err := b.open(from)
-	if err != nil {
+	if errors.Is(err, segivf.ErrNoIndex) && !b.cmd.Flags().Changed("generation") {
+		return b.copyFolder(from, to, err)
+	} else if err != nil {
 		return err
 	}
 	return errors.Join(suggestTakeOver(b.copy(ix, to), args[1]), ix.Close())
@@ -86,23 +87,11 @@ func (b *backup) open(from segivf.Location) (*segivf.Index, error) {
 }
 
 func (b *backup) copy(ix *segivf.Index, to segivf.Location) error {
-	generation, err := backUp(b.cmd.Context(), ix, to, b.keep)
+	generation, err := ix.BackupTo(b.cmd.Context(), to, b.keep)
 	if err == nil {
 		note(b.cmd, "copied %s to %s, as generation %d", summary(ix.Stats()), to, generation)
 	}
 	return err
-}
-
-// backUp keeps as many generations as there are if keep is 0, so that forgetting to say it costs no backup.
-func backUp(ctx context.Context, ix *segivf.Index, to segivf.Location, keep int) (generation uint64, err error) {
-	if keep == 0 {
-		present, err := to.Backups(ctx)
-		if err != nil {
-			return 0, err
-		}
-		keep = max(len(present), 1)
-	}
-	return ix.BackupTo(ctx, to, keep)
 }
 
 func (b *backup) listGenerations(at segivf.Location) error {

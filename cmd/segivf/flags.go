@@ -3,6 +3,7 @@ package main
 import (
 	"encoding"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,7 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		names := strings.Fields(cmd.Use)[1:]
 		for i, path := range args {
-			if i < len(names) && (names[i] == "INDEX" || names[i] == "DIRECTORY") {
+			if i < len(names) && slices.Contains([]string{"INDEX", "DIRECTORY", "DIR"}, names[i]) {
 				continue
 			}
 			if err := iopath.CheckPath(path); err != nil {

@@ -159,7 +159,7 @@ func TestScripts(t *testing.T) {
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	for _, cmd := range rootCommand().Commands() {
-		if !strings.Contains(cmd.Example, "segivf "+cmd.Name()) {
+		if !cmd.Hidden && !strings.Contains(cmd.Example, "segivf "+cmd.Name()) {
 			t.Errorf("%s has no example", cmd.Name())
 		}
 	}

@@ -71,6 +71,7 @@ func (p *places) open(ctx context.Context, address string, o segivf.Options) (*s
 func (p *places) close() {
 	if p.cache != nil {
 		p.cache.Close()
+		p.cache = nil
 	}
 }
 

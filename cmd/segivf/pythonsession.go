@@ -132,7 +132,7 @@ func (s *session) backup(ctx context.Context, c *call) error {
 		return err
 	}
 	to.TakeOver = c.TakeOver
-	_, err = backUp(ctx, s.ix, to, c.Keep)
+	_, err = s.ix.BackupTo(ctx, to, c.Keep)
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server"
 )
 
@@ -22,6 +22,8 @@ type serveFlags struct {
 	options                              server.Options
 	listen, certFile, keyFile, logLevel  string
 	grpcListen                           string
+	backupTo                             string
+	places                               *places
 	noKey                                bool
 	memoryMiB, bodyMiB, requestMiB       uint32
 	collectionMiB, writeMiB, snapshotMiB uint32
@@ -35,7 +37,8 @@ func serveCommand() *cobra.Command {
 		Short: "Serve a folder of collections to Qdrant's clients",
 		Long: `Serve a folder of collections to Qdrant's clients.
 
-Clients create the collections; an index made by segivf add is not served.
+Every index in DIR is a collection, whoever made it, and clients can create more.
+DIR may itself be one index, and may be s3://BUCKET/FOLDER.
 A write is answered once it is committed. SIGTERM or Ctrl-C finishes the requests
 in flight and exits. Logs are JSON lines on standard error.`,
 		Example: `  segivf serve data
@@ -83,6 +86,13 @@ in flight and exits. Logs are JSON lines on standard error.`,
 		"log searches that take this long; 0 for none")
 	flags.DurationVar(&f.drain, "drain", 20*time.Second, "how long requests in flight may take after a signal")
 	flags.StringVar(&f.logLevel, "log-level", "info", "`level`: debug, which logs every request, info, warn or error")
+	f.places = placeFlags(cmd, writing)
+	flags.BoolVar(&f.options.Standby, "standby", false,
+		"on s3://, follow the server that writes, if there is one, and take over when it stops")
+	flags.DurationVar(&f.options.Lease, "lease", 15*time.Second, "how long a standby waits for this server if it goes silent")
+	flags.StringVar(&f.backupTo, "backup-to", "", "back every collection up to this `place`, a directory or s3://")
+	flags.DurationVar(&f.options.BackupEvery, "backup-every", time.Hour, "the time from one backup to the next")
+	flags.IntVar(&f.options.BackupKeep, "backup-keep", 24, "the generations of each collection that the backups keep")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	// This is checked before the environment is read, since a key from there may stand beside --no-api-key.
 	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
@@ -95,11 +105,6 @@ in flight and exits. Logs are JSON lines on standard error.`,
 }
 
 func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
-	for _, path := range []string{dir, f.certFile, f.keyFile} {
-		if err := iopath.CheckPath(path); err != nil {
-			return err
-		}
-	}
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(f.logLevel)); err != nil {
 		return fmt.Errorf("--log-level: %w", err)
@@ -138,7 +143,8 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
-	handler, err := server.Open(dir, o)
+	defer f.places.close()
+	handler, err := f.open(ctx, dir, o)
 	if err != nil {
 		if grpcListener != nil {
 			err = errors.Join(err, grpcListener.Close())
@@ -187,6 +193,23 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 		err = errors.Join(err, web.Close())
 	}
 	return errors.Join(err, handler.Close())
+}
+
+func (f *serveFlags) open(ctx context.Context, dir string, o server.Options) (s *server.Server, err error) {
+	p := f.places
+	p.lasting, p.logger, o.Scratch = true, o.Logger, p.cacheDir
+	at, err := p.locate(ctx, dir)
+	if err == nil && f.backupTo != "" {
+		o.BackupTo, err = p.locate(ctx, f.backupTo)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s, err = server.OpenAt(ctx, at, o)
+	if errors.Is(err, segivf.ErrLocked) && at.Store != nil {
+		err = fmt.Errorf("%w; give --standby to wait for that server to go, or --take-over to replace it now", err)
+	}
+	return s, err
 }
 
 func (f *serveFlags) httpServer(log *slog.Logger) (*http.Server, error) {

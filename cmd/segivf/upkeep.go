@@ -41,7 +41,7 @@ func compactCommand() *cobra.Command {
 func checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check INDEX",
-		Short: "Verify every byte of an index, or rescue what is undamaged",
+		Short: "Verify every byte of an index or a server's directory, or rescue what is undamaged",
 		Example: `  segivf check my-index
   segivf check my-index --salvage rescued`,
 		Args: arguments(1, 1),
@@ -61,6 +61,9 @@ func checkCommand() *cobra.Command {
 			return salvage(cmd, p, args[0], *to)
 		}
 		err := check(cmd, args)
+		if errors.Is(err, segivf.ErrNoIndex) {
+			return checkFolder(cmd, p, args[0], err)
+		}
 		if errors.Is(err, segivf.ErrCorrupt) {
 			return fmt.Errorf("%w; --salvage DIRECTORY copies what is undamaged", err)
 		}

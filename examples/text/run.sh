@@ -30,11 +30,11 @@ segivf search tips question.jsonl -k 2 --fields
 
 # Starts a server on a free port, and sets url.
 serve() {
-	: >"$1.log"
-	segivf serve "$1" --listen 127.0.0.1:0 2>>"$1.log" &
+	: >serve.log
+	segivf serve "$1" --listen 127.0.0.1:0 2>>serve.log &
 	server=$!
 	trap 'kill $server' EXIT
-	until url=$(grep -o 'http://[0-9.:]*' "$1.log"); do
+	until url=$(grep -o 'http://[0-9.:]*' serve.log); do
 		kill -0 $server
 		sleep 0.1
 	done
@@ -46,14 +46,12 @@ stop() {
 }
 
 echo "# Serve"
-# The server keeps collections of its own, so the rows reach it through a client.
-serve collections
-python3 "$here/client.py" load "$url" <vectors.jsonl
-python3 "$here/client.py" search "$url" <question.jsonl
+serve .
+python3 "$here/client.py" "$url" <question.jsonl
 
 echo "# Back up the running server, and serve the copy"
-segivf backup collections/tips restored/tips
+segivf backup . restored
 stop
 serve restored
-python3 "$here/client.py" search "$url" <question.jsonl
+python3 "$here/client.py" "$url" <question.jsonl
 stop

@@ -6,15 +6,14 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/iopath"
 )
 
 const (
@@ -28,8 +27,8 @@ const (
 // bucket is a home in an object store.
 type bucket struct {
 	root   segivf.Location
-	only   string // as in a directory
-	local  string // holds the scratch folders
+	only   string          // as in a directory
+	local  *iopath.Staging // holds the scratch folders; nil if read-only
 	logger *slog.Logger
 	lease  atomic.Pointer[segivf.Lease] // nil unless this process writes
 
@@ -45,16 +44,16 @@ func openBucket(ctx context.Context, root segivf.Location, o Options) (*bucket, 
 	if len(commits) > 0 {
 		b.only = path.Base(root.Path)
 	}
-	b.local = filepath.Join(os.TempDir(), scratchPrefix+rand.Text())
-	if o.Scratch != "" {
-		b.local = o.Scratch
-		discard(b.logger, b.local)
+	if err == nil && !o.Engine.ReadOnly {
+		b.local, err = iopath.NewStaging(o.Scratch)
 	}
 	return b, err
 }
 
 func (b *bucket) Close() error {
-	discard(b.logger, b.local)
+	if b.local != nil {
+		b.local.Close()
+	}
 	return nil
 }
 
@@ -64,7 +63,7 @@ func (b *bucket) single() bool { return b.only != "" }
 
 func (b *bucket) own() objects { return objects{b.root.Store, b.root.Join(ownFolder).Path} }
 
-func (b *bucket) scratch() string { return filepath.Join(b.local, rand.Text()) }
+func (b *bucket) scratch() string { return b.local.Path(rand.Text()) }
 
 func (b *bucket) location(base string) segivf.Location {
 	at := b.root

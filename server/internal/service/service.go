@@ -31,7 +31,7 @@ type Options struct {
 	MaxOpen    int
 	OpenMemory int64
 	// Standby and Lease are for a bucket. A standby follows the writer until that one's lease, which lasts so long or
-	// else the engine's default, runs out. Scratch is then a local folder that the service may empty, or "".
+	// else the engine's default, runs out. Scratch is then where its own local folder goes, or "".
 	Standby bool
 	Lease   time.Duration
 	Scratch string

@@ -20,7 +20,7 @@ def test_text_example(unpacked, tmp_path):
     assert ids["Filter"] == ["20"]
     assert ids["Update"][0] == "20" and "4" not in ids["Update"] and "steel frame" in steps["Update"]
     assert steps["Back up and restore"].startswith("ok: 35 rows") and steps["Back up and restore"].endswith(steps["Update"])
-    assert ids["Serve"] == ["4"]
+    assert ids["Serve"] == ["20"]
     assert steps["Back up the running server, and serve the copy"] == steps["Serve"]
 
 
@@ -32,10 +32,10 @@ def test_server_page(unpacked, tmp_path):
         try:
             (tmp_path / "page.py").write_text(block.replace("http://localhost:6333", json.loads(server.stderr.readline())["url"]))
             assert re.search(r"id=1,.* score=0\.995.* payload={'lang': 'en'}", run(f"'{sys.executable}' page.py", tmp_path))
-            run(documented("docs/server.md", "segivf backup"), tmp_path, path=[unpacked])
+            run(documented("docs/server.md", "segivf backup data data-copy"), tmp_path, path=[unpacked])
         finally:
             server.terminate()
-    assert run("segivf check DEST", tmp_path, path=[unpacked]).startswith("ok: 1 row")
+    assert run("segivf check data-copy", tmp_path, path=[unpacked]) == "ok: docs, 1 row\n"
 
 
 def test_first_run_in_a_checkout():

@@ -1,0 +1,60 @@
+package main
+
+// backup and check also take a folder of indexes, which is a server's directory.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/cmd/report"
+	"github.com/segivf/segivf/server"
+)
+
+// onFolder runs work on the indexes in a folder, as they are to a replica. It returns noIndex, which is the error of
+// opening the folder as an index, if it has none.
+func onFolder(cmd *cobra.Command, at segivf.Location, noIndex error, work func(*server.Server) error) error {
+	s, err := server.OpenAt(cmd.Context(), at, server.Options{ReadOnly: true, Audit: -1, MaxOpen: 1})
+	if err != nil {
+		return noIndex
+	}
+	first, found := context.WithCancel(cmd.Context())
+	defer found()
+	if s.Visit(first, func(string, *segivf.Snapshot) error { found(); return nil }) == nil {
+		return errors.Join(noIndex, s.Close())
+	}
+	return errors.Join(work(s), s.Close())
+}
+
+func checkFolder(cmd *cobra.Command, p *places, address string, noIndex error) error {
+	defer p.close()
+	at, err := p.locate(cmd.Context(), address)
+	if err != nil {
+		return err
+	}
+	return onFolder(cmd, at, noIndex, func(s *server.Server) error {
+		return s.Visit(cmd.Context(), func(name string, view *segivf.Snapshot) error {
+			if err := view.Check(cmd.Context()); err != nil {
+				return err
+			}
+			rows, err := view.Count(cmd.Context(), segivf.Filter{})
+			if err == nil {
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "ok: %s, %s\n", report.Text(name), report.Count(rows, "row"))
+			}
+			return err
+		})
+	})
+}
+
+func (b *backup) copyFolder(from, to segivf.Location, noIndex error) error {
+	return onFolder(b.cmd, from, noIndex, func(s *server.Server) error {
+		n, err := s.Backup(b.cmd.Context(), to, b.keep)
+		if n > 0 {
+			note(b.cmd, "copied %s to %s", report.Count(n, "collection"), to)
+		}
+		return err
+	})
+}
