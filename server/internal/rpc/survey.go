@@ -1,6 +1,8 @@
 package rpc
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -19,6 +21,16 @@ const (
 	varintCost  = 16  // each byte of a packed list of integers
 )
 
+// laterFields are those that clients after 1.19 may send, and that can be ignored. The server always waits for work
+// on a snapshot, and the others only tune Qdrant.
+var laterFields = map[protoreflect.Name][]protowire.Number{
+	"CreateSnapshotRequest": {2}, "DeleteSnapshotRequest": {3}, // wait
+	"CreateFullSnapshotRequest": {1}, "DeleteFullSnapshotRequest": {2},
+	"CreateCollection": {21}, "UpdateCollection": {11}, // rescoring_strategy
+	"HnswConfigDiff": {9, 10}, // indexing_algorithm and indexing_effort
+	"SearchParams":   {7},     // max_sparse_dims
+}
+
 // survey returns the memory that a message will take, since two bytes of it can take hundreds. It refuses a field that
 // it doesn't know, which may be one that changes the answer.
 func survey(message []byte, d protoreflect.MessageDescriptor, depth int) (cost int, err error) {
@@ -31,6 +43,11 @@ func survey(message []byte, d protoreflect.MessageDescriptor, depth int) (cost i
 			return 0, invalid("a %s is malformed: %v", d.Name(), protowire.ParseError(n))
 		}
 		f := d.Fields().ByNumber(number)
+		if f == nil && encoding == protowire.VarintType && slices.Contains(laterFields[d.Name()], number) {
+			_, length := protowire.ConsumeVarint(message[n:])
+			message = message[n+max(length, 0):] // Unmarshal refuses one that is cut short
+			continue
+		}
 		if f == nil {
 			return 0, invalid("not supported: field %d of %s, which Qdrant 1.19 doesn't have", number, d.Name())
 		}

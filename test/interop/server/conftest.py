@@ -1,8 +1,10 @@
 """Starts the built binary, named by SEGIVF, on loopback."""
 
 import json
+import logging
 import os
 import subprocess
+import threading
 import time
 import uuid
 
@@ -26,16 +28,20 @@ class Server:
                 self.process.kill()
                 raise RuntimeError(f"the server did not start: {log.read_text()}")
             time.sleep(0.02)
-        self.url = started[0]["url"]
+        self.url, self.grpc = started[0]["url"], started[0]["grpc"]
+
+    def location(self, grpc):
+        """The options by which a client, or a library that makes one, reaches the server."""
+        return {"url": self.url, "timeout": 60, "prefer_grpc": grpc, "grpc_port": int(self.grpc.rpartition(":")[2])}
 
     def events(self):
         lines = self.log.read_text().splitlines(keepends=True)
         return [json.loads(line) for line in lines if line.startswith("{") and line.endswith("\n")]
 
-    def client(self, **options):
+    def client(self, prefer_grpc=False, **options):
         # The client turns keep-alive off for localhost, unless it is given limits.
         limits = httpx.Limits(max_keepalive_connections=4)
-        return QdrantClient(url=self.url, timeout=60, limits=limits, check_compatibility=False, **options)
+        return QdrantClient(**self.location(prefer_grpc), limits=limits, check_compatibility=False, **options)
 
     def kill(self):
         self.process.kill()
@@ -72,6 +78,31 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def client(server):
     return server.client()
+
+
+@pytest.fixture(params=[False, True], ids=["rest", "grpc"])
+def grpc(request):
+    return request.param
+
+
+@pytest.fixture
+def either(server, grpc):
+    """A client by each protocol."""
+    client = server.client(prefer_grpc=grpc)
+    yield client
+    client.close()
+
+
+@pytest.fixture
+def no_warnings(recwarn, caplog):
+    """Fails a test in which anything warns, the clients' checks of the version included. Those run on threads."""
+    before = set(threading.enumerate())
+    yield
+    for thread in set(threading.enumerate()) - before:
+        if "compatibility" in thread.name:
+            thread.join()
+    assert [str(w.message) for w in recwarn] == []
+    assert [r.getMessage() for r in caplog.get_records("call") if r.levelno >= logging.WARNING] == []
 
 
 @pytest.fixture

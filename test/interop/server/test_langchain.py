@@ -1,9 +1,9 @@
 import pytest
+import words
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_qdrant import QdrantVectorStore, RetrievalMode, SparseEmbeddings, SparseVector
 from qdrant_client import models as m
-from qdrant_client.http.exceptions import UnexpectedResponse
 
 EMBEDDING = DeterministicFakeEmbedding(size=24)
 TEXTS = [f"text {i}" for i in range(150)]
@@ -45,14 +45,33 @@ def test_add_reopen_delete_recreate(server, name):
     assert [d.page_content for d in store.similarity_search("first")] == ["only"]
 
 
-def test_hybrid_mode_is_refused_by_name(server, name):
-    class Sparse(SparseEmbeddings):
-        def embed_query(self, text):
-            return SparseVector(indices=[1], values=[1])
+class Sparse(SparseEmbeddings):
+    def embed_query(self, text):
+        indices, values = words.sparse(text)
+        return SparseVector(indices=indices, values=values)
 
-        def embed_documents(self, texts):
-            return [self.embed_query(text) for text in texts]
+    def embed_documents(self, texts):
+        return [self.embed_query(text) for text in texts]
 
-    hybrid = {"retrieval_mode": RetrievalMode.HYBRID, "sparse_embedding": Sparse()}
-    with pytest.raises(UnexpectedResponse, match="not supported: sparse_vectors"):
-        QdrantVectorStore.from_texts(["a"], EMBEDDING, collection_name=name, url=server.url, **hybrid)
+
+@pytest.mark.parametrize("mode", [RetrievalMode.HYBRID, RetrievalMode.SPARSE])
+def test_hybrid_answers_are_those_of_local_mode(server, name, grpc, mode, no_warnings):
+    options = {"collection_name": name, "embedding": EMBEDDING, "retrieval_mode": mode, "sparse_embedding": Sparse()}
+    english = m.Filter(must=[m.FieldCondition(key="metadata.book.lang", match=m.MatchValue(value="en"))])
+
+    def scores(store):
+        """Fused scores tie, so this takes all that the two searches bring."""
+        searches = [
+            store.similarity_search_with_score(query, k=80, filter=filter)
+            for query in ("w1 w2 only7", words.TEXTS[9])
+            for filter in (None, english)
+        ]
+        assert searches[2][0][0].page_content == words.TEXTS[9]
+        return {(i, document.page_content): score for i, found in enumerate(searches) for document, score in found}
+
+    texts = {"texts": words.TEXTS, "metadatas": METADATA[:80], "ids": list(range(80))}
+    want = scores(QdrantVectorStore.from_texts(**texts, **options, location=":memory:"))
+    QdrantVectorStore.from_texts(**texts, **options, **server.location(grpc)).client.close()
+    store = QdrantVectorStore.from_existing_collection(**options, **server.location(grpc))
+    assert scores(store) == pytest.approx(want, abs=1e-4)
+    store.client.close()

@@ -1,8 +1,10 @@
 import asyncio
 import random
 import uuid
+import warnings
 
 import pytest
+import words
 from llama_index.core import MockEmbedding, StorageContext, VectorStoreIndex
 from llama_index.core.schema import NodeRelationship, QueryBundle, RelatedNodeInfo, TextNode
 from llama_index.core.vector_stores import MetadataFilter, MetadataFilters, VectorStoreQuery
@@ -85,3 +87,28 @@ def test_async(server, name):
 
     ids = asyncio.run(use())
     assert (ids[0], len(ids)) == (NODES[50].node_id, 90)
+
+
+def test_hybrid_answers_are_those_of_local_mode(server, name, grpc, no_warnings):
+    nodes = [node.model_copy(update={"text": text}) for node, text in zip(NODES, words.TEXTS, strict=False)]
+
+    def sparse(texts):
+        indices, values = zip(*map(words.sparse, texts), strict=True)
+        return list(indices), list(values)
+
+    def scores(client, **options):
+        options |= {"enable_hybrid": True, "sparse_doc_fn": sparse, "sparse_query_fn": sparse}
+        QdrantVectorStore(name, client=client, **options).add(nodes)
+        store, found = QdrantVectorStore(name, client=client, **options), {}
+        for mode in ("hybrid", "sparse"):
+            for filters in (None, only("year", ">=", 2005)):
+                asked = {"query_str": "only7 w3", "mode": mode, "similarity_top_k": 6, "sparse_top_k": 6, "hybrid_top_k": 12}
+                result = store.query(VectorStoreQuery(NODES[7].embedding, filters=filters, **asked))
+                assert NODES[7].node_id in result.ids
+                found |= {(mode, bool(filters), id): score for id, score in zip(result.ids, result.similarities, strict=True)}
+        client.close()
+        return found
+
+    with warnings.catch_warnings(action="ignore"):  # local mode has no payload indexes
+        want = scores(QdrantClient(":memory:"))
+    assert scores(QdrantClient(**server.location(grpc))) == pytest.approx(want, abs=1e-4)
