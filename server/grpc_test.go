@@ -225,7 +225,7 @@ func TestGRPCRefusals(t *testing.T) {
 		{"Points/Query", `C limit:0`, "limit"},
 		{"Points/Query", `C query{}`, "a Query is empty"},
 		{"Points/Query", `C query{nearest{dense{data:[1,nan]}}}`, "position 1 of a vector is NaN"},
-		{"Points/Query", `C query{nearest{dense{}}}`, "empty"},
+		{"Points/Query", `C query{nearest{dense{}}}`, "no dimensions"},
 		{"Points/Query", `C query{fusion:9}`, "the value 9 of fusion"},
 		{"Points/Query", `C score_threshold:inf`, "score_threshold is +Inf"},
 		{"Points/Query", `C shard_key_selector{shard_keys{number:1}}`, "not supported: shard_key_selector"},
@@ -243,6 +243,11 @@ func TestGRPCRefusals(t *testing.T) {
 	newer := &pb.CountPoints{CollectionName: "c", Filter: &pb.Filter{}}
 	newer.Filter.ProtoReflect().SetUnknown([]byte{15 << 3, 1})
 	g.fails("Points/Count", newer, invalid, "field 15 of Filter")
+
+	waiting := &pb.CreateSnapshotRequest{CollectionName: "c"}
+	waiting.ProtoReflect().SetUnknown([]byte{2 << 3, 1})
+	_, err := g.invoke("Snapshots/Create", waiting)
+	must(t, err)
 
 	for depth, cause := range map[int]string{20: "nested more than 16 deep", 2000: "more than 256 messages deep"} {
 		deep := &pb.Filter{}

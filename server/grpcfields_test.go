@@ -188,7 +188,7 @@ func (g rpcFixture) survives(method string, message []byte) string {
 }
 
 // noEffect matches the fields that may be dropped: they only tune a cluster, or are refused whatever they hold.
-var noEffect = regexp.MustCompile(`^(ordering|read_consistency|deprecated_max_optimization_threads|` +
+var noEffect = regexp.MustCompile(`^(ordering|deprecated_max_optimization_threads|` +
 	`shard_key_selector|image|object)$`)
 
 // TestEveryFieldIsTranslated walks the descriptors of the requests. Each field must change what the REST route
@@ -211,8 +211,8 @@ func TestEveryFieldIsTranslated(t *testing.T) {
 			}
 		}
 		// As in Qdrant, these have no effect within a batch, which has its own.
-		ofBatch := len(c.path) > 1 && c.method.Input().Fields().ByName("timeout") != nil &&
-			(f.Name() == "timeout" || f.Name() == "collection_name" && strings.HasSuffix(string(c.path[0].Name()), "_points"))
+		ofBatch := len(c.path) > 1 && strings.HasSuffix(string(c.path[0].Name()), "_points") &&
+			slices.Contains([]protoreflect.Name{"collection_name", "timeout", "read_consistency"}, f.Name())
 		constant := f.Enum() != nil && f.Enum().Values().Len() == 1
 		if len(translations) == 1 && !ofBatch && !constant && !noEffect.MatchString(string(f.Name())) {
 			t.Errorf("%s drops %s", c.name(), f.FullName())

@@ -92,6 +92,18 @@ func (w *writer) membersByHand(l *layout, m protoreflect.Message) {
 	}
 }
 
+// parameter returns a field as a part of a URL's query.
+func (w *writer) parameter(f *field, v protoreflect.Value) string {
+	if !f.holds("ReadConsistency") {
+		return string(f.Name()) + "=" + v.String() // a number or a bool
+	}
+	m, kind, factor := v.Message(), f.message.field("type"), f.message.field("factor")
+	if m.Has(factor.FieldDescriptor) {
+		return "consistency=" + m.Get(factor.FieldDescriptor).String()
+	}
+	return "consistency=" + w.spelling(kind, m.Get(kind.FieldDescriptor))
+}
+
 // typeOf returns the type member by which JSON tells this choice of an index or a stemmer from the others.
 func typeOf(choice protoreflect.FieldDescriptor) string {
 	if choice.Name() == "disabled" {

@@ -3,7 +3,6 @@ package rpc
 import (
 	"cmp"
 	"math"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,14 +41,12 @@ func (m *Method) Translate(message []byte, spend service.Spend) (*Request, error
 	}
 	w := &writer{spend: spend}
 	w.Body = make([]byte, 0, usualBody)
-	for _, f := range m.input.fields {
-		switch {
+	for i := range m.input.fields {
+		switch f := &m.input.fields[i]; {
 		case f.rule == inPath:
 			w.Path = append(w.Path, request.Get(f.FieldDescriptor).String())
 		case f.rule == inQuery && request.Has(f.FieldDescriptor):
-			w.Query += "&" + string(f.Name()) + "=" + url.QueryEscape(request.Get(f.FieldDescriptor).String())
-		case f.rule == asked && request.Has(f.FieldDescriptor):
-			w.Query += "&consistency=all"
+			w.Query += "&" + w.parameter(f, request.Get(f.FieldDescriptor))
 		}
 	}
 	w.Query = strings.TrimPrefix(w.Query, "&")
@@ -172,7 +169,7 @@ func (w *writer) members(l *layout, m protoreflect.Message) {
 	w.membersByHand(l, m)
 	for i := range l.fields {
 		f := &l.fields[i]
-		elsewhere := f.rule == byHand || f.rule == inPath || f.rule == inQuery || f.rule == asked
+		elsewhere := f.rule == byHand || f.rule == inPath || f.rule == inQuery
 		if elsewhere || f.rule == unused || !f.isIn(m, chosen) {
 			continue
 		}

@@ -18,7 +18,6 @@ const (
 	byHand  rule = "(by hand)" // forms.go writes it
 	inPath  rule = "(path)"    // it fills the route's next wildcard
 	inQuery rule = "(query)"   // it is a parameter of the URL
-	asked   rule = "(asked)"   // only its presence counts, as the URL's parameter "consistency"
 	unused  rule = "(unused)"  // it only tunes a cluster
 	sharded rule = "(sharded)" // it is refused
 )
@@ -30,8 +29,8 @@ var rules = map[string]rule{
 	"*.snapshot_name":      inPath,
 	"*.wait":               inQuery,
 	"*.timeout":            inQuery,
+	"*.read_consistency":   inQuery,
 	"*.ordering":           unused,
-	"*.read_consistency":   asked,
 	"*.shard_key_selector": sharded,
 
 	// Values

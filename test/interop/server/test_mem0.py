@@ -33,7 +33,9 @@ def memory_at(monkeypatch, tmp_path, caplog, name):
     def memory_at(**location):
         unused = {"provider": "openai", "config": {"api_key": "unused"}}
         store = {"provider": "qdrant", "config": {"collection_name": name, "embedding_model_dims": 24, **location}}
-        memory = mem0.Memory.from_config({"vector_store": store, "llm": unused, "embedder": unused, "history_db_path": ":memory:"})
+        memory = mem0.Memory.from_config(
+            {"vector_store": store, "llm": unused, "embedder": unused, "history_db_path": ":memory:"}
+        )
         memory.llm, memory.embedding_model = None, types.SimpleNamespace(embed=lambda text, action=None: words.dense(text))
         return memory
 
