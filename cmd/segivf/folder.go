@@ -30,6 +30,7 @@ func onFolder(cmd *cobra.Command, at segivf.Location, noIndex error, work func(*
 }
 
 func checkFolder(cmd *cobra.Command, p *places, address string, noIndex error) error {
+	p.cacheDir = "" // the bytes to check are the bucket's
 	defer p.close()
 	at, err := p.locate(cmd.Context(), address)
 	if err != nil {
