@@ -70,6 +70,7 @@ type Cache struct {
 	open      map[*Extent]struct{}
 	named     map[string]*Extent // those that later calls share
 	shelf     map[string]shelved
+	retired   bool // it closes with its last extent
 	serial    uint64
 	sinceTick int64 // bytes
 }
@@ -148,6 +149,17 @@ func (c *Cache) Close() {
 	c.end()
 	c.workers.Wait()
 	c.trim()
+}
+
+// Retire closes the cache once none of its extents is open. No more may be opened.
+func (c *Cache) Retire() {
+	c.mu.Lock()
+	c.retired = true
+	idle := len(c.open) == 0
+	c.mu.Unlock()
+	if idle {
+		c.Close()
+	}
 }
 
 // Stats returns the current counts.

@@ -142,7 +142,9 @@ func (c *Cache) trim() {
 	for e := range c.open {
 		victims = e.appendVictims(victims, held)
 	}
-	slices.SortFunc(victims, func(a, b victim) int { return cmp.Or(cmp.Compare(a.stamp, b.stamp), a.used.Compare(b.used)) })
+	slices.SortFunc(victims, func(a, b victim) int {
+		return cmp.Or(cmp.Compare(a.stamp, b.stamp), a.used.Compare(b.used))
+	})
 	for _, v := range victims {
 		excess := c.used.Load() - c.lowWater()
 		switch {
@@ -161,12 +163,17 @@ func (c *Cache) trim() {
 
 // appendVictims lists the blocks that were last wanted before a time. The caller holds cache.mu.
 func (e *Extent) appendVictims(victims []victim, before uint64) []victim {
-	for block := 0; e.keepers == 0 && e.sums != nil && block < len(e.blocks); block++ {
+	// Another process may have a small file mapped without its lock.
+	if e.keepers > 0 || e.sums == nil || len(e.data) <= SmallExtent {
+		return victims
+	}
+	first := len(victims)
+	for block := range e.blocks {
 		stamp := e.blocks[block].Load()
 		if stamp == absent || stamp >= before || stamp == unchecked && e.flights[block] != nil {
 			continue
 		}
-		if n := len(victims) - 1; n >= 0 && victims[n].extent == e && victims[n].to == block && victims[n].stamp == stamp {
+		if n := len(victims) - 1; n >= first && victims[n].to == block && victims[n].stamp == stamp {
 			victims[n].to++
 		} else {
 			victims = append(victims, victim{stamp: stamp, extent: e, run: run{block, block + 1}})
@@ -192,18 +199,19 @@ func (e *Extent) evict(r run, stamp uint64) {
 // free gives back the disk space of blocks that have just been marked absent.
 func (e *Extent) free(r run, was uint64) {
 	c, count := e.cache, r.to-r.from
-	e.stored -= count
-	c.used.Add(-int64(count) * BlockSize)
+	start, end := e.bounds(r.from, r.to)
+	e.stored -= end - start
+	c.used.Add(start - end)
 	if was >= unused {
 		e.checked.Add(-int64(count))
 	}
-	if err := punch(e.file, int64(r.from)*BlockSize, int64(count)*BlockSize); err != nil {
+	if err := punch(e.file, start, int64(count)*BlockSize); err != nil {
 		c.config.Logger.Warn("the cache cannot free part of a file, and keeps it until it is closed", "error", err)
 		e.note(r.from, r.to, unchecked)
 		e.keepers++
 		return
 	}
-	c.counts.evicted.Add(int64(count) * BlockSize)
+	c.counts.evicted.Add(end - start)
 }
 
 // shelved is a file of the cache that is not open.

@@ -63,8 +63,8 @@ type Extent struct {
 	// Guarded by cache.mu.
 	name      string // of its file; empty if that has none
 	users     int
-	keepers   int // no block is evicted while there are any
-	stored    int // blocks that are not absent
+	keepers   int   // no block is evicted while there are any
+	stored    int64 // the bytes of the blocks that are not absent
 	flights   map[int]*flight
 	unfilled  int       // the blocks before the last that the filling has looked at
 	notBefore time.Time // of the next filling
@@ -127,8 +127,9 @@ func (e *Extent) bounds(from, to int) (start, end int64) {
 func (e *Extent) note(from, to int, state uint64) {
 	for block := from; block < to; block++ {
 		if e.blocks[block].Swap(state) == absent {
-			e.stored++
-			e.cache.used.Add(BlockSize)
+			start, end := e.bounds(block, block+1)
+			e.stored += end - start
+			e.cache.used.Add(end - start)
 		}
 	}
 	if state >= unused {
@@ -162,7 +163,6 @@ func (e *Extent) open(ctx context.Context, describe Describe) (err error) {
 	e.flying.Wait()
 	e.cache.mu.Lock()
 	defer e.cache.mu.Unlock()
-	e.keepers++
 	_ = e.file.Close() // nothing in it is believed unchecked
 	e.file = nil
 	return nil
@@ -283,7 +283,7 @@ func (e *Extent) Whole(ctx context.Context, fresh bool) (*Mapping, error) {
 	}
 	e.cache.mu.Lock()
 	e.users++
-	stored := e.stored == len(e.blocks)
+	stored := e.stored == int64(len(e.data))
 	e.cache.mu.Unlock()
 	if stored && !fresh {
 		var w Wants
@@ -400,13 +400,17 @@ func (e *Extent) Close() {
 	c.mu.Lock()
 	_ = e.mapping.Close()
 	_ = e.file.Close() // nothing in it is believed unchecked
-	c.used.Add(-int64(e.stored) * BlockSize)
+	c.used.Add(-e.stored)
 	if e.name != "" {
-		c.shelve(e.name, shelved{int64(e.stored) * BlockSize, c.clock.Load(), time.Now()})
+		c.shelve(e.name, shelved{e.stored, c.clock.Load(), time.Now()})
 	}
+	idle := c.retired && len(c.open) == 0
 	c.mu.Unlock()
 	c.loosened()
 	c.trim()
+	if idle {
+		c.Close()
+	}
 }
 
 // AddExtent is Add for a column that lies in an extent, which the caller keeps open until Tier.Close returns.

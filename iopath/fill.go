@@ -86,7 +86,7 @@ func (e *Extent) launchFill() (flights []*flight, more bool) {
 		}
 		flights, from = append(flights, e.launch(run{from, end}, false)), end-1
 	}
-	return flights, room || int64(e.stored) > e.checked.Load()
+	return flights, room || e.stored > e.checked.Load()*BlockSize
 }
 
 // makeRoom reports whether so many more bytes fit, once stale files have gone. The caller holds c.mu.

@@ -198,7 +198,9 @@ func (c *Cache) start(needs, hints []want) (flights []*flight) {
 	for _, w := range hints {
 		spare -= list(w, spare)
 	}
-	slices.SortFunc(idle, func(a, b want) int { return cmp.Or(cmp.Compare(a.extent.serial, b.extent.serial), a.from-b.from) })
+	slices.SortFunc(idle, func(a, b want) int {
+		return cmp.Or(cmp.Compare(a.extent.serial, b.extent.serial), a.from-b.from)
+	})
 	for i := 0; i < len(idle); {
 		w := idle[i]
 		for i++; i < len(idle) && w.reaches(idle[i], gap); i++ {

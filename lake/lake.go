@@ -75,10 +75,10 @@ type Config struct {
 	// Properties are Iceberg's catalog and S3 properties, such as token and
 	// s3.endpoint. The AWS environment variables also apply.
 	Properties map[string]string `json:"properties"`
-	// CacheDir holds copies of shards. The default is in the user's cache folder.
+	// CacheDir holds what has been read of shards. The default is in the user's cache folder.
 	CacheDir string `json:"cache_dir"`
 	// CacheBytes caps the cache. A negative cap turns it off, so that each
-	// Searcher reads its shards' byte ranges into memory.
+	// Searcher keeps what it reads of its shards in temporary files.
 	CacheBytes int64 `json:"cache_bytes"`
 
 	// scheduled is set for the steps of a Spark job, which has Hudi's log files merged first.

@@ -160,7 +160,7 @@ func TestTheCacheKeepsItsCapAndSurvivesDamage(t *testing.T) {
 
 	tb.cache.Limit = r.Bytes / 2
 	f.check(tb, strict, live)
-	if cached := glob(t, tb.cache.Dir, "*"); len(cached) != 2 || cached[0] != stranger {
+	if cached := glob(t, tb.cache.Dir, "*"); len(cached) != 2 || cached[1] != stranger {
 		t.Fatalf("a cache with room for one shard of three holds %v", cached)
 	}
 
@@ -174,7 +174,7 @@ func TestTheCacheKeepsItsCapAndSurvivesDamage(t *testing.T) {
 		t.Errorf("with every shard cached, %d bytes were read", read)
 	}
 
-	for _, path := range glob(t, tb.cache.Dir, "shard-*") {
+	for _, path := range glob(t, tb.cache.Dir, "*.ranges") {
 		if os.Truncate(path, 0) != nil {
 			t.Skip("this system protects a mapped file")
 		}
@@ -184,6 +184,30 @@ func TestTheCacheKeepsItsCapAndSurvivesDamage(t *testing.T) {
 		t.Errorf("with its mappings cut short, a searcher gives %+v, %v", answer, err)
 	}
 	f.check(tb, strict, live)
+}
+
+func TestAShardIsReadByRange(t *testing.T) {
+	f, tb := newFake(t, 1)
+	f.commit(f.file(30_000))
+	r, err := tb.Index(t.Context(), IndexOptions{Column: "v"})
+	must(t, err)
+	old := filepath.Join(tb.cache.Dir, "shard-a.puffin.segivf-shard")
+	must(t, os.WriteFile(old, nil, 0o600))
+	tb.cache.Limit = 1 // which fetches nothing ahead
+	before := tb.BytesRead()
+	s, err := tb.Searcher(t.Context(), SearchOptions{Column: "v", RequireIndex: true})
+	must(t, err)
+	defer s.Close()
+	if read := tb.BytesRead() - before; read > r.Bytes/5 {
+		t.Errorf("opening read %d of %d bytes", read, r.Bytes)
+	}
+	if cached := glob(t, tb.cache.Dir, "*"); len(cached) != 1 || cached[0] == old {
+		t.Errorf("the cache holds %v", cached)
+	}
+	answer, err := s.Search(t.Context(), [][]float32{f.live("1", nil)["7"]}, QueryOptions{K: 1})
+	if err != nil || answer.Hits[0][0].ID != "7" {
+		t.Errorf("%+v, %v", answer, err)
+	}
 }
 
 func TestAMergeReadsTheTableInPlaceOfADamagedShard(t *testing.T) {
@@ -330,7 +354,7 @@ func TestAMergeSurvivesADamagedCopyInTheCache(t *testing.T) {
 	must(t, err)
 	strict := SearchOptions{Metric: Cosine, RequireIndex: true}
 	f.check(tb, strict, f.live("1", nil))
-	cached := glob(t, tb.cache.Dir, "shard-*")[0]
+	cached := glob(t, tb.cache.Dir, "*.ranges")[0]
 	data, err := os.ReadFile(cached)
 	must(t, err)
 	data[len(data)/2] ^= 1

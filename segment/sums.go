@@ -67,7 +67,7 @@ func (e envelope) sumsAt() (list sections, ok bool, err error) {
 		return nil, false, err
 	}
 	if s.At[0] < headerSize || s.At[1] <= 0 || s.At[0]+s.At[1] != int64(len(e.body)) || s.Sum == 0 {
-		return nil, false, errs.Corrupt(e.path, "its sums section has %d bytes at %d, which cannot be right", s.At[1], s.At[0])
+		return nil, false, errs.Corrupt(e.path, "its sums cannot have %d bytes at %d", s.At[1], s.At[0])
 	}
 	return sections{"sums": s}, true, nil
 }

@@ -54,7 +54,7 @@ Results go to standard output, and progress to standard error.`,
 		writesCommand(), tenantsCommand(),
 		recallCommand(), ioCommand(), scaleCommand(), ablationCommand(), compareCommand(), serveCommand(),
 		textCommand(), sparseCommand(), hybridCommand(), relevanceCommand(),
-		multivectorCommand(), limitsCommand(),
+		multivectorCommand(), limitsCommand(), rangesCommand(),
 	)
 	return root
 }

@@ -163,7 +163,8 @@ func first[T any](n int, all iter.Seq2[T, error]) (some []T, err error) {
 func reads(seed uint64) (all []read) {
 	random := rand.New(rand.NewPCG(seed, 2))
 	add := func(name string, run func(context.Context, *Index) (any, error)) { all = append(all, read{name, run}) }
-	vector, id := func() []float32 { return near(random, dim) }, func() string { return idOf(11 * random.IntN(rows/11)) }
+	vector := func() []float32 { return near(random, dim) }
+	id := func() string { return idOf(11 * random.IntN(rows/11)) } // which is never deleted
 	multi := [][]float32{near(random, multiDim), near(random, multiDim), near(random, multiDim)}
 	tenant, tag := Eq("tenant", random.IntN(tenants)), Eq("tag", random.IntN(100))
 	scattered, twin := ids(random.IntN(400), rows, 400), docOf(11*random.IntN(1000))
@@ -227,7 +228,9 @@ func reads(seed uint64) (all []read) {
 	add("scroll by a field", func(ctx context.Context, ix *Index) (any, error) {
 		return first(3, ix.ScrollBy(ctx, Order{Path: "n", From: 7000}, Scroll{WithFields: true}))
 	})
-	add("facet", func(ctx context.Context, ix *Index) (any, error) { return ix.Facet(ctx, Facet{Path: "tag", Limit: 5}) })
+	add("facet", func(ctx context.Context, ix *Index) (any, error) {
+		return ix.Facet(ctx, Facet{Path: "tag", Limit: 5})
+	})
 	add("count", count(Gte("n", random.IntN(rows))))
 	add("count by the fields", count(And(tag, Contains("body", "01"))))
 	add("count by a phrase", count(HasPhrase("body", words(random, 1))))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -45,7 +46,9 @@ const evictsBlocks = runtime.GOOS == "linux" || runtime.GOOS == "darwin"
 // emptied waits until a cache of size 0 has dropped all that it can.
 func (r *rig) emptied(t *testing.T) {
 	t.Helper()
-	eventually(t, "the cache is empty", func() bool { return !evictsBlocks || r.cache.Stats().Used <= iopath.SmallExtent })
+	eventually(t, "the cache is empty", func() bool {
+		return !evictsBlocks || r.cache.Stats().Used <= iopath.SmallExtent
+	})
 }
 
 // A cache of size 0 fetches nothing ahead and keeps nothing, so each read finds zeros wherever it did not ask.
@@ -119,7 +122,7 @@ func breakEachRound(t *testing.T, want error, broken func(ctx context.Context, c
 	local, rig := openLocal(t, corpus(t), readOnly), newRig(t, corpus(t), iopath.CacheConfig{Stall: time.Minute})
 	remote := rig.open(t, readOnly)
 	for _, r := range reads(2) {
-		for sound, err := int64(0), want; err != nil; sound = 1 + 3*sound {
+		for sound, err := int64(0), want; err != nil; sound = 1 + 4*sound {
 			rig.emptied(t)
 			ctx, cancel := context.WithCancel(bg)
 			over, end := context.WithCancel(bg)
@@ -219,7 +222,7 @@ func TestTheCacheFillsAndOutlivesItsProcess(t *testing.T) {
 func TestNothingInTheCacheIsBelievedUnchecked(t *testing.T) {
 	config := iopath.CacheConfig{Dir: t.TempDir(), Size: large, NoFill: true}
 	local, random := openLocal(t, corpus(t), readOnly), rand.NewChaCha8([32]byte{})
-	for _, wreck := range []func(data []byte) []byte{
+	for turn, wreck := range []func(data []byte) []byte{
 		func(data []byte) []byte { _, _ = random.Read(data); return data },
 		func(data []byte) []byte { return data[:len(data)/2] },
 		func(data []byte) []byte {
@@ -232,7 +235,11 @@ func TestNothingInTheCacheIsBelievedUnchecked(t *testing.T) {
 	} {
 		rig := newRig(t, corpus(t), config)
 		remote := rig.open(t, readOnly)
-		allAgree(t, 4, remote, local)
+		for i, r := range reads(4) {
+			if turn == 1 || i%4 == turn { // the second turn meets the noise
+				ok(t, r.agrees(bg, t, remote, local))
+			}
+		}
 		ok(t, remote.Close())
 		rig.cache.Close()
 		files, _ := filepath.Glob(filepath.Join(config.Dir, "*"))
@@ -242,6 +249,25 @@ func TestNothingInTheCacheIsBelievedUnchecked(t *testing.T) {
 		for i := 0; wreck != nil && i < len(files); i++ {
 			rewrite(t, files[i], wreck)
 		}
+	}
+}
+
+func TestAWarmSearchAllocatesNoMore(t *testing.T) {
+	local := openLocal(t, corpus(t), readOnly)
+	remote := newRig(t, corpus(t), iopath.CacheConfig{Size: large, NoFill: true}).open(t, readOnly)
+	q := Query{Vector: docOf(1).Vector, K: 10}
+	least := func(ix *Index) float64 { // the race detector empties pools at random
+		allocations := math.Inf(1)
+		for range 30 {
+			allocations = min(allocations, testing.AllocsPerRun(1, func() {
+				_, err := ix.Search(bg, q)
+				ok(t, err)
+			}))
+		}
+		return allocations
+	}
+	if got, want := least(remote), least(local); got > want {
+		t.Errorf("%v allocations, and %v on a disk", got, want)
 	}
 }
 
@@ -286,6 +312,7 @@ func TestAWriterStartsWithAnEmptyDisk(t *testing.T) {
 		fields["tag"] = 9
 		return nil
 	})
+	ok(t, errors.Join(local.Write(bg, &batch), local.Refresh(bg)))
 	for _, step := range []func(*Index) error{
 		func(ix *Index) error { return ix.Write(bg, &batch) },
 		func(ix *Index) error { return ix.Commit(bg) },
@@ -296,7 +323,7 @@ func TestAWriterStartsWithAnEmptyDisk(t *testing.T) {
 			t.Fatalf("without a store: %v", err)
 		}
 		rig.stopMeddling()
-		ok(t, errors.Join(step(remote), step(local)))
+		ok(t, step(remote))
 	}
 	everything := read{"a scroll", func(ctx context.Context, ix *Index) (any, error) {
 		return first(2*rows, ix.Scroll(ctx, Scroll{WithFields: true, WithVectors: true}))

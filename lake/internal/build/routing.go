@@ -1,7 +1,6 @@
 package build
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/segivf/segivf/lake/internal/generation"
@@ -31,7 +30,12 @@ func routingOf(
 	ctx context.Context, store generation.Store, schema segment.Schema, shard generation.Shard,
 ) (*generation.Routing, error) {
 	store.Cache.Limit = 0 // This process may never search.
-	m, err := store.Open(ctx, schema, shard)
+	shards, err := store.Shards()
+	if err != nil {
+		return nil, err
+	}
+	defer shards.Done()
+	m, err := shards.Open(ctx, schema, shard)
 	if err != nil {
 		return nil, err
 	}
@@ -40,5 +44,9 @@ func routingOf(
 	if len(column.Cells) <= 1 {
 		return nil, nil
 	}
-	return &generation.Routing{Clustering: column.Clustering, Centroids: bytes.Clone(column.Coarse().Centroids)}, nil
+	routing := &generation.Routing{Clustering: column.Clustering}
+	return routing, m.Guard(func() error {
+		routing.Centroids = column.LastingCentroids(ctx)
+		return nil
+	})
 }

@@ -41,7 +41,7 @@ func (j Job) Run(ctx context.Context, g *generation.Generation, task Task) (Resu
 	result, err := j.run(ctx, g, task)
 	if task.Shards != nil && storage.Lost(err) {
 		// A shard or its cached copy can't be merged, but the table still has the rows.
-		j.Cache.Forget(task.Shards...)
+		j.Forget(task.Shards...)
 		return j.run(ctx, g, Task{Files: task.Files, Routing: task.Routing})
 	}
 	return result, err
@@ -60,8 +60,16 @@ func (j Job) run(ctx context.Context, g *generation.Generation, task Task) (Resu
 		seed := hotstart.Seed{Table: table, Spread: g.Clustering.Spread}
 		job.Seed = &segbuild.Seed{Clustering: g.Clustering, Seed: seed}
 	}
+	if task.Shards == nil {
+		j.Cache.Limit = 0 // which leaves its folder alone
+	}
+	shards, err := j.Shards()
+	if err != nil {
+		return Result{}, err
+	}
+	defer shards.Done()
 	for _, shard := range task.Shards {
-		m, err := j.Open(ctx, schema, shard)
+		m, err := shards.Open(ctx, schema, shard)
 		if err != nil {
 			return Result{}, err
 		}

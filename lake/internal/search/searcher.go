@@ -73,10 +73,15 @@ func (s *Searcher) Load(ctx context.Context) error {
 	if err != nil && len(index.Shards) > 0 {
 		return err
 	}
+	shards, err := s.plan.Shards()
+	if err != nil {
+		return err
+	}
+	defer shards.Done()
 	state := segment.State{Schema: schema}
 	members, faults := make([]segment.Member, len(index.Shards)), make([]error, len(index.Shards))
 	err = storage.Each(ctx, index.Shards, func(i int, shard generation.Shard) error {
-		members[i], faults[i] = s.plan.Open(ctx, schema, shard)
+		members[i], faults[i] = shards.Open(ctx, schema, shard)
 		return ctx.Err()
 	})
 	for i, m := range members {
@@ -188,8 +193,8 @@ func (s *Searcher) Probe(ctx context.Context, queries [][]float32, o Options) (P
 
 	p, scan := Probed{Shards: len(set.Members), Warnings: slices.Clone(s.warnings)}, s.plan.Scan
 	p.Candidates, err = b.searchShards(ctx, set)
-	if errors.Is(err, errs.ErrCorrupt) {
-		s.plan.Cache.Forget(s.plan.Index.Shards...)
+	if storage.Lost(err) {
+		s.plan.Forget(s.plan.Index.Shards...)
 		p.Shards, p.Candidates, scan = 0, make([][]Candidate, len(queries)), s.everyFile()
 		p.Warnings, err = s.giveUp(p.Warnings, err)
 	}

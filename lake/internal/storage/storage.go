@@ -181,6 +181,41 @@ func (c *Client) Reader(ctx context.Context, uri string, size int64) *io.Section
 	}), 0, size)
 }
 
+// Remote returns the start of an object that never changes, for reading through a cache.
+func (c *Client) Remote(uri string, size int64) (object iopath.Remote, err error) {
+	err = c.with("read", uri, func(s iopath.Store, name string) error {
+		url, err := Canonical(uri)
+		object = iopath.Remote{Store: countedStore{s, &c.read}, Name: name, URL: url, Size: size}
+		return err
+	})
+	return object, err
+}
+
+// countedStore adds up the bytes that are read from it.
+type countedStore struct {
+	iopath.Store
+	read *atomic.Int64
+}
+
+func (s countedStore) Read(ctx context.Context, name string, offset, n int64) (io.ReadCloser, error) {
+	body, err := s.Store.Read(ctx, name, offset, n)
+	if err != nil {
+		return nil, err
+	}
+	return countedBody{body, s.read}, nil
+}
+
+type countedBody struct {
+	io.ReadCloser
+	read *atomic.Int64
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.read.Add(int64(n))
+	return n, err
+}
+
 type readerAt func(p []byte, offset int64) error
 
 func (read readerAt) ReadAt(p []byte, offset int64) (int, error) {
