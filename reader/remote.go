@@ -16,11 +16,10 @@ import (
 
 // These trade requests and bytes that prove needless against further rounds of waiting.
 const (
-	// A round that waits for cells also fetches the next best: so many for each of its own, and no fewer than minAhead.
-	cellsAhead = 3
-	minAhead   = 16
-	// A rerank that waits also fetches up to so many times its rows from those that are next on the shortlist.
-	recordsAhead = 1
+	// A scout scans so many times the cells of a first round, or maxGrowth times those so far if that is more.
+	scoutRounds = 8
+	// It fetches the records of twice the rows that have to be found and so many more, and the ids of half of those.
+	scoutRows = 30
 	// An exact search that waits also fetches so many more rows.
 	rowsAhead = 16 << 10
 )
@@ -128,26 +127,64 @@ func (s *search) wantRound(w *iopath.Wants) {
 	for i := range round {
 		s.wantCell(w, &s.parts[round[i].part], round[i].cell)
 	}
-	if !w.Lacks() {
-		return
+}
+
+// fetchRound fetches this round's cells. If it has to wait and the cache has room, it sends a scout ahead.
+func (s *search) fetchRound() error {
+	var w iopath.Wants
+	s.wantRound(&w)
+	if w.Lacks() && !s.hold.Crowded() {
+		cells := cmp.Or(s.query.Probes, max(scoutRounds*s.firstRoundSize(), maxGrowth*s.probes))
+		if err := s.scout(&w, cells); err != nil {
+			return err
+		}
 	}
-	w.Guess(func() {
-		for i := 0; s.rounds == 1 && i < len(s.parts); i++ {
-			if p := &s.parts[i]; !p.direct {
-				p.WantTwins(w, &p.frame.Query, s.query.Vector)
-			}
+	w.Await(s.ctx)
+	return nil
+}
+
+// scout saves a search most of the waits of its further rounds. Another search fetches and scans more cells at once,
+// and ranks their rows by the codes alone. The best rows' records and ids are then asked for together.
+func (s *search) scout(w *iopath.Wants, cells int) error {
+	if cells > maxRound { // rounds are then long enough by themselves
+		return nil
+	}
+	q := s.query
+	q.Probes, q.Rerank, q.Explain = cells, 2*s.depth()+scoutRows, nil
+	scout := searches.Get().(*search)
+	defer scout.recycle()
+	if err := scout.start(s.ctx, s.Reader, &q); err != nil || len(scout.tables) == 0 {
+		return err
+	}
+	scout.raise()
+	if err := scout.choose(cells); err != nil {
+		return err
+	}
+	scout.round = 0
+	for _, at := range scout.chosen {
+		scout.follow(at)
+	}
+	scout.wantRound(w)
+	w.Await(s.ctx)
+
+	scout.scanVisits(0, len(scout.visits), &scout.passed)
+	const slotsPerRow = 8 // which allows for copies, and for the error of the scan
+	if _, _, err := scout.refine(slotsPerRow * q.Rerank); err != nil {
+		return err
+	}
+	for i, at := range bestOf(scout.estimates, lowest, q.Rerank) {
+		p, row := &scout.parts[scout.rows[at].part()], int(scout.rows[at].row())
+		p.WantRecord(w, row)
+		if 2*i < q.Rerank {
+			w.Guess(func() { p.member.WantRow(w, row, segment.Parts{ID: true}) })
 		}
-		ahead := max(cellsAhead*len(s.chosen), minAhead)
-		if s.query.Probes > 0 {
-			ahead = min(ahead, s.query.Probes-s.probes)
+	}
+	for i := range s.parts {
+		if p := &s.parts[i]; !p.direct {
+			p.WantTwins(w, &p.frame.Query, s.query.Vector)
 		}
-		for _, at := range bestOf(s.ratings, lowest, ahead) {
-			l := &s.leads[at]
-			for i := s.tables[l.table].first; i >= 0; i = s.parts[i].next {
-				s.wantCell(w, &s.parts[i], &s.parts[i].Cells[l.cell])
-			}
-		}
-	})
+	}
+	return nil
 }
 
 // bestOf returns, in new memory, the positions of up to n of the best scores above a floor, best first.
@@ -183,10 +220,11 @@ func (s *search) fetchRecordsOf(rows []ref, next func() []ref) {
 	}
 }
 
-// fetchReranked fetches the records of some rows that have just left the shortlist.
+// fetchReranked fetches the records of some rows that have just left the shortlist. If it has to wait, it starts on
+// as many of the next best.
 func (s *search) fetchReranked(rows []ref) {
 	s.fetchRecordsOf(rows, func() (next []ref) {
-		for _, at := range bestOf(s.estimates, s.listing, recordsAhead*len(rows)) {
+		for _, at := range bestOf(s.estimates, s.listing, len(rows)) {
 			next = append(next, s.rows[at])
 		}
 		return next

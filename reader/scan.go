@@ -3,7 +3,6 @@ package reader
 import (
 	"github.com/segivf/segivf/internal/parallel"
 	"github.com/segivf/segivf/internal/simd"
-	"github.com/segivf/segivf/iopath"
 )
 
 // threadCells is the least work that is worth handing to another thread.
@@ -78,9 +77,9 @@ func (s *search) scanVisits(from, to int, pool *simd.Pool) {
 func (s *search) scanRound() error {
 	defer s.times.end(scanning)
 	if s.remote() {
-		var w iopath.Wants
-		s.wantRound(&w)
-		w.Await(s.ctx)
+		if err := s.fetchRound(); err != nil {
+			return err
+		}
 	}
 	count := len(s.visits) - s.round
 	threads := min(s.query.Threads, count/threadCells)
