@@ -234,19 +234,19 @@ func TestABatchReadsEachPageOnce(t *testing.T) {
 	f, tb := newFake(t, 1)
 	file := f.file(4000)
 	f.commit(file)
-	_, err := tb.Index(t.Context(), IndexOptions{Column: "v", Precision: Int8})
+	r, err := tb.Index(t.Context(), IndexOptions{Column: "v", Precision: Int8})
 	must(t, err)
+	opening := tb.BytesRead()
 	s, err := tb.Searcher(t.Context(), SearchOptions{Column: "v"})
 	must(t, err)
 	queries := make([][]float32, 100)
 	for i := range queries {
 		queries[i] = f.vector()
 	}
-	before := tb.BytesRead()
 	batch, err := s.Search(t.Context(), queries, QueryOptions{})
 	must(t, err)
-	if read := tb.BytesRead() - before; read > file.Size+20<<10 {
-		t.Errorf("a batch read %d bytes of a file of %d", read, file.Size)
+	if read := tb.BytesRead() - opening; read > file.Size+r.Bytes+20<<10 {
+		t.Errorf("opening and a batch read %d bytes of a file of %d and an index of %d", read, file.Size, r.Bytes)
 	}
 	var searches sync.WaitGroup
 	for i := range queries {
