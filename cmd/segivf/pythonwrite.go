@@ -204,15 +204,16 @@ func (s *session) load(a *adder, c *call, pending bool) error {
 	if err := vecfile.CheckParts(c.Paths); err != nil {
 		return err
 	}
-	if pending { // A rollback can't spare the earlier writes, so faults are sought before any row is written.
-		if err := errors.Join(readThrough(a, c.Paths), s.refresh(a.cmd.Context(), c)); err != nil {
+	if pending {
+		if err := s.prepareToJoin(a, c); err != nil {
 			return err
 		}
 	}
 	if err := a.adopt(); err != nil {
 		return err
 	}
-	if a.previous == 0 {
+	a.numbers.empty = a.numbers.empty && !pending
+	if a.numbers.empty {
 		a.texts.unseen = slices.Sorted(maps.Keys(a.texts.columns))
 	}
 	if err := a.loadFiles(c.Paths); err != nil || a.added == 0 {
@@ -224,14 +225,24 @@ func (s *session) load(a *adder, c *call, pending bool) error {
 	return nil
 }
 
-func readThrough(a *adder, paths []string) error {
-	for _, path := range paths {
+// prepareToJoin readies an add for an index with uncommitted writes. A rollback can't spare those, so it seeks the
+// files' faults before any row is written. Numbering must see those writes too.
+func (s *session) prepareToJoin(a *adder, c *call) error {
+	numbered := false
+	for _, path := range c.Paths {
 		if stat, err := os.Stat(path); err != nil || !stat.Mode().IsRegular() {
+			numbered = true
 			continue // it can be read only once, or loading will say what is wrong
 		}
-		if err := readFile(a.cmd, path, a.file, false, func(batch) error { return nil }); err != nil {
+		if err := readFile(a.cmd, path, a.file, false, func(b batch) error {
+			numbered = numbered || b.IDColumn == ""
+			return nil
+		}); err != nil {
 			return err
 		}
+	}
+	if numbered {
+		return s.refresh(a.cmd.Context(), c)
 	}
 	return nil
 }

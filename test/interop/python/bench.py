@@ -33,6 +33,10 @@ BASE, QUERIES, TRUTH = read("base.fbin"), read("queries.fbin"), read("truth.ibin
 IDS = np.arange(len(BASE))
 
 
+def all_fields():
+    return [{"tag": row % 100, "lang": "en"} for row in range(len(BASE))]
+
+
 def table():
     return pa.table({"id": IDS, "vector": pa.FixedSizeListArray.from_arrays(BASE.ravel(), BASE.shape[1])})
 
@@ -61,7 +65,7 @@ def kept(name, build):
 
 def build_segivf(path):
     with segivf.open(path, dim=BASE.shape[1]) as ix:
-        ix.upsert(IDS, BASE, [{"tag": row % 100, "lang": "en"} for row in range(len(BASE))])
+        ix.upsert(IDS, BASE, all_fields())
         ix.compact()
 
 
@@ -85,7 +89,8 @@ def query():
 
 def load():
     with tempfile.TemporaryDirectory() as folder:
-        rows, file, index = table(), Path(folder, "rows.parquet"), Path(folder, "index")
+        file, index, fields = Path(folder, "rows.parquet"), Path(folder, "index"), all_fields()
+        rows = table().append_column("tag", [IDS % 100]).append_column("lang", [["en"] * len(IDS)])
         pq.write_table(rows, file, use_dictionary=False)
 
         def in_go():
@@ -99,7 +104,7 @@ def load():
 
         contenders = {
             "Go": in_go,
-            "upsert of an array": lambda: in_python(lambda ix: ix.upsert(IDS, BASE)),
+            "upsert of an array": lambda: in_python(lambda ix: ix.upsert(IDS, BASE, fields)),
             "add of an Arrow table": lambda: in_python(lambda ix: ix.add(rows)),
             "add of a Parquet file": lambda: in_python(lambda ix: ix.add(file)),
         }

@@ -103,6 +103,9 @@ def test_rows_without_ids_are_numbered(ix):
     ix.upsert([ROWS], random_vectors(1))
     assert ix.add("more.npy") == 2 and ix.add([]) == 0
     assert ix.search(np.load("more.npy")[1])[0].id == ROWS + 2
+    ix.add(records(random_vectors(1), ROWS + 3))
+    ix.add("more.npy")
+    assert ix.count() == ROWS + 6
 
 
 def test_choosing_columns(caplog):
