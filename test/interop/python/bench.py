@@ -153,7 +153,8 @@ def chroma_engine():
         return chromadb.PersistentClient(path, chromadb.Settings(anonymized_telemetry=False))
 
     def build(path):
-        rows = connect(path).create_collection("rows", {"hnsw": {"space": "cosine"}}, embedding_function=None)
+        cosine = {"hnsw": {"space": "cosine"}}
+        rows = connect(path).create_collection("rows", configuration=cosine, embedding_function=None)
         for start in range(0, len(BASE), 5000):
             rows.add(list(map(str, IDS[start : start + 5000])), BASE[start : start + 5000])
 
