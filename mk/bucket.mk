@@ -16,8 +16,6 @@ bench-bucket-writes: $(WEED)
 	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'AcknowledgedWrite' -benchtime 200x ./test/interop/bucket
 	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'WayToAReplica|ServedWrite' -benchtime 50x ./test/interop/bucket
 
-	SEAWEEDFS=$(WEED) go test -vet=off -run '^$$' -bench 'WayToAReplica' -benchtime 50x ./test/interop/bucket
-
 # Reads by range on a million rows. The first run builds the index in $(RANGES_INDEX), which takes a few minutes.
 RANGES_INDEX ?= $(CACHE)/ranges-index
 .PHONY: bench-ranges
