@@ -18,7 +18,14 @@ const (
 
 func (d *Dir) commitLife() time.Duration { return min(d.Grace, maxCommitLife) }
 
-// collectUntilClosed collects some time after each commit, and goes on while anything is waiting for its time.
+func (d *Dir) wakeCollector() {
+	select {
+	case d.changed <- struct{}{}:
+	default:
+	}
+}
+
+// collectUntilClosed collects some time after each change, and goes on while anything is waiting for its time.
 func (d *Dir) collectUntilClosed() {
 	for waiting := false; ; waiting = d.collectOrLog(d.life) {
 		if !waiting {

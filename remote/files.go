@@ -105,6 +105,7 @@ func (d *Dir) Remove(name string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.own, name)
+	d.wakeCollector()
 	return nil
 }
 
@@ -121,6 +122,7 @@ func (d *Dir) Send(ctx context.Context, name string) error {
 		d.running.Go(func() {
 			defer close(u.done)
 			u.err = d.putStaged(d.life, name)
+			d.wakeCollector() // the file may have been given up meanwhile
 		})
 		return nil
 	}

@@ -177,8 +177,5 @@ func (d *Dir) adopt(c *commit) {
 	defer d.mu.Unlock()
 	d.now, d.unsure = d.now.after(c), nil
 	delete(d.own, c.Log) // the state has it from now on
-	select {
-	case d.changed <- struct{}{}:
-	default:
-	}
+	d.wakeCollector()
 }
