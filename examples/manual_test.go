@@ -25,11 +25,12 @@ var (
 func TestEveryGoBlockIsAnExample(t *testing.T) {
 	words := func(text string) string { return " " + strings.Join(strings.Fields(text), " ") + " " }
 	source := append(must(os.ReadFile("manual_test.go")), must(os.ReadFile("text_test.go"))...)
+	source = append(source, must(os.ReadFile("bucket_test.go"))...)
 	examples := words(checks.ReplaceAllString(string(source), ""))
 	found := 0
 	for _, page := range []string{
 		"README.md", "docs/library.md", "docs/filters.md", "docs/command-line.md", "docs/files.md", "docs/server.md",
-		"docs/operations.md", "docs/text.md",
+		"docs/operations.md", "docs/text.md", "docs/buckets.md",
 	} {
 		for _, block := range goBlock.FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join("..", page)))), -1) {
 			found++
