@@ -27,6 +27,24 @@ func TestSettingsAreEchoed(t *testing.T) {
 		"wal_config":{"wal_capacity_mb":1,"wal_segments_ahead":0},"quantization_config":{"binary":{}}}`)
 }
 
+func TestACollectionMadeWithoutIndexingIsSearchedExactly(t *testing.T) {
+	f := openAt(t, t.TempDir(), Options{})
+	f.ok("PUT C", `{"vectors":{"size":2,"distance":"Euclid"},"optimizers_config":{"indexing_threshold":0}}`)
+	f.ok("PUT C/points", `{"batch":{"ids":[`+list("#", 5000)+`],"vectors":[`+list("[#,1]", 5000)+`]}}`)
+	f.ok("PATCH C", `{"metadata":{"a":1}}`)
+	f = f.reopened()
+	f.expectMember("GET C", "indexed_vectors_count", "0")
+	const search, route, everyPoint = `{"query":[7,1],"limit":1}`, "POST C/points/query?explain=true", `"records":5000,`
+	f.refuses(route, search, 200, everyPoint)
+	for _, threshold := range []string{"100", "0"} {
+		f.ok("PATCH C", `{"optimizers_config":{"indexing_threshold":`+threshold+`}}`)
+		f.expectMember("GET C", "indexed_vectors_count", "5000")
+	}
+	if _, reply := f.do(route, search); strings.Contains(reply, everyPoint) {
+		t.Error(reply)
+	}
+}
+
 func TestQuantizationThatCameLaterCanGo(t *testing.T) {
 	f := filled(t, Options{})
 	f.ok("PATCH C", `{"quantization_config":{"scalar":{}},"hnsw_config":{"inline_storage":true}}`)

@@ -46,6 +46,10 @@ func (f *collectionFields) config(more object) (service.Config, error) {
 			"optimizers_config": f.Optimizers.value, "optimizer_config": f.OldOptimizers.value,
 		}, more)),
 	}
+	optimizers, _ := config.Tuning["optimizers_config"].(service.Payload)
+	if threshold, ok := optimizers["indexing_threshold"].(int64); ok {
+		config.Indexing = new(threshold > 0)
+	}
 	// Qdrant also searches with this ef, unless a search has its own.
 	switch ef := f.HNSW["ef_construct"].(type) {
 	case nil:

@@ -15,7 +15,9 @@ type object = map[string]any
 func Info(info *service.Info) any {
 	vectors := 0
 	for _, column := range info.Stats.Columns {
-		vectors += column.Vectors
+		if !info.Unindexed {
+			vectors += column.Vectors
+		}
 	}
 	result := object{
 		"status":                "green",

@@ -98,6 +98,7 @@ func (c *Call) Create(columns map[string]segivf.Column, config Config) error {
 		return err
 	}
 	first := &settings{Name: c.name, Metadata: config.Metadata}
+	first.Unindexed = config.Indexing != nil && !*config.Indexing
 	c.columns = columns
 	if err := c.configure(first, config); err != nil {
 		return err

@@ -83,6 +83,9 @@ func (c *Call) get(id ID, v View) (found Point, err error) {
 	return found, err
 }
 
+// lookupCost is about what finding one point by its id allocates.
+const lookupCost = 768
+
 // Retrieve returns those of the points that exist, once each, in the order of ids.
 func (c *Call) Retrieve(ids []ID, v View) (Points, error) {
 	if err := cmp.Or(AtMost("ids", len(ids), MaxPoints), c.read()); err != nil {
@@ -100,7 +103,7 @@ func (c *Call) Retrieve(ids []ID, v View) (Points, error) {
 			}
 		}
 		return nil
-	}, cmp.Or(c.hasColumns(v.Vectors.Names...), c.spend(len(ids)*hitCost), c.admitRead(len(ids), 0, nil))
+	}, cmp.Or(c.hasColumns(v.Vectors.Names...), c.spend(len(ids)*lookupCost), c.admitRead(len(ids), 0, nil))
 }
 
 // Scroll returns up to limit points that match, in id order from an id on. Once they have been taken, *next is
@@ -148,16 +151,17 @@ func (c *Call) count(filter segivf.Filter) (n int, err error) {
 
 // Info describes a collection. Its maps are shared.
 type Info struct {
-	Stats    segivf.Stats
-	Columns  map[string]segivf.Column
-	Metadata Payload
-	Indexes  Indexes
-	Indexed  map[string]int // the number of points that have each index's field
-	Recall   float64        // what searches aim at
-	EF       int
-	Strict   *StrictMode
-	Tuning   Payload
-	Vectors  map[string]Payload // the tuning of each
+	Stats     segivf.Stats
+	Columns   map[string]segivf.Column
+	Metadata  Payload
+	Indexes   Indexes
+	Indexed   map[string]int // the number of points that have each index's field
+	Recall    float64        // what searches aim at
+	EF        int
+	Strict    *StrictMode
+	Unindexed bool
+	Tuning    Payload
+	Vectors   map[string]Payload // the tuning of each
 }
 
 // Info describes the collection.
@@ -169,7 +173,7 @@ func (c *Call) Info() (*Info, error) {
 	info := &Info{
 		Stats: c.index.Stats(), Columns: c.columns, Metadata: s.Metadata, Indexes: s.Indexes, Indexed: map[string]int{},
 		Recall: s.recall(), EF: cmp.Or(s.Target.EF, DefaultEF), Strict: s.Strict,
-		Tuning: s.Tuning, Vectors: s.Vectors,
+		Tuning: s.Tuning, Vectors: s.Vectors, Unindexed: s.Unindexed,
 	}
 	// LangChain asks for this before many of its searches, so the counts are kept until a commit or an expiry.
 	last := c.lastInfo.Load()

@@ -27,6 +27,8 @@ type settings struct {
 	Metadata Payload     `json:"metadata"`
 	Target   Target      `json:"target,omitzero"`
 	Strict   *StrictMode `json:"strict_mode,omitzero"`
+	// Unindexed makes searches exact. It holds from a creation with indexing off until that is first turned on.
+	Unindexed bool `json:"unindexed,omitzero"`
 	// Tuning and Vectors have the settings that are only kept for clients to read back.
 	Tuning  Payload            `json:"tuning,omitempty"`
 	Vectors map[string]Payload `json:"vectors,omitempty"`
@@ -167,6 +169,7 @@ type Config struct {
 	Recall   *float64
 	EF       *int
 	Strict   *StrictMode
+	Indexing *bool
 	IDF      map[string]bool // of sparse vectors
 	// Tuning has no effect, and is only kept. Dense and Sparse have that of each named vector.
 	Tuning        Payload
@@ -194,5 +197,6 @@ func (c *Call) Configure(config Config) error {
 // configure puts all but the metadata in s.
 func (c *Call) configure(s *settings, config Config) error {
 	s.Target, s.Tuning = config.target(s.Target), config.Tuning.over(s.Tuning)
+	s.Unindexed = s.Unindexed && !valueOf(config.Indexing)
 	return cmp.Or(s.changeStrictMode(config.Strict), c.configureVectors(s, config))
 }

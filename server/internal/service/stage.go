@@ -38,7 +38,7 @@ func (p *planner) stage(s *Stage, around segivf.Filter) (q segivf.Query, err err
 		return q, err
 	}
 	q.K, q.From, q.Filter = limit, from, both(filter, q.Filter)
-	q.Recall, q.Exact = s.Target.over(p.settings.recall()), s.Exact
+	q.Recall, q.Exact = s.Target.over(p.settings.recall()), s.Exact || p.settings.Unindexed
 	q.Corpus, err = p.corpus(s)
 	return q, cmp.Or(err, p.spend(searchCost+limit*hitCost))
 }
