@@ -30,6 +30,16 @@ const (
 type spelling struct {
 	form   IDForm
 	padded bool // whether the index is a collection
+	// respelled, if it is not nil, has the filters so far, by their keys.
+	respelled map[string]filter.Filter
+}
+
+// remembering returns a spelling for one call that may meet the same filter many times, and respells it once.
+func (s spelling) remembering() spelling {
+	if s.form != StoredIDs {
+		s.respelled = map[string]filter.Filter{}
+	}
+	return s
 }
 
 // literal returns the stored spelling of an id, taking no UUID for an alias.
@@ -111,6 +121,10 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 	if s.form == StoredIDs || !f.HasIDs() {
 		return f
 	}
+	key := f.Key()
+	if known, ok := s.respelled[key]; ok {
+		return known
+	}
 	var failure error
 	stored := func(id string) string {
 		if s.padded {
@@ -131,6 +145,9 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 	})
 	if failure != nil {
 		return filter.Invalid(failure)
+	}
+	if s.respelled != nil {
+		s.respelled[key] = f
 	}
 	return f
 }

@@ -30,7 +30,7 @@ type Example struct {
 }
 
 // Strategy is how examples rank documents. It builds on a document's similarity to each example, which is its score
-// for that vector; but for dense vectors under L2 it is minus the squared distance, and under L1 minus the distance.
+// for that vector; but under L2 it is minus the squared distance, and under L1 minus the distance.
 // The similarity to a zero vector under Cosine is 0. Below, s(x) is (x / (1 + |x|) + 1) / 2, which lies from 0 to 1.
 type Strategy uint8
 
@@ -38,6 +38,7 @@ type Strategy uint8
 const (
 	// Average, the default, is a plain search for the mean of the positive examples, plus its difference from the
 	// mean of the negative ones. Multivectors are joined instead, with the negative ones negated.
+	// Under Cosine a longer Vector weighs more, and a document's counts as being of unit length.
 	Average Strategy = iota
 	// BestScore is s of the similarity to the closest example, negated if that is a negative one.
 	BestScore

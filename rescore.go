@@ -22,7 +22,7 @@ func (c Candidate) Matches(f Filter) (bool, error) { return c.passes(f) }
 
 // rescoring returns the step that ranks the candidates of some parts by a caller's function.
 func (t *tree) rescoring(from []query.Part, limits query.Limits, rescore func(Candidate) (float32, error)) query.Node {
-	v := view{ids: t.ids}
+	v := view{ids: t.ids.remembering()}
 	score := func(ctx context.Context, r reader.Reader, row reader.Hit, scores []float32) (float32, error) {
 		var d Doc
 		err := r.Guard(func() (err error) {

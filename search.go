@@ -183,7 +183,7 @@ func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 // Neighbours in the list that score every match of the same filter, as under Exact, do so as one matrix product.
 func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error) {
 	if v.ids.form != StoredIDs {
-		queries = slices.Clone(queries)
+		queries, v.ids = slices.Clone(queries), v.ids.remembering()
 	}
 	requests, all := make([]query.Request, len(queries)), make([][]Hit, len(queries))
 	err := v.read(ctx, func(r reader.Reader) (err error) {

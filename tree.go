@@ -151,6 +151,8 @@ func (q *Query) check() error {
 		return errs.Invalid("a query with Rescore, Order or Random has nothing else to rank by")
 	case q.Rescore != nil && len(q.From) == 0:
 		return errs.Invalid("Rescore needs a From")
+	case q.Order != nil && q.Order.Path == "" && (q.Order.Descending || q.Order.From != nil):
+		return errs.Invalid("an Order that is Descending or has a From needs a Path")
 	case q.lists() && q.Threshold != nil:
 		return errs.Invalid("a query with Order or Random has no scores, and so no Threshold")
 	}

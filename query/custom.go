@@ -64,16 +64,17 @@ func (c *Custom) Top(ctx context.Context, r reader.Reader, k int, within filter.
 	return best(ctx, r, hits, k)
 }
 
-// Passes reports whether one row passes a filter. It tests only that row, unless the filter asks about columns.
+// Passes reports whether one row passes a filter. It tests only that row, unless the filter has HasWords.
 func Passes(ctx context.Context, r reader.Reader, h reader.Hit, f filter.Filter) (passes bool, err error) {
 	if err := reader.CheckFilter(r.Schema, f); err != nil {
 		return false, err
 	}
 	m, row := &r.Members[h.Member], int(h.Row)
 	err = r.Guard(func() error {
-		if len(f.Columns()) == 0 {
+		if len(f.Words()) == 0 {
+			has := func(column string) bool { return m.Present(r.Columns[r.Find(column)].ID).Has(row) }
 			m.FetchRow(ctx, row, segment.Parts{ID: true, Fields: true})
-			passes = f.Matches(filter.Row{ID: m.ID(row), Fields: m.Fields(row)})
+			passes = f.Matches(filter.Row{ID: m.ID(row), Fields: m.Fields(row), HasVector: has})
 			return nil
 		}
 		match, err := m.Match(ctx, r.Schema, f)

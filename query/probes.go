@@ -33,11 +33,7 @@ func (b *byExamples) probes() []Vector {
 func (b *byExamples) points() [][]float64 {
 	points := make([][]float64, len(b.Vectors))
 	for i, v := range b.Vectors {
-		points[i] = make([]float64, len(v.Dense))
-		addTo(points[i], 1, v.Dense)
-		if b.space.column.Codec.Metric == codec.Cosine {
-			normalise(points[i])
-		}
+		points[i] = b.space.point(v.Dense)
 	}
 	return points
 }

@@ -26,8 +26,9 @@ type Space struct {
 	Nearest                     // has no Vector, Filter or Threshold
 	Among, Corpus filter.Filter // as for Terms
 
-	column *segment.SchemaColumn
-	idf    bool
+	column  *segment.SchemaColumn
+	idf     bool
+	subsets subsets
 }
 
 // NewSpace finds the column that settings names.
@@ -37,10 +38,10 @@ func NewSpace(schema segment.Schema, settings Nearest) (Space, error) {
 		_, err := schema.NeedKind(settings.Column, segment.DenseKind)
 		return Space{}, err
 	}
-	return Space{Nearest: settings, column: &schema.Columns[at], idf: schema.Columns[at].IDF}, nil
+	return Space{Nearest: settings, column: &schema.Columns[at], idf: schema.Columns[at].IDF, subsets: subsets{}}, nil
 }
 
-// Stored returns a row's vector, if it has one.
+// Stored returns a row's vector, if it has one. Under cosine a dense one has unit length, whatever it was given with.
 func (s *Space) Stored(r reader.Reader, member, row int) (v Vector, ok bool, err error) {
 	m, id := &r.Members[member], s.column.ID
 	err = r.Guard(func() error {
@@ -49,7 +50,7 @@ func (s *Space) Stored(r reader.Reader, member, row int) (v Vector, ok bool, err
 		switch {
 		case !ok:
 		case s.column.Kind == segment.DenseKind:
-			v.Dense = m.Dense(id).Decode(row)
+			v.Dense = narrowedAll(s.point(m.Dense(id).Decode(row)))
 		case s.column.Kind == segment.MultivectorKind:
 			v.Multi = m.Multivector(id).Decode(row)
 		default:
@@ -61,6 +62,16 @@ func (s *Space) Stored(r reader.Reader, member, row int) (v Vector, ok bool, err
 		return nil
 	})
 	return v, ok, err
+}
+
+// point returns a dense vector as the column compares it.
+func (s *Space) point(v []float32) []float64 {
+	point := make([]float64, len(v))
+	addTo(point, 1, v)
+	if s.column.Codec.Metric == codec.Cosine {
+		normalise(point)
+	}
+	return point
 }
 
 // check refuses a vector that the column could not hold.
@@ -100,7 +111,8 @@ func (s *Space) retriever(v Vector, limits Limits) (Scorer, error) {
 		q, err := postings.SparseQuery(v.Indices, v.Values, s.idf)
 		columns := []*segment.SchemaColumn{s.column}
 		return &Terms{
-			Limits: limits, Explain: s.Explain, Among: s.Among, Corpus: s.Corpus, query: q, columns: columns,
+			Limits: limits, Explain: s.Explain, Among: s.Among, Corpus: s.Corpus,
+			query: q, columns: columns, subsets: s.subsets,
 		}, err
 	case segment.MultivectorKind:
 		if vectors := slices.DeleteFunc(slices.Clone(v.Multi), s.lacksDirection); len(vectors) > 0 {
@@ -128,11 +140,11 @@ func (s *Space) compare(ctx context.Context, r reader.Reader, by Scorer, rows []
 	return err
 }
 
-// similarity is a hit's own, but for dense vectors under L2, where it is minus the square of the distance.
-// The difference of two such similarities is then linear in the row's vector, as it is under Dot.
+// similarity is a hit's own, but under L2, where it is minus the square of the distance.
+// The difference of two such similarities is then linear in a row's dense vector, as it is under Dot.
 func (s *Space) similarity(h reader.Hit) float64 {
 	x := float64(h.Similarity)
-	if s.column.Kind == segment.DenseKind && s.column.Codec.Metric == codec.L2 {
+	if c := s.column.Codec; c != nil && c.Metric == codec.L2 {
 		return -x * x
 	}
 	return x

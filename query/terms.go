@@ -29,9 +29,36 @@ type Terms struct {
 
 	query   *postings.Query
 	columns []*segment.SchemaColumn // by field of the query
+	subsets subsets                 // may be shared with the query's other retrievers
 
 	holds bool               // whether a search leaves its searcher open for the next
 	held  *postings.Searcher // that one
+}
+
+// subsets are the live rows of members that pass Among and Corpus. One remembers its statistics, which take a pass over
+// its rows and postings, so a query that searches or scores many times keeps them.
+type subsets map[subsetKey]*postings.Subset
+
+type subsetKey struct {
+	member int
+	filter string
+}
+
+// subset returns the live rows of a member that pass a filter. Call it under Guard.
+func (t *Terms) subset(ctx context.Context, r reader.Reader, member int, f filter.Filter) (*postings.Subset, error) {
+	key := subsetKey{member, f.Key()}
+	if known := t.subsets[key]; known != nil {
+		return known, nil
+	}
+	match, err := r.Members[member].Match(ctx, r.Schema, f)
+	if err != nil {
+		return nil, err
+	}
+	if t.subsets == nil {
+		t.subsets = subsets{}
+	}
+	t.subsets[key] = r.Members[member].LiveAmong(match)
+	return t.subsets[key], nil
 }
 
 // hold makes the next search and those after it share their look-ups, and so the first one's filter, until release.
@@ -120,18 +147,18 @@ func (t *Terms) search(
 				}
 			}
 			if !t.Among.IsZero() {
-				among, err := m.Match(ctx, r.Schema, t.Among)
+				among, err := t.subset(ctx, r, i, t.Among)
 				if err != nil {
 					return err
 				}
-				parts[i].Live = m.LiveAmong(among)
+				parts[i].Live = among
 			}
 			if !t.Corpus.IsZero() {
-				corpus, err := m.Match(ctx, r.Schema, Both(t.Among, t.Corpus))
+				corpus, err := t.subset(ctx, r, i, Both(t.Among, t.Corpus))
 				if err != nil {
 					return err
 				}
-				parts[i].Counted = m.LiveAmong(corpus)
+				parts[i].Counted = corpus
 			}
 			if !f.IsZero() && f.Key() != t.Among.Key() {
 				match, err := m.Match(ctx, r.Schema, f)

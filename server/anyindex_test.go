@@ -63,6 +63,25 @@ func TestAProgramsIndexIsACollection(t *testing.T) {
 	}
 }
 
+func TestAProgramsIndexAnswersAsItsCopyDoes(t *testing.T) {
+	f := openAt(t, t.TempDir(), Options{})
+	index, err := segivf.Open(filepath.Join(f.dir, "own"), segivf.Options{Dim: 2, Precision: segivf.Float32})
+	must(t, err)
+	must(t, errors.Join(index.Upsert(t.Context(),
+		segivf.Doc{ID: "1", Vector: []float32{100, 0}}, segivf.Doc{ID: "2", Vector: []float32{0, 1}},
+		segivf.Doc{ID: "doc-b", Vector: []float32{0, 8}}), index.Close()))
+	f.ok("PUT C", `{"vectors":{"size":2,"distance":"Cosine"}}`)
+	f.ok("PUT C/points", `{"points":[{"id":1,"vector":[100,0]},{"id":2,"vector":[0,1]},
+		{"id":`+aliasOfB+`,"vector":[0,8]}]}`)
+	bodies := []string{`{"query":{"recommend":{"positive":[1,2]}}}`}
+	for _, part := range []string{"0", "1", "2", "3"} {
+		bodies = append(bodies, `{"filter":{"must":{"slice":{"total":4,"index":`+part+`}}}}`)
+	}
+	for _, body := range bodies {
+		f.expect("POST /collections/own/points/query", body, f.ok("POST C/points/query", body))
+	}
+}
+
 func TestSomeonesOwnFilesAreNotDeletedWithAnIndex(t *testing.T) {
 	f := openAt(t, t.TempDir(), Options{})
 	must(t, madeByAProgram(t, filepath.Join(f.dir, "c")).Close())

@@ -120,6 +120,13 @@ func TestEveryKindOfQuery(t *testing.T) {
 		`{"points":[{"id":2,"version":0,"score":1.0,"order_value":4}]}`)
 }
 
+func TestExamplesUnderEuclidCountSquares(t *testing.T) {
+	f := openAt(t, t.TempDir(), Options{})
+	f.ok("PUT C", `{"vectors":{"size":1,"distance":"Euclid","multivector_config":{"comparator":"max_sim"}}}`)
+	f.ok("PUT C/points", `{"points":[{"id":1,"vector":[[0]]},{"id":2,"vector":[[3],[20]]}]}`)
+	f.ranks(`{"query":{"recommend":{"positive":[[[0],[1]],[[9]]],"strategy":"sum_scores"}}}`, "2:-49 1:-82")
+}
+
 func TestDocumentsAsQueriesAndExamples(t *testing.T) {
 	f := openAt(t, t.TempDir(), Options{})
 	f.ok("PUT C", `{"vectors":{"size":1,"distance":"Dot"},"sparse_vectors":{"s":{"modifier":"idf"}}}`)
@@ -334,4 +341,21 @@ func TestALimitThatMeansAllIsBoundByMemory(t *testing.T) {
 			t.Errorf("%s gives %d points", query, n)
 		}
 	}
+}
+
+func TestWhatIsHeldInTurnIsSpentForOnce(t *testing.T) {
+	const points, dim = 2000, 256
+	f := openAt(t, t.TempDir(), Options{RequestMemory: 4 * mib})
+	f.ok("PUT C", fmt.Sprintf(`{"vectors":{"size":%d,"distance":"Dot"}}`, dim))
+	for from := 1; from <= points/100; from++ {
+		point := fmt.Sprintf(`{"id":%d0#,"vector":[#,%s],"payload":{"n":[#]}}`, 100+from, list("1", dim-1))
+		f.ok("PUT C/points", `{"points":[`+list(point, 100)+`]}`)
+	}
+	pairs := f.ok("POST C/points/search/matrix/pairs", `{"sample":2000,"limit":1}`)
+	if n := strings.Count(pairs, "score"); n != points {
+		t.Errorf("the matrix has %d pairs", n)
+	}
+	must(t, f.Close())
+	f = openAt(t, f.dir, Options{RequestMemory: 4 * mib}) // which counts the points
+	f.ok("POST C/points/query/batch", `{"searches":[`+list(`{"query":{"order_by":"n[0]"},"limit":1}`, 30)+`]}`)
 }

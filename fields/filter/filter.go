@@ -151,6 +151,9 @@ func (f Filter) MapIDs(replace, show func(id string) string) Filter {
 		}
 		n.Names = sortedSet(n.Names)
 	}
+	if test := n.Text; n.Op == OpIDTest {
+		n.Text = func(id []byte) bool { return test([]byte(show(string(id)))) }
+	}
 	n.Children, n.size = slices.Clone(n.Children), 0
 	for i, child := range n.Children {
 		n.Children[i] = Filter{root: child}.MapIDs(replace, show).root

@@ -364,6 +364,31 @@ func TestRescoreSeesEachCandidateOnce(t *testing.T) {
 	}
 }
 
+func TestACandidateIsTestedAlone(t *testing.T) {
+	c := withEveryKind(t, newCloud(t, 6, 6, 0, 1), segivf.L2)
+	var tested []string
+	counted := segivf.And(segivf.HasVector("m"), segivf.MatchID("counted", func(id string) bool {
+		tested = append(tested, id)
+		return true
+	}))
+	rescore := func(candidate segivf.Candidate) (float32, error) {
+		_, err := candidate.Matches(counted)
+		return 0, err
+	}
+	c.ranked(segivf.Query{From: []segivf.Query{{Order: &segivf.Order{}, K: 3}}, Rescore: rescore, K: 1})
+	if !slices.Equal(tested, []string{"000000", "000001"}) { // the third has no such vector
+		t.Error(tested)
+	}
+}
+
+func TestADocumentsLengthHasNoWeightUnderCosine(t *testing.T) {
+	c := newCorpus(t, segivf.Options{Dim: 2, Precision: segivf.Float32})
+	c.addWith([][]float32{{100, 0}, {0, 1}, {9, 1}, {1, 1}}, func(int) map[string]any { return nil })
+	c.refresh()
+	e := segivf.Examples{Positive: []segivf.Example{{ID: "000000"}, {ID: "000001"}}}
+	c.wantRanked(segivf.Query{Examples: &e, K: 1}, "000003")
+}
+
 func TestRandomHitsAreUniform(t *testing.T) {
 	c := withEveryKind(t, newCloud(t, 7, 6, 0, 1), segivf.L2)
 	for _, least := range []int{0, 40} {
@@ -427,9 +452,13 @@ func TestACorpusSetsTheStatisticsAndNotTheHits(t *testing.T) {
 	c.remove("000002")
 	c.refresh()
 	all := segivf.SparseVector{Indices: []uint32{0, 1, 2}, Values: []float32{1, 1, 1}}
-	c.wantScores(segivf.Query{Sparse: all, K: 9, Corpus: segivf.Lt("n", 3)}, map[string]float64{
+	want := map[string]float64{
 		"000000": idf(2, 2) + idf(2, 1), "000001": idf(2, 2), "000003": idf(2, 2) + idf(2, 0), "000004": idf(2, 1),
-	}, 1e-6)
+	}
+	c.wantScores(segivf.Query{Sparse: all, K: 9, Corpus: segivf.Lt("n", 3)}, want, 1e-6)
+	half := segivf.Example{Sparse: all, Weight: 0.5}
+	sum := segivf.Examples{Strategy: segivf.SumScores, Positive: []segivf.Example{half, half}}
+	c.wantScores(segivf.Query{Examples: &sum, K: 9, Corpus: segivf.Lt("n", 3)}, want, 1e-6)
 }
 
 func TestQueriesThatMakeNoSenseAreRefused(t *testing.T) {
@@ -454,6 +483,7 @@ func TestQueriesThatMakeNoSenseAreRefused(t *testing.T) {
 		"Diversity (2)":       {Vector: v, MMR: &segivf.MMR{Diversity: 2}},
 		"nothing else":        {Vector: v, Random: true},
 		"no Threshold":        {Random: true, Threshold: new(float32(1))},
+		"needs a Path":        {Order: &segivf.Order{Descending: true}},
 		"needs a From":        {Rescore: infinite},
 		"which is not finite": {Rescore: infinite, From: from},
 	} {

@@ -2,9 +2,11 @@ package engine_test
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/google/uuid"
@@ -75,6 +77,10 @@ func TestEveryMethodSpellsIDsInTheIndexsForm(t *testing.T) {
 					len(hits[1]) != 1 || hits[1][0].ID != id || n != len(c.shown)-1 {
 					t.Errorf("%s gives %+v, %+v and a count of %d", id, d, hits, n)
 				}
+				isID := MatchID(id, func(seen string) bool { return seen == id })
+				if got := scrolled(t, ix, Scroll{Filter: isID}); !slices.Equal(got, []string{id}) {
+					t.Errorf("a test for %s passes %q", id, got)
+				}
 				if got := scrolled(t, ix, Scroll{From: id}); !slices.Equal(got, c.shown[i:]) {
 					t.Errorf("a scroll from %s gives %q", id, got)
 				}
@@ -92,6 +98,39 @@ func TestEveryMethodSpellsIDsInTheIndexsForm(t *testing.T) {
 				t.Errorf("the index is left with %q", got)
 			}
 		})
+	}
+}
+
+func TestOneCallRespellsAFilterOnce(t *testing.T) {
+	const rows, repeats = 1000, 50
+	ids, padded := make([]string, rows), make([]string, rows)
+	for i := range ids {
+		ids[i], padded[i] = strconv.Itoa(i), fmt.Sprintf("%020d", i)
+	}
+	ix, err := Open(indexOfIDs(t, true, padded), Options{IDs: ClientIDs, ReadOnly: true})
+	ok(t, err)
+	defer ix.Close()
+	all := IDs(ids...)
+	rescore := func(c Candidate) (float32, error) {
+		matches, err := c.Matches(all)
+		if !matches {
+			t.Errorf("%s does not match", c.ID)
+		}
+		return 0, err
+	}
+	for name, queries := range map[string][]Query{
+		"a batch":     slices.Repeat([]Query{{Vector: []float32{0}, K: 1, Filter: all}}, repeats),
+		"a rescoring": {{From: []Query{{Vector: []float32{0}, K: repeats}}, Rescore: rescore, K: 1}},
+	} {
+		allocations := testing.AllocsPerRun(1, func() {
+			hits, err := ix.SearchBatch(bg, queries)
+			if err != nil || hits[0][0].ID != "0" {
+				t.Errorf("%s gives %v, %v", name, hits, err)
+			}
+		})
+		if allocations > rows*repeats/4 { // padding an id takes one
+			t.Errorf("%s makes %v allocations", name, allocations)
+		}
 	}
 }
 

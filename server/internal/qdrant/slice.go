@@ -26,7 +26,7 @@ func (c *compiler) slice(s *slice) segivf.Filter {
 		return c.fail(service.Violation("slice.index", "value %d invalid, must be less than the total", index))
 	}
 	return segivf.MatchID(fmt.Sprintf("qdrant slice %d of %d", index, total), func(id string) bool {
-		return sliceHash(service.StoredID(id))%total == index
+		return sliceHash(service.ID(id))%total == index
 	})
 }
 

@@ -46,6 +46,7 @@ type Call struct {
 	documents   embedder
 	snapshot    *segivf.Snapshot // set by read
 	heaviest    int              // the weight of the largest point that has been written or sent
+	walked      int              // the memory of the largest walk over a field's values
 	lookups     map[string]*Call // of the collections that searches look points up in, by the names that they use
 }
 
@@ -124,6 +125,16 @@ func (c *Call) compile(f Filter) (segivf.Filter, error) {
 		return segivf.Filter{}, nil
 	}
 	return f.Compile(c.columns, c.settings.Indexes, c.spend)
+}
+
+// spendAtPeak spends for one of several things that are held one at a time. peak is the most that any has taken.
+func (c *Call) spendAtPeak(peak *int, bytes int) error {
+	if bytes <= *peak {
+		return nil
+	}
+	more := bytes - *peak
+	*peak = bytes
+	return c.spend(more)
 }
 
 // inTurn runs work, which keeps the engine busy, once few enough other calls are doing so.

@@ -32,15 +32,6 @@ func UUID(text string) (ID, error) {
 	return ID(pointid.UUIDPrefix + u.String()), nil
 }
 
-// StoredID returns the point's id for one as any index stores it.
-func StoredID(stored string) ID {
-	id, _ := pointid.Unpad(stored)
-	if padded, ok := pointid.Pad(id); ok {
-		return ID(padded)
-	}
-	return ID(pointid.UUIDPrefix + pointid.Alias(stored))
-}
-
 func badID(text string) error {
 	return Invalid.Errorf("%.60s is not a valid point id: use an unsigned integer or a UUID", text)
 }

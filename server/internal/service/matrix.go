@@ -33,9 +33,13 @@ func (c *Call) Matrix(m Matrix) (d Distances, err error) {
 	for i, id := range d.IDs {
 		ids[i] = string(id)
 	}
-	within := segivf.IDs(ids...)
+	within, peak := segivf.IDs(ids...), 0
 	for some := range slices.Chunk(d.IDs, matrixBatch) {
-		all, err := c.neighbours(some, m.Using, within, limit+1)
+		vectors, err := c.storedVectors(some, m.Using, &peak)
+		if err != nil {
+			return d, err
+		}
+		all, err := c.neighbours(vectors, m.Using, within, limit+1)
 		if err != nil {
 			return d, err
 		}
@@ -76,14 +80,23 @@ func (c *Call) sample(m Matrix) (ids []ID, err error) {
 	return ids, err
 }
 
-// neighbours returns the k points that are nearest to each of some others, and pass a filter.
-func (c *Call) neighbours(ids []ID, column string, within segivf.Filter, k int) (hits [][]segivf.Hit, err error) {
-	queries := make([]segivf.Query, len(ids))
-	for i, id := range ids {
+// storedVectors returns those of one batch of points. peak is the memory of the largest batch.
+func (c *Call) storedVectors(ids []ID, column string, peak *int) (vectors []Vector, err error) {
+	held := 0
+	for _, id := range ids {
 		v, err := c.storedVector(id, column)
-		if err != nil {
+		vectors, held = append(vectors, v), held+v.cost()
+		if err := cmp.Or(err, c.spendAtPeak(peak, held)); err != nil {
 			return nil, err
 		}
+	}
+	return vectors, nil
+}
+
+// neighbours returns the k points that are nearest to each of some vectors, and pass a filter.
+func (c *Call) neighbours(to []Vector, column string, within segivf.Filter, k int) (hits [][]segivf.Hit, err error) {
+	queries := make([]segivf.Query, len(to))
+	for i, v := range to {
 		q, err := c.nearest(v, column, nil, k)
 		if err != nil {
 			return nil, err

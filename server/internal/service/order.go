@@ -62,7 +62,7 @@ func (c *Call) spendOnWalk(key Path) error {
 	if slices.ContainsFunc(key, func(s step) bool { return s.index >= 0 }) {
 		cost = readRowCost
 	}
-	return c.spend(cost * int(c.rows.Load()))
+	return c.spendAtPeak(&c.walked, cost*int(c.rows.Load()))
 }
 
 // ScrollBy returns up to limit points that match, in an order. A point comes once for each value that it has.

@@ -47,11 +47,8 @@ func (v View) scroll(f segivf.Filter) segivf.Scroll {
 
 // send emits a point that has just been read. Only one is held at a time, so only the heaviest is spent for.
 func (c *Call) send(doc segivf.Doc, v View, emit func(Point) error) error {
-	if weight := c.weigh(doc); weight > c.heaviest {
-		if err := c.spend(weight - c.heaviest); err != nil {
-			return err
-		}
-		c.heaviest = weight
+	if err := c.spendAtPeak(&c.heaviest, c.weigh(doc)); err != nil {
+		return err
 	}
 	return emit(v.of(doc))
 }

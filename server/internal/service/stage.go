@@ -230,10 +230,10 @@ func (p *planner) vectorOf(e Example, s *Stage) (Vector, error) {
 	if err != nil && source != p.Call {
 		err = source.Describe(err)
 	}
-	return v, err
+	return v, cmp.Or(err, p.spend(v.cost()))
 }
 
-// storedVector returns one vector of a point, and spends for keeping it.
+// storedVector returns one vector of a point, as a client would have stored it.
 func (c *Call) storedVector(id ID, name string) (Vector, error) {
 	point, err := c.get(id, View{Vectors: VectorView{On: true}})
 	if err := cmp.Or(err, c.hasColumns(name)); err != nil {
@@ -243,12 +243,21 @@ func (c *Call) storedVector(id ID, name string) (Vector, error) {
 	if !ok {
 		return v, NotFound.Errorf("Not found: point %s has no vector named %.100q", id, name)
 	}
-	numbers := len(v.Dense) + len(v.Multi)*c.columns[name].Dim
+	if v.Dense != nil { // a program may have given a vector under cosine any length
+		err = conformDense(c.columns[name], v.Dense)
+	}
+	return v, err
+}
+
+// cost is about the memory of keeping a vector.
+func (v Vector) cost() int {
+	const besideNumbers = 256
+	numbers := len(v.Dense)
+	for _, part := range v.Multi {
+		numbers += len(part)
+	}
 	if v.Sparse != nil {
 		numbers = 2 * len(v.Sparse.Indices)
 	}
-	return v, c.spend(vectorCost + numberCost*numbers + valueCost*len(v.Multi))
+	return besideNumbers + numberCost*numbers + valueCost*len(v.Multi)
 }
-
-// vectorCost is about the memory of a vector, besides its numbers.
-const vectorCost = 256
