@@ -33,8 +33,32 @@ func (n *Nearest) Top(ctx context.Context, r reader.Reader, k int, within filter
 // scoring is the working memory of Score.
 type scoring struct {
 	codec.Query
-	records      []*byte
-	similarities []float32
+	records, signs []*byte
+	similarities   []float32
+	unpacker       codec.Unpacker
+}
+
+// score sets dst to the similarities of some rows of one segment, whose records have been fetched. Call it under Guard.
+func (s *scoring) score(dst []float32, d *segment.Dense, rows []reader.Hit) {
+	run := scoredAtOnce
+	if d.Codec.Packs() {
+		run = min(run, reader.UnpackedRun(d.Codec))
+	}
+	for some := range slices.Chunk(rows, run) {
+		s.records, s.signs = s.records[:0], s.signs[:0]
+		for _, h := range some {
+			s.records = append(s.records, d.Stored(int(h.Row)))
+			if d.Codec.NeedsSigns() {
+				s.signs = append(s.signs, d.Signs(int(h.Row)))
+			}
+		}
+		records := s.records
+		if d.Codec.Packs() {
+			records = s.unpacker.Unpack(d.Codec, records, s.signs)
+		}
+		s.Similarities(dst[:len(some)], records)
+		dst = dst[len(some):]
+	}
 }
 
 var scorings = sync.Pool{New: func() any { return new(scoring) }}
@@ -48,7 +72,8 @@ func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit)
 	column, limits := &r.Columns[at], Limits{Filter: n.Filter}
 	by, q := column.Codec, scorings.Get().(*scoring)
 	defer func() {
-		clear(q.records)
+		clear(q.records[:cap(q.records)])
+		clear(q.signs[:cap(q.signs)])
 		scorings.Put(q)
 	}()
 	if n.Threshold != nil {
@@ -61,15 +86,14 @@ func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit)
 	if err != nil {
 		return nil, err
 	}
-	q.records = slices.Grow(q.records[:0], len(hits))[:len(hits)]
 	q.similarities = slices.Grow(q.similarities[:0], len(hits))[:len(hits)]
-	records, similarities := q.records, q.similarities
+	similarities := q.similarities
 	err = r.Guard(func() error {
 		r.FetchRecords(ctx, hits, column.ID)
 		for from, to := 0, 0; from < len(hits); from = to {
 			d := r.Members[hits[from].Member].Dense(column.ID)
-			for ; to < len(hits) && hits[to].Member == hits[from].Member; to++ {
-				records[to] = &d.Record(int(hits[to].Row))[0]
+			for to < len(hits) && hits[to].Member == hits[from].Member {
+				to++
 			}
 			if !segment.SameCentre(d.Codec, by) {
 				by = d.Codec
@@ -77,7 +101,7 @@ func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit)
 					return err
 				}
 			}
-			q.Similarities(similarities[from:to], records[from:to])
+			q.score(similarities[from:to], d, hits[from:to])
 		}
 		return nil
 	})

@@ -173,7 +173,7 @@ func (s *search) list(rows []ref, part int, among bitset.Set, at, n int) ([]ref,
 func (r *rowScorer) score(group []*search, c *codec.Codec, rows []ref) error {
 	run := len(rows)
 	if len(group) == 1 {
-		run = unpackedRun(c)
+		run = UnpackedRun(c)
 	}
 	err := group[0].readRecords(c, rows, run, func(from int, records []*byte) {
 		r.Score(records, func(query, i int, similarity float32) {

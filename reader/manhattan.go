@@ -30,7 +30,7 @@ func (s *search) learnStraightness() error {
 	var most float32
 	s.scores = resize(s.scores, len(s.owners))
 	f := s.frames[0] // float records are the same about any centre
-	err := s.readRecords(f.codec, s.owners, unpackedRun(f.codec), func(from int, records []*byte) {
+	err := s.readRecords(f.codec, s.owners, UnpackedRun(f.codec), func(from int, records []*byte) {
 		f.Squares(s.scores[from:], records)
 	})
 	for i, similarity := range s.similarities {

@@ -24,8 +24,8 @@ func (r *recordReader) forget() {
 // unpackedBytes is how much is unpacked at once for one query. It stays in the first cache until it is scored.
 const unpackedBytes = 24 << 10
 
-// unpackedRun is that in records.
-func unpackedRun(c *codec.Codec) int { return max(1, unpackedBytes/c.RecordSize) }
+// UnpackedRun is how many records to unpack at once.
+func UnpackedRun(c *codec.Codec) int { return max(1, unpackedBytes/c.RecordSize) }
 
 // readRecords calls use for consecutive runs of the records of some rows, which have one codec. It gives the
 // position of the run's first row, and pointers that are valid during the call. Packed records are unpacked, so

@@ -90,7 +90,7 @@ func (s *search) rerank(rows []ref) error {
 // rerankIn scores rows of one frame, as one batch.
 func (s *search) rerankIn(f *frame, rows []ref) error {
 	s.scores = resize(s.scores, len(rows))
-	err := s.readRecords(f.codec, rows, unpackedRun(f.codec), func(from int, records []*byte) {
+	err := s.readRecords(f.codec, rows, UnpackedRun(f.codec), func(from int, records []*byte) {
 		f.Similarities(s.scores[from:], records)
 	})
 	if err != nil {

@@ -364,6 +364,25 @@ func TestRescoreSeesEachCandidateOnce(t *testing.T) {
 	}
 }
 
+func TestRescoringUnpacksRecordsInLittleMemory(t *testing.T) {
+	const rows = 600
+	for _, precision := range everyPrecision {
+		data := newCloud(t, 9, 64, 0, 1)
+		c := newCorpus(t, segivf.Options{Dim: data.dim, Precision: precision})
+		for range 2 {
+			c.addWith(data.draw(rows/2), func(int) map[string]any { return nil })
+			c.refresh()
+		}
+		q := segivf.Query{Vector: data.near(nil, 1), K: rows, Exact: true}
+		want := hitIDs(c.ranked(q))
+		q.From = []segivf.Query{{Order: &segivf.Order{}, K: rows}}
+		c.wantRanked(q, want)
+		if n := testing.AllocsPerRun(1, func() { c.ranked(q) }); n >= rows {
+			t.Errorf("%v: %v allocations", precision, n)
+		}
+	}
+}
+
 func TestACandidateIsTestedAlone(t *testing.T) {
 	c := withEveryKind(t, newCloud(t, 6, 6, 0, 1), segivf.L2)
 	var tested []string
