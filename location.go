@@ -11,8 +11,10 @@ import (
 
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/reader"
 	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/segment"
+	"github.com/segivf/segivf/writer"
 )
 
 // Store is an object store. Package bucket has the one for S3. Another needs only to create an object atomically, and
@@ -95,30 +97,37 @@ func (l Location) Open(ctx context.Context, o Options) (*Index, error) {
 	return ix, nil
 }
 
-// Create is Open for a new index. It fails with fs.ErrExist if there is one, so of several callers one succeeds.
-func (l Location) Create(ctx context.Context, o Options) (*Index, error) {
-	if o.ReadOnly {
-		return nil, ErrReadOnly
-	}
-	o.Create, o.mustBeNew = true, true
-	return l.Open(ctx, o)
-}
-
-// Delete ends an index in a bucket in one step, and then removes its objects without a grace. It needs the index as
-// a writer does. If it fails, calling it again removes the rest. A few small objects stay, with no data in them.
+// Delete ends an index in a bucket in one step, even a damaged one, and then removes its objects without a grace. It
+// needs the index as a writer does. If it fails, calling it again removes the rest. A few small objects stay, with no
+// data in them.
 func (l Location) Delete(ctx context.Context) error {
-	dir, err := l.bucket(ctx, nil)
+	dir, err := l.discarding(ctx)
 	if err != nil {
 		return err
 	}
 	if !dir.Used() {
 		return fmt.Errorf("%w in %s", ErrNoIndex, l)
 	}
-	config := remote.ClaimConfig{TakeOver: l.TakeOver, Lease: l.Lease.held(), Accept: func() error { return nil }}
-	if err := dir.Claim(ctx, config); err != nil {
+	if err := dir.Claim(ctx, l.claimConfig(acceptAny)); err != nil {
 		return err
 	}
 	return dir.Delete(ctx)
+}
+
+// Replace makes a folder of a bucket hold a copy of what is visible in an index, in place of any index that is there,
+// even a damaged one. It needs that as a writer does. Readers move from the one to the other in one step, which may
+// have been taken in spite of an error. The generations are then those of the copy.
+func (l Location) Replace(ctx context.Context, with *Index) error {
+	return with.read(ctx, func(r reader.Reader) error {
+		dir, err := l.discarding(ctx)
+		if err != nil {
+			return err
+		}
+		if err := dir.Claim(ctx, l.claimConfig(acceptAny)); err != nil {
+			return err
+		}
+		return errors.Join(writer.Replace(ctx, *r.State, dir), dir.Close())
+	})
 }
 
 // Indexes returns the sorted names of the indexes that lie directly in a folder of a bucket. It takes two requests
@@ -144,23 +153,47 @@ func (l Location) place() (remote.Place, error) {
 	return remote.Place{Store: l.Store, Path: path, URL: l.Scheme + path}, nil
 }
 
-func (l Location) bucket(ctx context.Context, logger *slog.Logger) (*remote.Dir, error) {
+func (l Location) config(logger *slog.Logger) (config remote.Config, err error) {
 	place, err := l.place()
 	if err != nil {
-		return nil, err
+		return config, err
 	}
 	cache, err := l.Cache.orDefault()
 	if err != nil {
+		return config, err
+	}
+	config = remote.Config{Place: place, Cache: cache.inner, Grace: cmp.Or(l.Grace, defaultGrace)}
+	config.Logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
+	return config, nil
+}
+
+func (l Location) bucket(ctx context.Context, logger *slog.Logger) (*remote.Dir, error) {
+	config, err := l.config(logger)
+	if err != nil {
 		return nil, err
 	}
-	config := remote.Config{Place: place, Cache: cache.inner, Grace: cmp.Or(l.Grace, defaultGrace)}
-	config.Logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
 	return remote.Open(ctx, config)
 }
 
+// discarding is bucket, for an index that is to go.
+func (l Location) discarding(ctx context.Context) (*remote.Dir, error) {
+	config, err := l.config(nil)
+	if err != nil {
+		return nil, err
+	}
+	config.Discard = true
+	return remote.Open(ctx, config)
+}
+
+func (l Location) claimConfig(accept func() error) remote.ClaimConfig {
+	return remote.ClaimConfig{TakeOver: l.TakeOver, Lease: l.Lease.held(), Accept: accept}
+}
+
+func acceptAny() error { return nil }
+
 // claim makes dir the writer, unless accept refuses the stored schema, which is nil where there is no index.
 func (l Location) claim(ctx context.Context, dir *remote.Dir, accept func(stored *segment.Schema) error) error {
-	return dir.Claim(ctx, remote.ClaimConfig{TakeOver: l.TakeOver, Lease: l.Lease.held(), Accept: func() error {
+	return dir.Claim(ctx, l.claimConfig(func() error {
 		manifest, err := segment.LatestManifest(dir, "")
 		if errors.Is(err, ErrNoIndex) {
 			return accept(nil)
@@ -168,7 +201,7 @@ func (l Location) claim(ctx context.Context, dir *remote.Dir, accept func(stored
 			return err
 		}
 		return cmp.Or(manifest.Schema.Writable(), accept(&manifest.Schema))
-	}})
+	}))
 }
 
 // reading returns the location's files as they are now.

@@ -3,7 +3,6 @@ package segivf
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"runtime"
@@ -159,8 +158,6 @@ type Options struct {
 	// Logger receives notices and errors of background work. The default is silent.
 	Logger *slog.Logger
 	Events Events
-
-	mustBeNew bool // for Location.Create
 }
 
 const defaultMemory = 512 << 20
@@ -215,8 +212,6 @@ func (o *Options) creates() bool { return !o.ReadOnly && (o.Create || len(o.Colu
 // choose returns the schema that a writer goes on with, given the one that is stored in dir, if any.
 func (o *Options) choose(dir string, stored *segment.Schema) (segment.Schema, error) {
 	switch {
-	case stored != nil && o.mustBeNew:
-		return segment.Schema{}, &fs.PathError{Op: "create an index in", Path: dir, Err: fs.ErrExist}
 	case stored != nil:
 		return o.check(dir, *stored)
 	case !o.creates():

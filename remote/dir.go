@@ -23,13 +23,15 @@ import (
 	"github.com/segivf/segivf/iopath"
 )
 
-// Config says where an index lies. No field may be left zero.
+// Config says where an index lies. Only Discard may be left zero.
 type Config struct {
 	Place
 	Cache *iopath.Cache
 	// Grace is how long a file stays after the last commit that lists it.
 	Grace  time.Duration
 	Logger *slog.Logger
+	// Discard is for deleting or replacing the index. Damaged commits then count as an empty one that was not closed.
+	Discard bool
 }
 
 // Dir is an iopath.LogDir over a store. It lists the files of one commit, and makes no request for that.

@@ -45,6 +45,7 @@ func (p Place) readCommit(ctx context.Context, number uint64) (*commit, error) {
 }
 
 // newest reads the newest state in three round trips at most. It fetches only the commits that last lacks.
+// If they are damaged, it returns the error with their position.
 func (p Place) newest(ctx context.Context, last state) (state, error) {
 	var (
 		tried   uint64
@@ -58,7 +59,9 @@ func (p Place) newest(ctx context.Context, last state) (state, error) {
 		case at.head == 0:
 			return state{position: at}, nil
 		case at.head == tried:
-			return state{}, failure
+			return state{position: at}, failure
+		case at.head == last.head && at.stamp != last.stamp:
+			last = state{}
 		}
 		s, err := p.stateAt(ctx, at.head, last)
 		s.position = at
@@ -132,7 +135,7 @@ func (d *Dir) isHead(ctx context.Context, number uint64) (bool, error) {
 func (d *Dir) load(ctx context.Context) error {
 	start := time.Now()
 	next, err := d.newest(ctx, d.state())
-	if err != nil {
+	if err != nil && (!d.Discard || !errors.Is(err, errs.ErrCorrupt)) {
 		return err
 	}
 	d.mu.Lock()

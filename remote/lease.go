@@ -82,7 +82,7 @@ func (p Place) TakeLease(ctx context.Context, config LeaseConfig) (*Lease, error
 			return nil, p.locked()
 		}
 		holders := time.Duration(watch.beat.Milliseconds) * time.Millisecond
-		if err := pause(ctx, cmp.Or(holders, config.Duration)); err != nil {
+		if err := pause(ctx, min(cmp.Or(holders, config.Duration), config.Duration)); err != nil {
 			return nil, err
 		}
 	}

@@ -97,6 +97,8 @@ type position struct {
 	head   uint64 // the highest number that is not a fence, or 0
 	top    uint64 // the highest number
 	fences uint64 // above the head
+	// stamp tells the head from one that had its number before someone emptied the folder.
+	stamp iopath.Stamp
 }
 
 // firstPage covers the head and the fences above it, unless a takeover is under way.
@@ -116,7 +118,7 @@ func (p Place) position(ctx context.Context) (position, error) {
 			}
 			at.top = max(at.top, number)
 			if o.Size > 0 {
-				at.head = number
+				at.head, at.stamp = number, iopath.Stamp{Size: o.Size, Modified: o.Modified.UnixNano()}
 				return at, nil
 			}
 			at.fences++

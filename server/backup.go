@@ -14,6 +14,7 @@ import (
 // collection, as in [segivf.Snapshot.BackupTo].
 // It goes on after a collection that fails. The backup of one that has been deleted, or made anew, moves
 // to .segivf/former there. Snapshots are left out.
+// It refuses a place with indexes that no backup has put there, or to which a server has since been writing.
 func (s *Server) Backup(ctx context.Context, to segivf.Location, keep int) (collections int, err error) {
 	if keep < 0 {
 		return 0, fmt.Errorf("%w: cannot keep %d backups", segivf.ErrInvalid, keep)

@@ -154,10 +154,11 @@ func TestAStandbyTakesOverFromAPausedServer(t *testing.T) {
 		status, _ := servers[0].do("PUT C/points", point(2))
 		late <- status
 	}()
-	select { // unless its lease is old, when it first asks about that
+	select { // if its lease is old, it first asks about that, and is paused there
 	case <-held:
 	case <-time.After(briefLife):
 	}
+	o.Lease = time.Hour // so that the first can't take it back, however slow the machine is
 	servers = append(servers, openIn(t, inBucket(store.Client(), "db"), o))
 	writes(servers[1], "PUT C/points", point(3))
 	paused.Unlock()
@@ -185,6 +186,9 @@ func TestABackupIsAServersHome(t *testing.T) {
 			if n, err := f.Backup(t.Context(), to, 2); n != 3 || err != nil {
 				t.Fatal(n, err)
 			}
+			f.ok("PUT /collections/anew/points", point(2))
+			_, err := f.Backup(t.Context(), to, 2)
+			must(t, err)
 			f.ok("DELETE /collections/Gone", "")
 			f.ok("DELETE /collections/anew", "")
 			f.ok("PUT /collections/anew", oneWide)
@@ -202,17 +206,21 @@ func TestABackupIsAServersHome(t *testing.T) {
 			if _, err := restored.Backup(t.Context(), to, 1); err == nil || !strings.Contains(err.Error(), "its own") {
 				t.Errorf("a backup to itself: %v", err)
 			}
+			must(t, restored.Close())
+			if _, err := f.Backup(t.Context(), to, 2); err == nil || !strings.Contains(err.Error(), "has been served") {
+				t.Errorf("a backup over a server's writes: %v", err)
+			}
 
 			objects, err := cmp.Or(to.Store, iopath.LocalStore()).List(t.Context(), to.Path+"/.segivf/former")
 			must(t, err)
-			rows := map[string]int{}
+			rows := map[string]string{}
 			for _, object := range objects {
 				folders := strings.Split(object.Name, "/")
 				kept, err := to.Join(".segivf/former/" + folders[0] + "/" + folders[1]).Backups(t.Context())
 				must(t, err)
-				rows[folders[1][:4]] = kept[0].Rows
+				rows[folders[1][:4]] = fmt.Sprint(len(kept), " from ", kept[len(kept)-1].Rows, " to ", kept[0].Rows)
 			}
-			if !maps.Equal(rows, map[string]int{"anew": 1, "gone": 0}) {
+			if !maps.Equal(rows, map[string]string{"anew": "2 from 1 to 2", "gone": "2 from 0 to 0"}) {
 				t.Errorf("%v were set aside", rows)
 			}
 		})

@@ -36,6 +36,28 @@ func Backup(ctx context.Context, state segment.State, dir iopath.Dir, keep int) 
 	if err := b.makeRoom(keep); err != nil {
 		return nil, err
 	}
+	return b.commit(ctx, state)
+}
+
+// Replace makes a bucket that has been claimed hold exactly a state, in one commit. It reads nothing of what is there.
+func Replace(ctx context.Context, state segment.State, bucket *remote.Dir) error {
+	if err := state.Writable(); err != nil {
+		return err
+	}
+	b := backup{dir: bucket, bucket: bucket, old: new(segment.Manifest)}
+	_, err := b.commit(ctx, state)
+	return err
+}
+
+type backup struct {
+	dir           iopath.Dir
+	bucket        *remote.Dir // dir, if that is one
+	old           *segment.Manifest
+	present, made []string
+	staying       []string // the files of the earlier backups that are kept
+}
+
+func (b *backup) commit(ctx context.Context, state segment.State) (*segment.Manifest, error) {
 	state = state.Clone()
 	state.Generation = max(state.Generation, b.old.Generation+1)
 	state.Members = slices.DeleteFunc(state.Members, func(m segment.Member) bool { return m.Live() == 0 })
@@ -46,14 +68,6 @@ func Backup(ctx context.Context, state segment.State, dir iopath.Dir, keep int) 
 	}
 	b.remove(b.present, append(manifest.Files(), b.staying...))
 	return manifest, nil
-}
-
-type backup struct {
-	dir           iopath.Dir
-	bucket        *remote.Dir // dir, if that is one
-	old           *segment.Manifest
-	present, made []string
-	staying       []string // the files of the earlier backups that are kept
 }
 
 // makeRoom chooses the earlier backups that stay, for a new one to make so many.

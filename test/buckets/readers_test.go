@@ -116,6 +116,30 @@ func TestAReaderWaitsForAGeneration(t *testing.T) {
 	refused(t, ix.WaitFor(bg, 1), segivf.ErrClosed)
 }
 
+func TestAReaderNoticesAFolderThatWasEmptiedAndFilledAgain(t *testing.T) {
+	m := newMachine(t)
+	fill := func(ids ...int) {
+		ix := m.open(segivf.Options{Dim: 4})
+		for _, id := range ids {
+			ok(t, ix.Upsert(bg, segivf.Doc{ID: strconv.Itoa(id), Vector: []float32{1, 2, 3, 4}}))
+		}
+		ok(t, ix.Close())
+	}
+	fill(1)
+	follower, head := m.another().withGrace(noGrace).reader(), m.objects("/commits/")[0]
+	for _, name := range m.objects("") {
+		ok(t, m.Store.Remove(bg, name))
+	}
+	// Two objects that are made within one tick of the clock would look alike.
+	start := time.Now()
+	eventually(t, "the clock moves", func() bool { return time.Since(start) > 0 })
+	fill(2, 3)
+	ok(t, follower.Refresh(bg))
+	if now, rows := m.objects("/commits/")[0], follower.Stats().Rows; now != head || rows != 2 {
+		t.Errorf("the head was %s and is %s, with %d rows", head, now, rows)
+	}
+}
+
 func TestFilesOutliveTheirCommitByTheGrace(t *testing.T) {
 	m := newMachine(t)
 	succeed(m, 4)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"slices"
 	"strings"
 	"sync"
@@ -165,30 +164,44 @@ func TestABusyWriterIsTakenOver(t *testing.T) {
 
 func TestOneOfManyCreatesAnIndex(t *testing.T) {
 	m := newMachine(t)
-	var created atomic.Int64
+	var added atomic.Int64
 	var all sync.WaitGroup
-	for range 8 {
+	for id := range 8 {
 		one := m.another()
 		all.Go(func() {
-			switch ix, err := one.Create(bg, ledger.Options()); {
-			case err == nil:
-				created.Add(1)
-				_ = ix.Close()
-			case !errors.Is(err, fs.ErrExist) && !errors.Is(err, segivf.ErrLocked):
+			ix, err := one.Open(bg, segivf.Options{Dim: 4})
+			if err == nil {
+				added.Add(1)
+				err = errors.Join(add(ix, id), ix.Close())
+			}
+			if err != nil && !errors.Is(err, segivf.ErrLocked) {
 				t.Error(err)
 			}
 		})
 	}
 	all.Wait()
-	if created.Load() != 1 {
-		t.Errorf("%d have created it", created.Load())
+	if rows := m.reader().Stats().Rows; rows == 0 || int64(rows) != added.Load() {
+		t.Errorf("%d writers have left %d rows", added.Load(), rows)
 	}
-	folder := segivf.Location{Path: t.TempDir()}
-	ix, err := folder.Create(bg, ledger.Options())
-	ok(t, err)
-	ok(t, ix.Close())
-	_, err = folder.Create(bg, ledger.Options())
-	refused(t, err, fs.ErrExist)
+}
+
+func TestDamagedCommitsCanBeDeletedOrReplaced(t *testing.T) {
+	root := newMachine(t)
+	succeed(root.in("sound"), 3)
+	a, b := root.in("a"), root.in("b")
+	for _, m := range []machine{a, b} {
+		succeed(m, 4)
+		ok(t, m.Store.Put(bg, m.objects(m.Path + "/commits/")[0], strings.NewReader("spoilt")))
+		_, err := m.takingOver().Open(bg, ledger.Options())
+		refused(t, err, segivf.ErrCorrupt)
+		refused(t, m.Delete(bg), segivf.ErrLocked) // since its writer may be alive
+	}
+	ok(t, a.takingOver().Delete(bg))
+	if left := a.objects("/a/data/"); len(left) > 0 {
+		t.Errorf("%q are left", left)
+	}
+	ok(t, b.takingOver().Replace(bg, root.in("sound").reader()))
+	b.mustStore(3)
 }
 
 func TestDeleting(t *testing.T) {

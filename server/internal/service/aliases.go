@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -17,8 +18,8 @@ import (
 const (
 	aliasesObject = "aliases.json"
 	aliasesFormat = 1
-	// maxAliasesBytes limits that object, which every change writes whole.
-	maxAliasesBytes = 4 << 20
+	// maxAliasesBytes limits that object, which every change writes whole. In a bucket it is an index's checkpoint.
+	maxAliasesBytes = 1 << 20
 )
 
 // aliasTable gives the collection of each alias. One that has been published is never changed.
@@ -50,7 +51,10 @@ type aliases struct {
 	mu           sync.Mutex // is held to read or write the object, and no other lock is taken under it
 	table        atomic.Pointer[aliasTable]
 	loaded, used moment
-	ahead        atomic.Bool // a follower is reading them in the background
+
+	following sync.Mutex
+	refresh   *refresh // a follower's, under way; guarded by following
+	failing   bool     // the last one failed; guarded by mu
 }
 
 func (s *Service) loadAliases(ctx context.Context) error {
@@ -67,31 +71,66 @@ func (s *Service) loadAliases(ctx context.Context) error {
 	return nil
 }
 
-// currentAliases returns the aliases. A follower reads them again if they are old, or if the caller insists.
-func (s *Service) currentAliases(ctx context.Context, insist bool) aliasTable {
-	old := func() bool { return !s.leads.Load() && (insist || s.aliases.loaded.age() >= s.Follow) }
-	if old() {
-		s.aliases.mu.Lock()
-		defer s.aliases.mu.Unlock()
-		if old() {
-			if err := s.loadAliases(context.WithoutCancel(ctx)); err != nil {
-				s.Logger.Error("the aliases stay as they were", "error", err)
-			}
-		}
+// refreshingAliases returns a follower's reading of the aliases that is under way, or begins one.
+func (s *Service) refreshingAliases() *refresh {
+	a := &s.aliases
+	a.following.Lock()
+	defer a.following.Unlock()
+	if a.refresh == nil {
+		a.refresh = newRefresh()
+		go s.finishAliases(a.refresh)
+	}
+	return a.refresh
+}
+
+func (s *Service) finishAliases(r *refresh) {
+	defer close(r.done)
+	a := &s.aliases
+	a.mu.Lock()
+	r.err = s.loadAliases(s.jobs.ctx)
+	if r.err != nil && !a.failing && s.jobs.ctx.Err() == nil {
+		s.Logger.Error("the aliases stay as they were", "error", r.err)
+	}
+	a.failing = r.err != nil
+	a.mu.Unlock()
+	a.following.Lock()
+	defer a.following.Unlock()
+	a.refresh = nil
+}
+
+// currentAliases returns the aliases. A follower reads them again if they are old, but waits only so long for that.
+func (s *Service) currentAliases(ctx context.Context) aliasTable {
+	if !s.leads.Load() && s.aliases.loaded.age() >= s.Follow {
+		s.refreshingAliases().await(ctx)
 	}
 	return *s.aliases.table.Load()
 }
 
+// latestAliases returns the aliases with every change that was acknowledged before now, or fails if the store is out
+// of reach. A file that has been damaged since the start leaves them as they were.
+func (s *Service) latestAliases(ctx context.Context) (aliasTable, error) {
+	for since := time.Now(); !s.leads.Load(); {
+		r := s.refreshingAliases()
+		select {
+		case <-r.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if r.began.Before(since) {
+			continue
+		}
+		if r.err != nil && s.home.remote() {
+			return nil, Unavailable.Errorf("%v", r.err)
+		}
+		break
+	}
+	return *s.aliases.table.Load(), nil
+}
+
 // followAliases has a follower read the aliases in the background, if calls would soon have to wait for that.
-func (s *Service) followAliases(ctx context.Context) {
-	a := &s.aliases
-	if !s.leads.Load() && a.used.age() < s.interest() && a.loaded.age() >= s.Follow/2 && !a.ahead.Swap(true) {
-		s.upkeep.Go(func() {
-			defer a.ahead.Store(false)
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			_ = s.loadAliases(ctx) // a call's own attempt logs a lasting failure
-		})
+func (s *Service) followAliases() {
+	if a := &s.aliases; !s.leads.Load() && a.used.age() < s.interest() && a.loaded.age() >= s.Follow/2 {
+		s.refreshingAliases()
 	}
 }
 
@@ -129,7 +168,7 @@ func (s *Service) dropAliases(ctx context.Context, collection string) error {
 
 // notAlias refuses to give a new collection the name of an alias.
 func (c *Call) notAlias() error {
-	if _, taken := c.service.currentAliases(c.ctx, false)[c.name]; taken {
+	if _, taken := c.service.currentAliases(c.ctx)[c.name]; taken {
 		return Invalid.Errorf("an alias named `%s` already exists, so no collection can have that name", c.name)
 	}
 	return nil
@@ -137,29 +176,35 @@ func (c *Call) notAlias() error {
 
 // resolve points the call at the collection that its name stands for now. A name that was no alias can have become
 // one only if it is no collection's, and the caller then insists.
-func (c *Call) resolve(insist bool) {
-	table := *c.service.aliases.table.Load()
+func (c *Call) resolve(insist bool) (err error) {
+	s := c.service
+	table := *s.aliases.table.Load()
 	if insist || table[c.asked] != "" {
-		c.service.aliases.used.setToNow()
-		table = c.service.currentAliases(c.ctx, insist || !c.since.IsZero())
+		s.aliases.used.setToNow()
+		if insist || !c.since.IsZero() {
+			table, err = s.latestAliases(c.ctx)
+		} else {
+			table = s.currentAliases(c.ctx)
+		}
 	}
 	c.name = cmp.Or(table[c.asked], c.asked)
+	return err
 }
 
 // resolved runs look on the collection that the call's name stands for. An alias can move on, and its collection
 // be deleted, at any moment, so an absence counts only if it is seen twice.
 func (c *Call) resolved(look func() error) error {
-	c.resolve(false)
-	for absent := ""; ; {
+	for absent, insist := "", false; ; absent, insist = c.name, true {
+		if err := c.resolve(insist); err != nil {
+			return err
+		}
 		err := look()
 		if !errors.Is(err, errAbsent) || c.name == absent {
 			return err
 		}
-		if !c.service.leads.Load() && c.service.home.awaitsRestore(c.ctx, folderOf(c.name)) {
+		if !c.service.leads.Load() && c.service.home.awaitsRestore(folderOf(c.name)) {
 			return Unavailable.Errorf("collection `%s` is being restored", c.name)
 		}
-		absent = c.name
-		c.resolve(true)
 	}
 }
 
@@ -188,8 +233,8 @@ type Alias struct{ Name, Collection string }
 
 // AllAliases returns every alias, in order.
 func (c *Call) AllAliases() ([]Alias, error) {
-	table := c.service.currentAliases(c.ctx, false)
-	if err := c.spend(nameCost * len(table)); err != nil {
+	table, err := c.service.latestAliases(c.ctx)
+	if err := cmp.Or(err, c.spend(nameCost*len(table))); err != nil {
 		return nil, err
 	}
 	var all []Alias

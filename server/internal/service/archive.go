@@ -67,7 +67,7 @@ func (c *Call) pack(to io.Writer, scope Scope, scratch string) (err error) {
 	if err := addEntry(archive, labelEntry, int64(len(text)), bytes.NewReader(text)); err != nil {
 		return err
 	}
-	aliases := c.service.currentAliases(c.ctx, false)
+	aliases := c.service.currentAliases(c.ctx)
 	for _, folder := range slices.Sorted(maps.Keys(l.Collections)) {
 		err := c.packCollection(archive, l.Collections[folder], folder, filepath.Join(scratch, "backup"))
 		if deleted := scope == OfStorage && errors.Is(err, errAbsent); err != nil && !deleted {

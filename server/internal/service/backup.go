@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"time"
@@ -12,8 +13,12 @@ import (
 	"github.com/segivf/segivf"
 )
 
-// formerFolder has the backups of collections that have since been deleted, or made anew.
-const formerFolder = ownFolder + "/former"
+const (
+	// formerFolder has the backups of collections that have since been deleted, or made anew.
+	formerFolder = ownFolder + "/former"
+	// backupMark is the object that lets a backup change the indexes in a home. A server that writes there removes it.
+	backupMark = "backup"
+)
 
 // Visit calls look with a fixed view of each collection in turn, and joins their errors. It passes over one that is
 // deleted meanwhile.
@@ -83,18 +88,48 @@ func (s *Service) Backup(ctx context.Context, at segivf.Location, keep int) (col
 	})}
 	for _, base := range before {
 		present, err := s.home.has(ctx, base)
-		if err == nil && !present {
-			if _, failure := to.stored(ctx, base); !isAbsence(failure) {
-				err = to.retire(ctx, base, aside+base)
-			}
+		if err == nil && !present && holdsIndex(ctx, to, base) {
+			err = to.retire(ctx, base, aside+base)
 		}
 		failures = append(failures, err)
 	}
-	aliases, err := s.currentAliases(ctx, true).encode()
-	if err == nil {
-		err = to.writeAliases(ctx, aliases)
+	return collections, errors.Join(append(failures, s.copyAliases(ctx, to))...)
+}
+
+func (s *Service) copyAliases(ctx context.Context, to home) error {
+	table, err := s.latestAliases(ctx)
+	if err != nil {
+		return err
 	}
-	return collections, errors.Join(append(failures, err)...)
+	data, err := table.encode()
+	if err != nil {
+		return err
+	}
+	return to.writeAliases(ctx, data)
+}
+
+// holdsIndex counts a damaged one too, but not a folder that is someone else's, such as lost+found.
+func holdsIndex(ctx context.Context, h home, base string) bool {
+	_, err := h.stored(ctx, base)
+	return !isAbsence(err) && !errors.Is(err, fs.ErrPermission)
+}
+
+// mayHoldBackup refuses a home whose indexes are someone's own, since a backup would replace them or move them.
+func mayHoldBackup(ctx context.Context, to home) error {
+	if to.single() {
+		return Invalid.Errorf("%s is one index, and so can't hold the backup of a folder of them", to.location(""))
+	}
+	if _, err := to.own().size(ctx, backupMark); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	bases, err := to.folders(ctx)
+	for _, base := range bases {
+		if holdsIndex(ctx, to, base) {
+			const format = "%s holds the index %s, and is no backup or has been served for writing: choose a new folder"
+			return Invalid.Errorf(format, to.location(""), base)
+		}
+	}
+	return err
 }
 
 // openBackup opens a home as its writer.
@@ -108,9 +143,7 @@ func (s *Service) openBackup(ctx context.Context, at segivf.Location) (to home, 
 		return nil, nil, err
 	}
 	done = to.Close
-	if to.single() {
-		err = Invalid.Errorf("%s is one index, and so can't hold the backup of a folder of them", at)
-	}
+	err = mayHoldBackup(ctx, to)
 	if b, ok := to.(*bucket); ok && err == nil {
 		// A backup that was cut short has left its lease, which soon expires.
 		patience, cancel := context.WithTimeout(ctx, 3*backupLease)
@@ -120,6 +153,9 @@ func (s *Service) openBackup(ctx context.Context, at segivf.Location) (to home, 
 			err = fmt.Errorf("%s: %w", at, segivf.ErrLocked)
 		}
 		done = func() error { return errors.Join(b.releaseLease(), b.Close()) }
+	}
+	if err == nil {
+		err = to.own().write(ctx, backupMark, "A backup of a segivf server keeps this folder up to date.\n")
 	}
 	if err != nil {
 		return nil, nil, errors.Join(err, done())

@@ -1,9 +1,11 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"path"
@@ -16,13 +18,8 @@ import (
 	"github.com/segivf/segivf/iopath"
 )
 
-const (
-	// aliasesIndex has no rows. Its checkpoint is the aliases, so that a writer that has been replaced can't change them.
-	aliasesIndex = ownFolder + "/" + aliasesObject
-	// restoringFolder has the verified indexes that are about to replace others. One index can't take another's place
-	// in one step, so a server that begins to write finishes that work.
-	restoringFolder = ownFolder + "/restoring"
-)
+// aliasesIndex has no rows. Its checkpoint is the aliases, so that a writer that has been replaced can't change them.
+const aliasesIndex = ownFolder + "/" + aliasesObject
 
 // bucket is a home in an object store.
 type bucket struct {
@@ -33,8 +30,19 @@ type bucket struct {
 	lease  atomic.Pointer[segivf.Lease] // nil unless this process writes
 
 	// trust is how long a folder that was seen is taken to be there.
-	trust time.Duration
-	seen  sync.Map // of times, by folder
+	trust    time.Duration
+	seen     sync.Map // of sightings, by folder
+	removals atomic.Int64
+}
+
+// A sighting of a folder is void if any has been removed since the look began.
+type sighting struct {
+	at       time.Time
+	removals int64
+}
+
+func (b *bucket) trusts(s sighting) bool {
+	return time.Since(s.at) < b.trust && s.removals == b.removals.Load()
 }
 
 func openBucket(ctx context.Context, root segivf.Location, o Options) (*bucket, error) {
@@ -78,6 +86,7 @@ func (b *bucket) folders(ctx context.Context) ([]string, error) {
 	if b.only != "" {
 		return []string{b.only}, nil
 	}
+	removals := b.removals.Load()
 	bases, err := b.root.Indexes(ctx)
 	if err != nil {
 		return nil, err
@@ -85,7 +94,7 @@ func (b *bucket) folders(ctx context.Context) ([]string, error) {
 	bases = slices.DeleteFunc(bases, func(base string) bool { return !mayBeServed(base) })
 	b.seen.Clear()
 	for _, base := range bases {
-		b.seen.Store(base, time.Now())
+		b.seen.Store(base, sighting{time.Now(), removals})
 	}
 	return bases, nil
 }
@@ -94,15 +103,16 @@ func (b *bucket) has(ctx context.Context, base string) (bool, error) {
 	if b.only != "" {
 		return base == b.only, nil
 	}
-	if seen, ok := b.seen.Load(base); ok && time.Since(seen.(time.Time)) < b.trust {
+	if seen, ok := b.seen.Load(base); ok && b.trusts(seen.(sighting)) {
 		return true, nil
 	}
+	removals := b.removals.Load()
 	commits, err := b.location(base).Backups(ctx)
 	if len(commits) == 0 && !errors.Is(err, segivf.ErrCorrupt) {
 		b.seen.Delete(base)
 		return false, err
 	}
-	b.seen.Store(base, time.Now())
+	b.seen.Store(base, sighting{time.Now(), removals})
 	return true, nil
 }
 
@@ -154,79 +164,76 @@ func (b *bucket) leased(base string) (segivf.Location, error) {
 	return at, nil
 }
 
-func copyIndex(ctx context.Context, from, to segivf.Location) error {
-	index, err := from.Open(ctx, segivf.Options{ReadOnly: true, NoPin: true})
-	if err != nil {
-		return err
-	}
-	_, err = index.BackupTo(ctx, to, 1)
-	return errors.Join(err, index.Close())
-}
+// briefly opens an index that is only copied or looked at.
+var briefly = segivf.Options{ReadOnly: true, NoPin: true}
 
-func deleteIfAny(ctx context.Context, at segivf.Location) error {
-	if err := at.Delete(ctx); !errors.Is(err, segivf.ErrNoIndex) {
-		return err
-	}
-	return nil
-}
-
-func (b *bucket) create(ctx context.Context, base, scratch string) error {
+// put runs send on the index in a scratch folder, and on the location of the folder that it is for.
+func (b *bucket) put(base, scratch string, send func(*segivf.Index, segivf.Location) error) error {
 	to, err := b.leased(base)
-	if err != nil {
-		return err
-	}
-	return copyIndex(ctx, segivf.Location{Path: scratch}, to)
-}
-
-func (b *bucket) replace(ctx context.Context, base, scratch string) error {
-	staged, err := b.leased(restoringFolder + "/" + base)
 	if err := errors.Join(fixed(b.only), err); err != nil {
 		return err
 	}
-	if err := deleteIfAny(ctx, staged); err != nil {
+	index, err := segivf.Open(scratch, briefly)
+	if err != nil {
 		return err
 	}
-	if err := copyIndex(ctx, segivf.Location{Path: scratch}, staged); err != nil {
-		return errors.Join(err, deleteIfAny(context.WithoutCancel(ctx), staged)) // or it might happen later
-	}
-	return b.finishRestore(ctx, base)
+	return errors.Join(send(index, to), index.Close())
 }
 
-func (b *bucket) finishRestore(ctx context.Context, base string) error {
-	staged := b.location(restoringFolder + "/" + base)
-	if err := b.remove(ctx, base); err != nil {
+func (b *bucket) create(ctx context.Context, base, scratch string) error {
+	return b.put(base, scratch, func(index *segivf.Index, to segivf.Location) error {
+		_, err := index.BackupTo(ctx, to, 1) // which refuses an index that has appeared meanwhile
 		return err
-	}
-	if err := copyIndex(ctx, staged, b.location(base)); err != nil {
-		return err
-	}
-	b.logger.Info("collection restored", "folder", base)
-	return staged.Delete(ctx)
+	})
 }
 
-func (b *bucket) awaitsRestore(ctx context.Context, base string) bool {
-	commits, _ := b.location(restoringFolder + "/" + base).Backups(ctx)
-	return len(commits) > 0
+// replace is one commit, so a failure leaves nothing to be finished.
+func (b *bucket) replace(ctx context.Context, base, scratch string) error {
+	err := b.put(base, scratch, func(index *segivf.Index, to segivf.Location) error { return to.Replace(ctx, index) })
+	if err == nil {
+		b.logger.Info("collection restored", "folder", base)
+	}
+	return err
 }
 
+func (b *bucket) awaitsRestore(string) bool { return false }
+
+// remove goes on when its client has gone, since nothing else would free the objects.
 func (b *bucket) remove(ctx context.Context, base string) error {
 	at, err := b.leased(base)
 	if err := errors.Join(fixed(b.only), err); err != nil {
 		return err
 	}
+	defer b.removals.Add(1)
 	defer b.seen.Delete(base)
-	return deleteIfAny(ctx, at)
+	if err := at.Delete(context.WithoutCancel(ctx)); !errors.Is(err, segivf.ErrNoIndex) {
+		return err
+	}
+	return nil
 }
 
+// retire copies every generation before it removes any.
 func (b *bucket) retire(ctx context.Context, base, to string) error {
-	if err := copyIndex(ctx, b.location(base), b.location(to)); err != nil {
-		return err
+	from := b.location(base)
+	kept, err := from.Backups(ctx)
+	if len(kept) == 0 {
+		return cmp.Or(err, fmt.Errorf("%s has no generation that can be read", from))
+	}
+	for _, one := range slices.Backward(kept) {
+		index, err := from.OpenBackup(ctx, one.Generation, briefly)
+		if err != nil {
+			return err
+		}
+		_, err = index.BackupTo(ctx, b.location(to), len(kept))
+		if err := errors.Join(err, index.Close()); err != nil {
+			return err
+		}
 	}
 	return b.remove(ctx, base)
 }
 
 func (b *bucket) readAliases(ctx context.Context) ([]byte, error) {
-	index, err := b.location(aliasesIndex).Open(ctx, segivf.Options{ReadOnly: true})
+	index, err := b.location(aliasesIndex).Open(ctx, briefly)
 	if errors.Is(err, segivf.ErrNoIndex) {
 		return nil, fs.ErrNotExist
 	} else if err != nil {
@@ -257,7 +264,7 @@ func (b *bucket) writeAliases(ctx context.Context, data []byte) error {
 	return errors.Join(err, index.Close())
 }
 
-// takeLease makes this process the one that writes, and finishes what the last one has left.
+// takeLease makes this process the one that writes.
 func (b *bucket) takeLease(ctx context.Context, takeOver bool, o segivf.LeaseOptions) (*segivf.Lease, error) {
 	at := b.root.Join(ownFolder)
 	at.TakeOver, o.Logger = takeOver, b.logger
@@ -267,14 +274,7 @@ func (b *bucket) takeLease(ctx context.Context, takeOver bool, o segivf.LeaseOpt
 	}
 	b.lease.Store(lease)
 	b.seen.Clear()
-	restoring, err := b.location(restoringFolder).Indexes(ctx)
-	for i := 0; i < len(restoring) && err == nil; i++ {
-		err = b.finishRestore(ctx, restoring[i])
-	}
-	if err == nil {
-		err = b.writeAliases(ctx, nil)
-	}
-	if err != nil {
+	if err := b.writeAliases(ctx, nil); err != nil {
 		return nil, errors.Join(err, b.releaseLease())
 	}
 	return lease, nil

@@ -171,8 +171,12 @@ func (c *Call) Delete() (found bool, err error) {
 	}
 	err = c.alone(func(f *folder, exists bool) error {
 		found = exists
-		if !exists {
-			return s.dropAliases(c.ctx, c.name) // a crash may have come between the two
+		if !exists { // an earlier deletion may have been cut short
+			var err error
+			if s.home.remote() && !s.home.single() {
+				err = s.home.remove(c.ctx, f.base)
+			}
+			return errors.Join(err, s.dropAliases(c.ctx, c.name))
 		}
 		c.release(f)
 		if err := c.forget(f, s.home.remove(c.ctx, f.base)); err != nil {

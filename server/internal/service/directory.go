@@ -292,7 +292,7 @@ func (d *directory) finishRestore(base string) error {
 	return nil
 }
 
-func (d *directory) awaitsRestore(_ context.Context, base string) bool {
+func (d *directory) awaitsRestore(base string) bool {
 	_, err := os.Lstat(filepath.Join(d.dir, restoredPrefix+base))
 	return err == nil
 }

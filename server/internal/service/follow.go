@@ -26,12 +26,30 @@ type refresh struct {
 	err  error
 }
 
+func newRefresh() *refresh { return &refresh{began: time.Now(), done: make(chan struct{})} }
+
+// await reports whether the refresh ends before the context and the patience do.
+func (r *refresh) await(ctx context.Context) bool {
+	patience, cancel := context.WithDeadline(ctx, r.began.Add(refreshPatience))
+	defer cancel()
+	select {
+	case <-r.done:
+	case <-patience.Done():
+	}
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
 // refreshing returns the collection's refresh that is under way, or begins one.
 func (s *Service) refreshing(col *collection) *refresh {
 	col.following.Lock()
 	defer col.following.Unlock()
 	if col.refresh == nil {
-		col.refresh = &refresh{began: time.Now(), done: make(chan struct{})}
+		col.refresh = newRefresh()
 		go s.finishRefresh(col, col.refresh)
 	}
 	return col.refresh
@@ -93,19 +111,10 @@ func (c *Call) follow(col *collection) (present bool, err error) {
 	if col.followed.age() < c.service.Follow {
 		return true, nil
 	}
-	r := c.service.refreshing(col)
-	patience, cancel := context.WithDeadline(c.ctx, r.began.Add(refreshPatience))
-	defer cancel()
-	select {
-	case <-r.done:
-	case <-patience.Done():
-	}
-	select {
-	case <-r.done:
+	if r := c.service.refreshing(col); r.await(c.ctx) {
 		return !r.gone, nil
-	default:
-		return true, c.ctx.Err()
 	}
+	return true, c.ctx.Err()
 }
 
 func (c *Call) catchUp(col *collection) (present bool, err error) {

@@ -35,7 +35,7 @@ type home interface {
 	create(ctx context.Context, base, scratch string) error
 	replace(ctx context.Context, base, scratch string) error
 	// awaitsRestore tells a follower why a folder may be absent for a moment.
-	awaitsRestore(ctx context.Context, base string) bool
+	awaitsRestore(base string) bool
 	remove(ctx context.Context, base string) error
 	// retire moves a folder's index to a path within the home.
 	retire(ctx context.Context, base, to string) error

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/segivf/segivf"
@@ -31,6 +32,9 @@ func (s *Service) elect(ctx context.Context, b *bucket, takeOver bool) error {
 func (s *Service) lead(ctx context.Context) error {
 	if err := s.own.tidy(ctx); err != nil {
 		s.Logger.Warn("cannot remove unfinished files", "error", err)
+	}
+	if err := s.own.remove(ctx, backupMark); err != nil { // or else a backup could undo acknowledged writes
+		return fmt.Errorf("remove %s: %w", s.own.at(backupMark), err)
 	}
 	s.aliases.mu.Lock()
 	defer s.aliases.mu.Unlock()

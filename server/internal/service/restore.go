@@ -37,8 +37,8 @@ func (c *Call) checkRestore(r Restore) error {
 	case !slices.Contains([]string{"", "snapshot", "replica", "no_sync"}, r.Priority):
 		return Invalid.Errorf("priority is %.40q, but must be snapshot, replica or no_sync", r.Priority)
 	case r.Scope == OfCollection:
-		c.resolve(false)
-		return cmp.Or(c.service.Writable(), checkName(c.name))
+		err := cmp.Or(c.service.Writable(), c.resolve(false))
+		return cmp.Or(err, checkName(c.name))
 	}
 	return c.service.Writable()
 }

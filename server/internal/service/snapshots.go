@@ -49,7 +49,7 @@ func (c *Call) shelf(scope Scope) string {
 	if scope == OfStorage {
 		return snapshotsFolder + "/storage"
 	}
-	c.resolve(true)
+	_ = c.resolve(true) // a store that is failing shows when the folder is read
 	return snapshotsFolder + "/collections/" + folderOf(c.name)
 }
 

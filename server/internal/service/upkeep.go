@@ -31,7 +31,7 @@ func (s *Service) tend(ctx context.Context) {
 				s.mu.Unlock()
 			}
 		}
-		s.followAliases(ctx)
+		s.followAliases()
 		s.arrive(0, nil) // some may have grown
 	}
 }

@@ -104,7 +104,6 @@ func TestAServerIsKilledAndItsStandbyGoesOn(t *testing.T) {
 	first := serve(t, endpoint, address+"/db", "--lease", "2s")
 	first.create(t)
 	newShell(t, endpoint).fails("serve "+address+"/db --listen 127.0.0.1:0", "give --standby")
-	standby := serve(t, endpoint, address+"/db", "--standby", "--backup-to", address+"/copy", "--backup-every", "1s")
 	replica := serve(t, endpoint, address+"/db", "--read-only")
 
 	var next, count atomic.Int64
@@ -126,6 +125,8 @@ func TestAServerIsKilledAndItsStandbyGoesOn(t *testing.T) {
 	clients.Wait()
 	ok(t, os.RemoveAll(first.disk))
 
+	// A standby that had started sooner could have replaced a server that was only slow.
+	standby := serve(t, endpoint, address+"/db", "--standby", "--backup-to", address+"/copy", "--backup-every", "1s")
 	last := next.Add(1)
 	until(t, "the standby writes", func() bool { return standby.put(last) })
 	until(t, "the replica follows it", func() bool { return replica.has(last, "") })
