@@ -89,7 +89,8 @@ in flight and exits. Logs are JSON lines on standard error.`,
 	f.places = placeFlags(cmd, writing)
 	flags.BoolVar(&f.options.Standby, "standby", false,
 		"on s3://, follow the server that writes, if there is one, and take over when it stops")
-	flags.DurationVar(&f.options.Lease, "lease", 15*time.Second, "how long a standby waits for this server if it goes silent")
+	flags.DurationVar(&f.options.Lease, "lease", 15*time.Second,
+		"how long a standby waits for this server if it goes silent")
 	flags.StringVar(&f.backupTo, "backup-to", "", "back every collection up to this `place`, a directory or s3://")
 	flags.DurationVar(&f.options.BackupEvery, "backup-every", time.Hour, "the time from one backup to the next")
 	flags.IntVar(&f.options.BackupKeep, "backup-keep", 24, "the generations of each collection that the backups keep")
