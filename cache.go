@@ -12,8 +12,8 @@ import (
 type CacheOptions struct {
 	// Dir is the cache's folder. A later process finds there what this one has fetched. The default is temporary files.
 	Dir string
-	// Size is the disk space to use, in bytes. The default is 8 GiB. Writers keep their small and their unfinished files
-	// in Dir too, beyond that.
+	// Size is the disk space to use, in bytes. The default is 8 GiB. Beyond that, writers keep their small and their
+	// unfinished files in Dir too.
 	Size int64
 	// OnDemand fetches only what calls need, which suits a short process. Otherwise open indexes are fetched whole in
 	// the background, while there is room.
@@ -33,8 +33,8 @@ type CacheStats = iopath.CacheStats
 
 // OpenCache opens a cache. The caller closes it, after its indexes.
 func OpenCache(o CacheOptions) (*Cache, error) {
-	config := iopath.CacheConfig{Dir: o.Dir, Size: cmp.Or(o.Size, defaultCacheSize), NoFill: o.OnDemand, Logger: o.Logger}
-	inner, err := iopath.OpenCache(config)
+	size := cmp.Or(o.Size, defaultCacheSize)
+	inner, err := iopath.OpenCache(iopath.CacheConfig{Dir: o.Dir, Size: size, NoFill: o.OnDemand, Logger: o.Logger})
 	if err != nil {
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxCommitLife is how long a commit stays once a base has replaced it. A reader must list the commits twice in that
-	// time, and a writer collects once, so less would cost both more listings.
+	// maxCommitLife is how long a commit stays once a base has replaced it. A reader must list the commits twice in
+	// that time, and a writer collects once, so less would cost both more listings.
 	maxCommitLife = time.Minute
 	// minPause keeps a very short grace from making the collector spin.
 	minPause = 20 * time.Millisecond

@@ -108,7 +108,7 @@ func (p Place) stateAt(ctx context.Context, number uint64, s state) (state, erro
 
 // Update moves a Dir that is only read to the newest commit. It must not run twice at once.
 func (d *Dir) Update(ctx context.Context) error {
-	// A commit that followed the last listing is too young to have been removed, so its absence means that there is none.
+	// A commit that followed the last listing is too young to have been removed. So if it is absent, there is none.
 	if now := d.state(); time.Since(d.listed) < d.commitLife()/2 && now.head > 0 && now.top == now.head {
 		if current, err := d.isHead(ctx, now.head); current || err != nil {
 			return err

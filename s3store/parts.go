@@ -59,7 +59,8 @@ func (s *Store) putParts(ctx context.Context, name string, body io.ReaderAt, siz
 }
 
 func (s *Store) abort(ctx context.Context, bucket, key, upload *string) error {
-	_, err := s.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: bucket, Key: key, UploadId: upload})
+	in := &s3.AbortMultipartUploadInput{Bucket: bucket, Key: key, UploadId: upload}
+	_, err := s.client.AbortMultipartUpload(ctx, in)
 	if err := explained(err); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -69,7 +70,8 @@ func (s *Store) abort(ctx context.Context, bucket, key, upload *string) error {
 // AbortUploads implements iopath.PartStore.
 func (s *Store) AbortUploads(ctx context.Context, folder string, chosen func(name string) bool) error {
 	bucket, prefix := splitFolder(folder)
-	pages := s3.NewListMultipartUploadsPaginator(s.client, &s3.ListMultipartUploadsInput{Bucket: bucket, Prefix: prefix})
+	in := &s3.ListMultipartUploadsInput{Bucket: bucket, Prefix: prefix}
+	pages := s3.NewListMultipartUploadsPaginator(s.client, in)
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {

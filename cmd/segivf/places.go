@@ -28,7 +28,8 @@ type places struct {
 // placeFlags adds the flags for buckets. The caller closes the result when the command has run.
 func placeFlags(cmd *cobra.Command, a access) *places {
 	p := new(places)
-	pathFlag(cmd, &p.cacheDir, "cache-dir", "keep what is read from s3:// in this `DIRECTORY` (default temporary files)")
+	pathFlag(cmd, &p.cacheDir, "cache-dir",
+		"keep what is read from s3:// in this `DIRECTORY` (default temporary files)")
 	flags := cmd.Flags()
 	flags.Uint32Var(&p.cacheMiB, "cache-size", 0, "the disk space of that cache, in `MiB` (default 8192)")
 	if a == writing {

@@ -149,7 +149,8 @@ func TestFilesOutliveTheirCommitByTheGrace(t *testing.T) {
 	ok(t, ix.Compact(bg, 1))
 	ok(t, ix.Close())
 	ok(t, m.another().writer().Close()) // the next writer keeps them too
-	if now := m.objects("/data/"); slices.ContainsFunc(before, func(name string) bool { return !slices.Contains(now, name) }) {
+	now := m.objects("/data/")
+	if slices.ContainsFunc(before, func(name string) bool { return !slices.Contains(now, name) }) {
 		t.Fatalf("of %q, the grace has left %q", before, now)
 	}
 	mustShow(t, slow, 4)

@@ -16,7 +16,8 @@ import (
 	"github.com/segivf/segivf/test/ledger"
 )
 
-// play runs the workload. Requests that are late arrive before the delay-th request after them, or at the end if that is 0.
+// play runs the workload. Requests that are late arrive before the delay-th request after them,
+// or at the end if delay is 0.
 func play(t *testing.T, seed uint64, delay int, choose func(faultstore.Request) faultstore.Fault) []faultstore.Request {
 	m := newMachine(t)
 	sound := m.another()

@@ -91,7 +91,7 @@ func (l Ledger) Read(ctx context.Context, ix *segivf.Index) (step int, err error
 		}
 		of, _ := doc.Fields["step"].(int64)
 		if _, twice := got[doc.ID]; twice || !slices.Equal(doc.Vector, vector(int(of))) {
-			return 0, Torn(fmt.Sprintf("at step %d, id %s is there twice, or has the vector %v", step, doc.ID, doc.Vector))
+			return 0, Torn(fmt.Sprintf("at step %d, id %s is repeated, or is %v", step, doc.ID, doc.Vector))
 		}
 		got[doc.ID] = int(of)
 	}

@@ -25,9 +25,9 @@ type player struct {
 	acknowledged  int
 }
 
-// Play runs a workload of commits, a compaction, a takeover, a reopening and two backups, with a follower, at a location
-// whose requests may fail. After a failed commit it commits again, rolls back or takes over, as the seed says.
-// It fails the test if a reader is torn or lacks an acknowledged step. sound is the same place, with no faults.
+// Play runs commits, a compaction, a takeover, a reopening and two backups, with a follower, at a location whose
+// requests may fail. After a failed commit it commits again, rolls back or takes over, as the seed says. It fails the
+// test if a reader is torn or lacks an acknowledged step. sound is the same place, with no faults.
 func (l Ledger) Play(t testing.TB, faulty, sound segivf.Location) {
 	t.Helper()
 	p := &player{Ledger: l, t: t, faulty: faulty.Join("index"), sound: sound.Join("index")}
@@ -123,7 +123,7 @@ func (p *player) watch(reader *segivf.Index) {
 		}
 		step, err := p.Read(p.t.Context(), reader)
 		if err == nil && step != p.acknowledged && step != p.acknowledged+1 {
-			p.t.Fatalf("seed %d: a reader shows step %d, after step %d was acknowledged", p.Ledger, step, p.acknowledged)
+			p.t.Fatalf("seed %d: a reader shows step %d, and %d is acknowledged", p.Ledger, step, p.acknowledged)
 		}
 		return err
 	})

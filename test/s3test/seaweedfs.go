@@ -96,7 +96,8 @@ func (s *Server) start() error {
 		-master.volumeSizeLimitMB=1024 -volume.max=32 -volume.minFreeSpace=0
 		-s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock`)
 	for i, part := range []string{"s3", "master", "volume", "filer"} {
-		args = append(args, fmt.Sprintf("-%s.port=%d", part, ports[i]), fmt.Sprintf("-%s.port.grpc=%d", part, ports[4+i]))
+		args = append(args, fmt.Sprintf("-%s.port=%d", part, ports[i]))
+		args = append(args, fmt.Sprintf("-%s.port.grpc=%d", part, ports[4+i]))
 	}
 	log, err := os.Create(filepath.Join(s.folder, "log"))
 	if err != nil {

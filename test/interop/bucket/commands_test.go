@@ -90,7 +90,8 @@ func TestCommands(t *testing.T) {
 	sh.prints("delete @/index b", "deleted 1 row")
 	sh.prints("delete @/index a", "deleted 1 row")
 	sh.prints("compact @/index --grace 0", "now 1 row in 1 segment")
-	if files, err := s3test.Store(t, endpoint).List(t.Context(), folder(t)+"/index/data"); len(files) != 1 || err != nil {
+	files, err := s3test.Store(t, endpoint).List(t.Context(), folder(t)+"/index/data")
+	if len(files) != 1 || err != nil {
 		t.Errorf("one segment has the objects %v, %v", files, err)
 	}
 	sh.prints("export @/index - --format jsonl", `"c"`)
@@ -189,7 +190,8 @@ func TestAWriterIsKilledAndLosesItsDisk(t *testing.T) {
 		disk := t.TempDir()
 		var complaints bytes.Buffer
 		cmd := exec.Command(os.Args[0])
-		cmd.Env = append(append(os.Environ(), s3test.Env(proxy.URL)...), "TMPDIR="+disk, writerVariable+"=s3://"+folder(t))
+		cmd.Env = append(os.Environ(), s3test.Env(proxy.URL)...)
+		cmd.Env = append(cmd.Env, "TMPDIR="+disk, writerVariable+"=s3://"+folder(t))
 		cmd.Stderr = &complaints
 		out, err := cmd.StdoutPipe()
 		ok(t, err)

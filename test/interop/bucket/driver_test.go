@@ -26,7 +26,8 @@ func TestEntriesAreOneLevel(t *testing.T) {
 	}
 	for inner, want := range map[string][]string{"": {"flat/", "z"}, "/flat": {"0", "1", "2"}, "/none": nil} {
 		entries, err := store.Entries(ctx, under+inner, 3)
-		if err != nil || !slices.EqualFunc(entries, want, func(o iopath.Object, name string) bool { return o.Name == name }) {
+		named := func(o iopath.Object, name string) bool { return o.Name == name }
+		if err != nil || !slices.EqualFunc(entries, want, named) {
 			t.Errorf("the entries of %q are %v, %v", inner, entries, err)
 		}
 	}
@@ -83,7 +84,8 @@ func TestALargeObjectGoesInParts(t *testing.T) {
 	if min(after.BytesRead-before.BytesRead, after.BytesWritten-before.BytesWritten) < int64(len(data)) {
 		t.Errorf("the counts went from %+v to %+v", before, after)
 	}
-	if sent := after.Gets + after.Heads + after.Puts + after.Lists + after.Deletes; sent != int64(len(proxy.Requests())) {
+	sent := after.Gets + after.Heads + after.Puts + after.Lists + after.Deletes
+	if sent != int64(len(proxy.Requests())) {
 		t.Errorf("the driver counts %d requests, and the proxy %d", sent, len(proxy.Requests()))
 	}
 }
