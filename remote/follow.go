@@ -120,14 +120,9 @@ func (d *Dir) Update(ctx context.Context) error {
 // isHead asks for two objects, which costs far less than a listing. The commit itself goes if its index is deleted.
 func (d *Dir) isHead(ctx context.Context, number uint64) (bool, error) {
 	var exists [2]bool
-	err := each(ctx, len(exists), func(i int) error {
-		object := d.commit(number + uint64(i))
-		_, err := d.Store.Size(ctx, object.Path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		exists[i] = true
-		return object.failed("find", err)
+	err := each(ctx, len(exists), func(i int) (err error) {
+		exists[i], err = d.commit(number + uint64(i)).exists(ctx)
+		return err
 	})
 	return err == nil && exists[0] && !exists[1], err
 }

@@ -43,6 +43,14 @@ func (p Place) read(ctx context.Context) ([]byte, error) {
 	return data, p.failed("read", err)
 }
 
+func (p Place) exists(ctx context.Context) (bool, error) {
+	_, err := p.Store.Size(ctx, p.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, p.failed("find", err)
+}
+
 func (p Place) put(ctx context.Context, body io.ReadSeeker) error {
 	return p.failed("write", p.Store.Put(ctx, p.Path, body))
 }

@@ -106,6 +106,21 @@ func (d *Dir) publishRecord(record []byte) error {
 	}
 }
 
+// Confirm stands in for a commit that has nothing to put. It fails if a fence has the next number, in one round trip.
+// The last commit must have succeeded.
+func (d *Dir) Confirm(ctx context.Context) error {
+	d.committing.Lock()
+	defer d.committing.Unlock()
+	if err := d.lease.check(ctx); err != nil {
+		return err
+	}
+	taken, err := d.commit(d.next).exists(ctx)
+	if taken || d.fenced {
+		return d.takenOver()
+	}
+	return err
+}
+
 // restated returns a base that holds the state, with a further record if that is not nil.
 func (s state) restated(record []byte) *commit {
 	c := &commit{contents: s.contents, body: slices.Concat(s.manifest, s.log, record)}

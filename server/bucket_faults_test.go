@@ -83,6 +83,26 @@ func TestADeletionInABucketIsCutShort(t *testing.T) {
 	}
 }
 
+func TestAServerThatHasYetToLearnOfItsSuccessor(t *testing.T) {
+	store := faultstore.New()
+	first := openIn(t, inBucket(store, "db"), Options{Lease: time.Hour})
+	at := inBucket(store.Client(), "db")
+	at.TakeOver = true
+	for _, name := range []string{"c", "d"} {
+		first.ok("PUT /collections/"+name, oneWide)
+		first.ok("PUT /collections/"+name+"/points", point(1))
+	}
+	first.expect("POST C"+countNow, `{}`, `{"count":1}`)
+	second := openIn(t, at, Options{})
+	second.ok("PUT C/points", point(2))
+	second.ok("PUT /collections/d/points", point(2))
+	second.ok("POST /collections/aliases", pointToC)
+
+	first.expect("POST C"+countNow, `{}`, `{"count":2}`)
+	first.refuses("POST /collections/d/points/delete", `{"filter":{"must":[{"has_id":[2]}]}}`, 503, "another server")
+	first.refuses("POST /collections/aliases", `{"actions":[{"delete_alias":{"alias_name":"live"}}]}`, 503, "another server")
+}
+
 // holdBack pauses a client's requests that are chosen, until resume.
 func holdBack(t *testing.T, store *faultstore.Store, chosen func(faultstore.Request) bool) (<-chan struct{}, func()) {
 	held, resumed := make(chan struct{}), make(chan struct{})

@@ -74,6 +74,21 @@ func (s *sets) committed(p progress) bool {
 	return s.durable.batches >= p.batches && s.durable.changes >= p.changes && !s.doubt
 }
 
+// confirm asks a bucket whether this is still its writer, unless a commit has shown that since so many batches.
+// Batches that changed nothing here may have been meant for a successor's rows. The caller holds committing.
+func (s *sets) confirm(ctx context.Context, batches uint64) error {
+	bucket, ok := s.files.dir.(*remote.Dir)
+	if !ok || s.confirmed >= batches {
+		return nil
+	}
+	batches = s.progress().batches
+	err := bucket.Confirm(ctx)
+	if err == nil {
+		s.confirmed = batches
+	}
+	return err
+}
+
 // attempt is a commit that has its set, with a reference and a hold on its files.
 type attempt struct {
 	progress
@@ -260,7 +275,7 @@ func (s *sets) pack(ctx context.Context, state segment.State) (*segment.Set, str
 func (s *sets) adopt(next commit) {
 	s.files.drop(s.durable.files()...)
 	s.durable.Set.Release()
-	s.durable, s.doubt = next, false
+	s.durable, s.doubt, s.confirmed = next, false, next.batches
 	s.account.logged.Store(heapBytes(next.Set.Members))
 	state := s.current.Peek().Clone()
 	state.Generation = next.Set.Generation

@@ -29,6 +29,8 @@ type sets struct {
 	unlogged unlogged
 	tried    uint64 // the highest generation that a commit has tried
 	doubt    bool   // the directory may show another commit, or none, until a new one succeeds
+
+	confirmed uint64 // the batches after which this is known to have still been the writer; under committing
 }
 
 // progress says how much of what users have written a set holds.

@@ -163,10 +163,12 @@ func (w *Writer) load(choose func(*segment.Schema) (segment.Schema, error)) erro
 func (w *Writer) Commit(ctx context.Context) error {
 	wanted := progress{w.buffers.batches.Load(), w.sets.progress().changes}
 	return w.call(ctx, func(ctx context.Context) error {
-		if w.sets.committed(wanted) {
-			return nil
+		if !w.sets.committed(wanted) {
+			if err := w.commit(ctx); err != nil {
+				return err
+			}
 		}
-		return w.commit(ctx)
+		return w.sets.confirm(ctx, wanted.batches)
 	}, w.committing)
 }
 

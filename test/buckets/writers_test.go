@@ -37,6 +37,22 @@ func TestASecondWriterMustBeTold(t *testing.T) {
 	mustShow(t, a.writer(), 5) // an index that was closed needs no takeover
 }
 
+func TestAWriteThatChangesNothingNoticesATakeover(t *testing.T) {
+	a := newMachine(t)
+	first := a.writer()
+	deleteNine := func() error {
+		var b segivf.Batch
+		b.DeleteWhere(segivf.IDs("9"))
+		return errors.Join(first.Write(bg, &b), first.Commit(bg))
+	}
+	if got := a.during(func() { ok(t, errors.Join(deleteNine(), first.Commit(bg))) }); got != "Size" {
+		t.Errorf("it took %q", got)
+	}
+	ok(t, add(a.another().takingOver().writer(), 9))
+	refused(t, deleteNine(), segivf.ErrTakenOver)
+	refused(t, first.Commit(bg), segivf.ErrTakenOver)
+}
+
 // succeed has another writer commit up to a step, and remove every commit that it may.
 func succeed(m machine, step int) {
 	m.t.Helper()

@@ -134,14 +134,17 @@ func (s *Service) followAliases() {
 	}
 }
 
-// editAliases stores what edit makes of a copy of the table, unless it fails or changes nothing.
+// editAliases stores what edit makes of a copy of the table, unless it fails.
 func (s *Service) editAliases(ctx context.Context, edit func(aliasTable) error) error {
 	s.aliases.mu.Lock()
 	defer s.aliases.mu.Unlock()
 	before, table := *s.aliases.table.Load(), aliasTable{}
 	maps.Copy(table, before)
-	if err := edit(table); err != nil || maps.Equal(table, before) {
+	if err := edit(table); err != nil {
 		return err
+	}
+	if maps.Equal(table, before) && !s.home.remote() { // in a bucket, a successor's table may differ
+		return nil
 	}
 	data, err := table.encode()
 	if err != nil {

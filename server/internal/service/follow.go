@@ -130,10 +130,14 @@ func (c *Call) catchUp(col *collection) (present bool, err error) {
 			return false, nil
 		case r.began.Before(c.since):
 		case r.err != nil:
-			return true, Unavailable.Errorf("cannot learn of the latest writes to `%s`: %v", c.name, r.err)
+			return true, c.cannotCatchUp(r.err)
 		default:
 			return true, nil
 		}
 	}
 	return true, nil
+}
+
+func (c *Call) cannotCatchUp(err error) error {
+	return Unavailable.Errorf("cannot learn of the latest writes to `%s`: %v", c.name, err)
 }

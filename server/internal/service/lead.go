@@ -92,6 +92,26 @@ func (s *Service) outdated(col *collection) bool {
 	return !col.follows() && (col.term != s.term.Load() || col.taken.Load())
 }
 
+// stillWrites reports whether a collection that is open for writing is not outdated. If the call must see all writes,
+// it asks the bucket, since the lease tells of a takeover only later. An empty commit does that.
+func (c *Call) stillWrites(col *collection) (bool, error) {
+	s := c.service
+	if s.outdated(col) || c.since.IsZero() || c.writes || !s.home.remote() {
+		return !s.outdated(col), nil
+	}
+	err := col.index.Write(c.ctx, new(segivf.Batch))
+	if err == nil {
+		err = col.committed(col.index.Commit(context.WithoutCancel(c.ctx)))
+	}
+	switch {
+	case s.outdated(col):
+		return false, nil
+	case err != nil:
+		return false, cmp.Or(c.ctx.Err(), c.cannotCatchUp(err))
+	}
+	return true, nil
+}
+
 // committed notes how a commit has ended, and returns its error.
 func (c *collection) committed(err error) error {
 	if errors.Is(err, segivf.ErrTakenOver) {

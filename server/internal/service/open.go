@@ -49,7 +49,7 @@ func (c *Call) use() (*collection, error) {
 func (c *Call) suits(col *collection) (bool, error) {
 	switch {
 	case !col.follows():
-		return !c.service.outdated(col), nil
+		return c.stillWrites(col)
 	case c.writes:
 		return false, c.service.Writable()
 	}
