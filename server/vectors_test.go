@@ -253,4 +253,10 @@ func TestColumnsThatAProgramAdded(t *testing.T) {
 	f.refuses("POST C/points/query", `{"query":`+document+`,"using":"s"}`, 200, `{"points":[{"id":77,`)
 	f.refuses("PUT C/points", `{"points":[{"id":77,"vector":{"s":`+document+`}}]}`, 400, "words of a payload field")
 	f.refuses("POST C/points/vectors/delete", `{"points":[77],"vector":["s"]}`, 400, "text")
+	for _, query := range []string{
+		`77`, `{"nearest":` + document + `,"mmr":{}}`, `{"recommend":{"positive":[` + document + `]}}`,
+	} {
+		f.refuses("POST C/points/query", `{"using":"s","query":`+query+`}`, 400, "takes only a nearest query")
+	}
+	f.refuses("POST C/points/search/matrix/pairs", `{"using":"s"}`, 400, "takes only a nearest query")
 }

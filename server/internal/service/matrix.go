@@ -58,7 +58,7 @@ func (c *Call) Matrix(m Matrix) (d Distances, err error) {
 // sample returns the ids of a matrix's points, in order.
 func (c *Call) sample(m Matrix) (ids []ID, err error) {
 	filter, err := c.compileRead(m.Filter, product(m.Sample, m.Limit))
-	if err := cmp.Or(c.hasColumns(m.Using), err); err != nil {
+	if err := cmp.Or(c.hasVectors(m.Using), err); err != nil {
 		return nil, err
 	}
 	filter = both(filter, segivf.HasVector(m.Using))

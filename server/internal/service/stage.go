@@ -177,6 +177,9 @@ func (p *planner) byVectors(s *Stage, limit int) (q segivf.Query, err error) {
 		vectors = append(vectors, v)
 	}
 	if nearest, ok := s.Query.(Nearest); ok {
+		if err := p.hasVectors(s.Using); err != nil && nearest.MMR != nil {
+			return q, err
+		}
 		return p.nearest(vectors[0], s.Using, nearest.MMR, limit)
 	}
 	q.Examples, err = examplesOf(s.Query, vectors)
@@ -184,7 +187,7 @@ func (p *planner) byVectors(s *Stage, limit int) (q segivf.Query, err error) {
 	if averages {
 		cost = averagedCost
 	}
-	return q, cmp.Or(err, p.hasColumns(s.Using), p.spend(len(vectors)*(cost+numberCost*p.columns[s.Using].Dim)))
+	return q, cmp.Or(err, p.hasVectors(s.Using), p.spend(len(vectors)*(cost+numberCost*p.columns[s.Using].Dim)))
 }
 
 // These are about the memory of one more example, besides its numbers: if it goes into an average, and if it brings
@@ -236,7 +239,7 @@ func (p *planner) vectorOf(e Example, s *Stage) (Vector, error) {
 // storedVector returns one vector of a point, as a client would have stored it.
 func (c *Call) storedVector(id ID, name string) (Vector, error) {
 	point, err := c.get(id, View{Vectors: VectorView{On: true}})
-	if err := cmp.Or(err, c.hasColumns(name)); err != nil {
+	if err := cmp.Or(err, c.hasVectors(name)); err != nil {
 		return Vector{}, err
 	}
 	v, ok := point.Vectors[name]

@@ -65,6 +65,16 @@ func (c *Call) hasColumns(names ...string) error {
 	return nil
 }
 
+// hasVectors refuses a column whose points can't be compared with each other.
+func (c *Call) hasVectors(name string) error {
+	if c.columns[name].Kind == segivf.TextColumn {
+		const format = "Wrong input: %.255q is the words of a payload field, " +
+			"and takes only a nearest query with a document and no mmr"
+		return Invalid.Errorf(format, name)
+	}
+	return c.hasColumns(name)
+}
+
 // conformQuery checks a query's vector against its column, and returns it in that column's kind: dense, multi or
 // sparse, and a document for a text column. It may change v's numbers in place.
 func (c *Call) conformQuery(name string, v Vector) (Vector, error) {
