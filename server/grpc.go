@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"runtime"
@@ -76,7 +77,7 @@ func (s *Server) ServeGRPC(ctx context.Context, inner net.Listener, config *tls.
 	defer g.Stop()
 	defer context.AfterFunc(ctx, g.GracefulStop)()
 	defer context.AfterFunc(s.open, g.Stop)()
-	if err := g.Serve(rpcListener{s.limited(inner)}); err != grpc.ErrServerStopped {
+	if err := g.Serve(rpcListener{s.limited(inner)}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil

@@ -145,7 +145,7 @@ func (in *incoming) unpack(packed []byte) (message []byte, err error) {
 			return nil, in.tooLarge()
 		}
 	}
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return nil, in.unreadable(err)
 	}
 	return message, nil

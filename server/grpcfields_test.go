@@ -60,7 +60,8 @@ func everyField() (cases []fieldCase) {
 	seen := map[protoreflect.FullName]bool{}
 	for i := 0; i < len(cases); i++ {
 		last := cases[i].path[len(cases[i].path)-1]
-		if d := elementOf(last).Message(); d != nil && !seen[d.FullName()] && !noEffect.MatchString(string(last.Name())) {
+		d := elementOf(last).Message()
+		if d != nil && !seen[d.FullName()] && !noEffect.MatchString(string(last.Name())) {
 			seen[d.FullName()] = true
 			add(cases[i], d)
 		}

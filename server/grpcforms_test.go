@@ -73,13 +73,15 @@ func TestGRPCVectorsOfEveryKind(t *testing.T) {
 	named := strings.NewReplacer("(", `vectors{vectors{vectors{key:"m" value{`, "|", `}} vectors{key:"s" value{`,
 		")", `}}}}`)
 	want := named.Replace("(" + multi + "|" + sparse + ")")
-	for _, vectors := range []string{want, named.Replace(`(data:[1,2,3,4] vectors_count:2|data:[5,6] indices{data:[1,300]})`)} {
+	older := named.Replace(`(data:[1,2,3,4] vectors_count:2|data:[5,6] indices{data:[1,300]})`)
+	for _, vectors := range []string{want, older} {
 		g.answers("Points/Upsert", `C wait:true points{id{num:1} payload{key:"g" value{integer_value:1}}`+vectors+`}`,
 			completed)
 		g.answers("Points/Get", `C ids{num:1} with_payload{enable:false} with_vectors{enable:true}`,
 			`result{id{num:1} `+want+`}`)
 	}
-	g.answers("Points/Search", `C vector:2 sparse_indices{data:300} vector_name:"s" limit:1`, `result{id{num:1} score:12}`)
+	g.answers("Points/Search", `C vector:2 sparse_indices{data:300} vector_name:"s" limit:1`,
+		`result{id{num:1} score:12}`)
 	g.answers("Points/QueryGroups", `C query{nearest{`+multi+`}} using:"m" group_by:"g"
 		with_lookup{collection:"c" with_payload{enable:false} with_vectors{enable:true}}`,
 		`result{groups{id{unsigned_value:1} hits{id{num:1} score:36} lookup{id{num:1} `+want+`}}}`)
@@ -103,7 +105,8 @@ func TestOlderSearchesAreQueries(t *testing.T) {
 		want, err := g.invoke("Points/Query", `C query{`+c[2]+`}`)
 		must(t, err)
 		hits := &pb.BatchResult{Result: got.(interface{ GetResult() []*pb.ScoredPoint }).GetResult()}
-		if len(hits.GetResult()) == 0 || !proto.Equal(hits, &pb.BatchResult{Result: want.(*pb.QueryResponse).GetResult()}) {
+		wanted := &pb.BatchResult{Result: want.(*pb.QueryResponse).GetResult()}
+		if len(hits.GetResult()) == 0 || !proto.Equal(hits, wanted) {
 			t.Errorf("%s:\n got %v\nwant %v", c[1], got, want)
 		}
 	}

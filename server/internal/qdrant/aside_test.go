@@ -35,7 +35,8 @@ func FuzzLiftingChangesNothing(f *testing.F) {
 func TestAPlainSearchIsLifted(t *testing.T) {
 	r := readers.New().(*reader)
 	r.budget = func(int) error { return nil }
-	if !r.decodeLifted(fmt.Appendf(nil, `{"query": {"nearest": [%s1e-7]}}`, strings.Repeat("-0.25, ", 50)), new(Query)) {
+	body := fmt.Appendf(nil, `{"query": {"nearest": [%s1e-7]}}`, strings.Repeat("-0.25, ", 50))
+	if !r.decodeLifted(body, new(Query)) {
 		t.Error("it was not")
 	}
 }

@@ -100,7 +100,7 @@ def test_values_come_back_as_sent(client, name):
 def test_a_bad_point_spoils_its_whole_upsert(client, name):
     client.create_collection(name, {"a": DOT2, "b": DOT2})
     good = m.PointStruct(id=1, vector={"a": [1, 2], "b": [3, 4]})
-    bad = [({"b": [1, 2, 3]}, "got 3"), ({"b": [1, float("nan")]}, "position 1"), ({"c": [1, 2]}, '"c"')]
+    bad = [({"b": [1, 2, 3]}, "got 3"), ({"b": [1, float("nan")]}, "position 1"), ({"c": [1, 2]}, "name error: c")]
     for vector, cause in bad:
         status, text = refusal(client.upsert, name, [good, m.PointStruct(id=2, vector={"a": [1, 2], **vector})])
         assert status == 400 and cause in text
