@@ -191,7 +191,7 @@ func reads(seed uint64) (all []read) {
 		{"text", Query{Text: words(random, 4), WithHighlights: true}},
 		{"text of a tenant", Query{Text: words(random, 8), Filter: tenant, TenantStatistics: true}},
 		{"sparse", Query{Sparse: sparse(random, 5), Column: "sparse"}},
-		{"multivector", Query{Multivector: multi, Column: "multi", Probes: 2}},
+		{"multivector", Query{Multivector: multi, Column: "multi", Probes: 2, Rerank: 10}},
 		{"multivector, exact", Query{Multivector: multi, Column: "multi", Exact: true}},
 		{"hybrid", Query{Vector: vector(), Text: words(random, 3)}},
 		{"rescored", Query{Vector: vector(), From: []Query{{Text: words(random, 3)}}}},
