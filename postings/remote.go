@@ -49,7 +49,7 @@ func (s *Searcher) Fetch(ctx context.Context) {
 		for _, p := range s.parts {
 			for i := range s.query.terms {
 				t := &s.query.terms[i]
-				if int(t.field) < len(p.Indexes) && p.Indexes[t.field] != nil && p.Indexes[t.field].extent != nil {
+				if t.field < len(p.Indexes) && p.Indexes[t.field] != nil && p.Indexes[t.field].extent != nil {
 					want(p.Indexes[t.field], s.query.term(t))
 				}
 			}

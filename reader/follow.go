@@ -63,7 +63,8 @@ func (f *Follower) stamp() (now stamps, ok bool) {
 }
 
 // Refresh moves to the latest commit. After an error the follower stays where it was.
-// In a directory that has been at rest for a while, it reads only two stamps. Calls that wait together share one refresh.
+// In a directory that has been at rest for a while, it reads only two stamps.
+// Calls that wait together share one refresh.
 func (f *Follower) Refresh(ctx context.Context) error {
 	before := f.begun.Load()
 	f.mu.Lock()
