@@ -30,16 +30,23 @@ const (
 type spelling struct {
 	form   IDForm
 	padded bool // whether the index is a collection
-	// respelled, if it is not nil, has the filters so far, by their keys.
-	respelled map[string]filter.Filter
+	// respelled, if it is not nil, has the filters so far, by their keys. The pointer keeps a Snapshot comparable.
+	respelled *map[string]filter.Filter
 }
 
 // remembering returns a spelling for one call that may meet the same filter many times, and respells it once.
 func (s spelling) remembering() spelling {
 	if s.form != StoredIDs {
-		s.respelled = map[string]filter.Filter{}
+		s.respelled = &map[string]filter.Filter{}
 	}
 	return s
+}
+
+func (s spelling) known(key string) (f filter.Filter, ok bool) {
+	if s.respelled != nil {
+		f, ok = (*s.respelled)[key]
+	}
+	return f, ok
 }
 
 // literal returns the stored spelling of an id, taking no UUID for an alias.
@@ -122,7 +129,7 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 		return f
 	}
 	key := f.Key()
-	if known, ok := s.respelled[key]; ok {
+	if known, ok := s.known(key); ok {
 		return known
 	}
 	var failure error
@@ -147,7 +154,7 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 		return filter.Invalid(failure)
 	}
 	if s.respelled != nil {
-		s.respelled[key] = f
+		(*s.respelled)[key] = f
 	}
 	return f
 }

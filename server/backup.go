@@ -50,7 +50,8 @@ func (s *Server) backUpRegularly() {
 		switch n, err := s.Backup(s.open, o.BackupTo, o.BackupKeep); {
 		case err == nil:
 			s.backups.succeeded.Store(start.Unix())
-			o.Logger.Info("backed up", "to", o.BackupTo.String(), "collections", n, "seconds", time.Since(start).Seconds())
+			seconds := time.Since(start).Seconds()
+			o.Logger.Info("backed up", "to", o.BackupTo.String(), "collections", n, "seconds", seconds)
 		case s.open.Err() == nil:
 			s.backups.failures.Add(1)
 			o.Logger.Error("the backup failed", "to", o.BackupTo.String(), "error", err)

@@ -100,7 +100,8 @@ func TestAServerThatHasYetToLearnOfItsSuccessor(t *testing.T) {
 
 	first.expect("POST C"+countNow, `{}`, `{"count":2}`)
 	first.refuses("POST /collections/d/points/delete", `{"filter":{"must":[{"has_id":[2]}]}}`, 503, "another server")
-	first.refuses("POST /collections/aliases", `{"actions":[{"delete_alias":{"alias_name":"live"}}]}`, 503, "another server")
+	const dropAlias = `{"actions":[{"delete_alias":{"alias_name":"live"}}]}`
+	first.refuses("POST /collections/aliases", dropAlias, 503, "another server")
 }
 
 // holdBack pauses a client's requests that are chosen, until resume.

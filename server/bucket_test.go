@@ -118,7 +118,9 @@ func TestASecondServerWritesOnlyWhenToldTo(t *testing.T) {
 	first.refuses("DELETE C", "", 503, "another server")
 	const both = `{"points":[{"id":1},{"id":2}],"next_page_offset":null}`
 	for _, f := range []fixture{first, second} {
-		eventually(t, "it has both", func() bool { return f.ok("POST C/points/scroll", `{"with_payload":false}`) == both })
+		eventually(t, "it has both", func() bool {
+			return f.ok("POST C/points/scroll", `{"with_payload":false}`) == both
+		})
 	}
 }
 

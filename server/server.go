@@ -57,11 +57,11 @@ type Options struct {
 	// writes. It takes over by itself once that server has stopped, or has not renewed its Lease for so long: 15 s.
 	Standby bool
 	Lease   time.Duration
-	// Scratch is a folder for what is on its way to a bucket, such as a snapshot. The default is that of temporary files.
+	// Scratch is a folder for what is on its way to a bucket, such as a snapshot: that of temporary files.
 	Scratch string
 
-	// BackupTo, if it has a Path, gets a [Server.Backup] at each multiple of BackupEvery: an hour. BackupKeep is how many
-	// generations it keeps: 24.
+	// BackupTo, if it has a Path, gets a [Server.Backup] at each multiple of BackupEvery: an hour. BackupKeep is
+	// how many generations it keeps: 24.
 	BackupTo    segivf.Location
 	BackupEvery time.Duration
 	BackupKeep  int

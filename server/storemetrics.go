@@ -51,7 +51,8 @@ func (m storeMetrics) Collect(out chan<- prometheus.Metric) {
 		put("cache_waits_total", counter, c.Waits, "Times that a request waited for bytes from the store.", nil)
 	}
 	if s.options.BackupTo.Path != "" {
-		put("backup_success_timestamp_seconds", gauge, s.backups.succeeded.Load(), "When the last good backup began.", nil)
+		began := s.backups.succeeded.Load()
+		put("backup_success_timestamp_seconds", gauge, began, "When the last good backup began.", nil)
 		put("backup_failures_total", counter, s.backups.failures.Load(), "Scheduled backups that failed.", nil)
 	}
 }

@@ -287,7 +287,8 @@ func TestNamesHaveFoldersOfTheirOwn(t *testing.T) {
 	var folders []string
 	for _, name := range []string{"docs", "Docs", folderOf("Docs"), "nul", "...", scratchPrefix + "1", "é"} {
 		folder := folderOf(name)
-		if !plainName.MatchString(folder) && !hashedFolder.MatchString(folder) || slices.Contains(folders, folder) || folder == "nul" {
+		wellFormed := plainName.MatchString(folder) || hashedFolder.MatchString(folder)
+		if !wellFormed || slices.Contains(folders, folder) || folder == "nul" {
 			t.Errorf("%q has the folder %q", name, folder)
 		}
 		folders = append(folders, folder)
