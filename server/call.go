@@ -60,11 +60,7 @@ func (h handler) run(c *call) error {
 	if err := c.claim.Start(); err != nil {
 		return err
 	}
-	if url := c.request.URL; strings.Contains(url.RawQuery, "consistency") && url.Query().Has("consistency") {
-		c.SeeAllWrites()
-	}
-	result, err := h(c)
-	c.Leave()
+	result, err := h.answer(c)
 	if err != nil {
 		return err
 	}
@@ -72,6 +68,15 @@ func (h handler) run(c *call) error {
 		return own.send(c)
 	}
 	return c.succeed(result)
+}
+
+// answer calls h for a request that has been read, by either protocol.
+func (h handler) answer(c *call) (any, error) {
+	if url := c.request.URL; strings.Contains(url.RawQuery, "consistency") && url.Query().Has("consistency") {
+		c.SeeAllWrites()
+	}
+	defer c.Leave()
+	return h(c)
 }
 
 // runWrite is run for a request that changes something.

@@ -261,6 +261,22 @@ func TestGRPCRefusals(t *testing.T) {
 	g.refuses("POST C/points/query", `{"query":["0"]}`, 400, "not a finite float32")
 }
 
+func TestConsistencyReachesAReplicaByGRPC(t *testing.T) {
+	writer := filled(t, Options{})
+	writer.ok("PUT /collections/d", `{"vectors":{"size":2,"distance":"Dot"}}`)
+	replica := withGRPC(openAt(t, writer.dir, Options{ReadOnly: true, RefreshInterval: rarely}), nil)
+	replica.answers("Points/Count", "C ", "result{count:3}")
+	replica.answers("Points/Count", `collection_name:"d"`, "result{}")
+
+	writer.ok("POST C/points/delete", `{"points":[2]}`)
+	replica.answers("Points/Count", "C ", "result{count:3}")
+	replica.answers("Points/Count", "C read_consistency{type:All}", "result{count:2}")
+
+	writer.ok("PUT /collections/d/points", `{"points":[{"id":1,"vector":[1,0]}]}`)
+	const byExample = `C query{nearest{id{num:1}}} lookup_from{collection_name:"d"} limit:1 read_consistency{factor:1}`
+	replica.answers("Points/Query", byExample, "result{id{num:10} score:1}")
+}
+
 func TestGRPCKeys(t *testing.T) {
 	g := withGRPC(filled(t, Options{APIKey: "secret", ReadOnlyAPIKey: "reader"}), nil)
 	const write = `C wait:true points{points{ids{num:99}}}`

@@ -103,8 +103,7 @@ func (c *rpcCall) run() (err error) {
 
 func (c *rpcCall) answer() ([]byte, error) {
 	defer c.End()
-	result, err := c.route.handler(&c.call)
-	c.Leave()
+	result, err := c.route.handler.answer(&c.call)
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,7 @@ func (c *Call) openLookup(name string) error {
 		return OutOfBounds.Errorf("the request looks points up in more than %d collections", MaxLookups)
 	}
 	other := c.service.Begin(c.ctx, name, c.spend)
+	other.since = c.since
 	put(&c.lookups, name, other)
 	defer other.Leave()
 	switch err := other.read(); {
