@@ -140,28 +140,26 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	if err != nil {
 		return err
 	}
-	listener, grpcListener, err := f.listeners(hasKey, o.Logger)
+	ports, err := f.listeners(hasKey)
 	if err != nil {
 		return err
 	}
 	defer f.places.close()
 	handler, err := f.open(ctx, dir, o)
 	if err != nil {
-		if grpcListener != nil {
-			err = errors.Join(err, grpcListener.Close())
-		}
-		return errors.Join(err, listener.Close())
+		return errors.Join(err, ports.Close())
 	}
-	web.Handler, listener = handler, handler.Limit(web, listener)
+	web.Handler = handler
+	listener := handler.Limit(web, ports.rest)
 	defer handler.LimitHeap()()
 
 	scheme, failed := "http://", make(chan error, 2)
 	grpcAddress, grpcDrained := noGRPC, make(chan struct{})
-	if secure := web.TLSConfig.Clone(); grpcListener != nil {
-		grpcAddress = grpcListener.Addr().String()
+	if secure := web.TLSConfig.Clone(); ports.grpc != nil {
+		grpcAddress = ports.grpc.Addr().String()
 		go func() {
 			defer close(grpcDrained)
-			failed <- handler.ServeGRPC(ctx, grpcListener, secure)
+			failed <- handler.ServeGRPC(ctx, ports.grpc, secure)
 		}()
 	} else {
 		close(grpcDrained)
@@ -174,6 +172,10 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	}
 	o.Logger.Info("listening", "url", scheme+listener.Addr().String(), "grpc", grpcAddress, "dir", dir,
 		"read_only", o.ReadOnly, "needs_key", hasKey)
+	if ports.taken != nil { // not sooner, since scripts take the URL from the first line
+		const alone = "serving REST alone: the port for gRPC is taken; give --grpc-listen another, or off"
+		o.Logger.Warn(alone, "error", ports.taken)
+	}
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
@@ -187,7 +189,7 @@ func (f *serveFlags) serve(cmd *cobra.Command, dir string) error {
 	select {
 	case <-grpcDrained:
 	case <-patience.Done():
-		drained = drained && grpcListener == nil
+		drained = drained && ports.grpc == nil
 	}
 	if !drained {
 		o.Logger.Warn("dropping the requests that are still in flight")

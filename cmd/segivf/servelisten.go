@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"syscall"
 )
@@ -11,34 +10,43 @@ import (
 // noGRPC is the --grpc-listen that turns gRPC off.
 const noGRPC = "off"
 
-// listeners returns those for REST and for gRPC. The second may be nil.
-func (f *serveFlags) listeners(hasKey bool, log *slog.Logger) (rest, grpc net.Listener, err error) {
+// listeners are where a server takes its connections.
+type listeners struct {
+	rest, grpc net.Listener // the second may be nil
+	taken      error        // why gRPC could not have its default port
+}
+
+func (l listeners) Close() error {
+	if l.grpc == nil {
+		return l.rest.Close()
+	}
+	return errors.Join(l.rest.Close(), l.grpc.Close())
+}
+
+func (f *serveFlags) listeners(hasKey bool) (listeners, error) {
 	rest, asked, err := f.bind("--listen", f.listen, hasKey)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		const hint = "a server on the port before it takes this one for gRPC, unless it has --grpc-listen"
 		err = fmt.Errorf("%w (%s)", err, hint)
 	}
+	l := listeners{rest: rest}
 	switch {
 	case err != nil || f.grpcListen == noGRPC:
-		return rest, nil, err
+		return l, err
 	case f.grpcListen != "":
-		grpc, _, err = f.bind("--grpc-listen", f.grpcListen, hasKey)
+		l.grpc, _, err = f.bind("--grpc-listen", f.grpcListen, hasKey)
 		if err != nil {
-			return nil, nil, errors.Join(err, rest.Close())
+			return listeners{}, errors.Join(err, rest.Close())
 		}
-		return rest, grpc, nil
+		return l, nil
 	}
 	next := *asked
 	next.Port = rest.Addr().(*net.TCPAddr).Port + 1
-	grpc, err = net.Listen("tcp", next.String())
-	if err != nil && asked.Port == 0 { // any port would do for REST, and so for gRPC
-		grpc, err = net.Listen("tcp", asked.String())
+	l.grpc, l.taken = net.Listen("tcp", next.String())
+	if l.taken != nil && asked.Port == 0 { // any port would do for REST, and so for gRPC
+		l.grpc, l.taken = net.Listen("tcp", asked.String())
 	}
-	if err != nil {
-		log.Warn("serving REST alone: the port for gRPC is taken; give --grpc-listen another, or off", "error", err)
-		return rest, nil, nil
-	}
-	return rest, grpc, nil
+	return l, nil
 }
 
 // bind listens where a flag says, and also returns the address that it asked for.

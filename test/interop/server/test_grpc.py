@@ -31,9 +31,11 @@ def neighbours():
 def test_the_default_is_the_next_port_if_that_is_free(start, neighbours, tmp_path):
     port, holder = neighbours
     alone = start("--listen", f"127.0.0.1:{port}")
-    assert alone.grpc == "off" and any("serving REST alone" in e["msg"] for e in alone.events() if e["level"] == "WARN")
     assert QdrantClient(url=alone.url, check_compatibility=False).get_collections().collections == []
-    assert alone.terminate() == 0
+    assert alone.grpc == "off" and alone.terminate() == 0
+    first, second, *_ = alone.events()
+    assert first["msg"] == "listening"
+    assert second["level"] == "WARN" and "serving REST alone" in second["msg"]
 
     def refusal(*flags):
         command = [os.environ["SEGIVF"], "serve", tmp_path / "other", *flags]
