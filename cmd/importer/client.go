@@ -92,6 +92,11 @@ func hasStatus(err error, status int) bool {
 	return refused && r.status == status
 }
 
+// isInvalid reports whether a server has refused what a request says.
+func isInvalid(err error) bool {
+	return hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusUnprocessableEntity)
+}
+
 // call sends a request whose repetition is harmless, and reads its result. Either may be nil.
 func (s *Server) call(ctx context.Context, method, path string, request, result any) (err error) {
 	var body []byte

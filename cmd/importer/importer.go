@@ -162,7 +162,10 @@ func (c *copying) run(ctx context.Context) error {
 			schema = c.source.Indexes[field].Type
 		}
 		index := map[string]any{"field_name": field, "field_schema": schema}
-		if err := c.To.call(ctx, http.MethodPut, c.path+"/index?wait=true", index, nil); err != nil {
+		switch err := c.To.call(ctx, http.MethodPut, c.path+"/index?wait=true", index, nil); {
+		case isInvalid(err):
+			c.Note("%s: left out the index of %q: %v", c.name, field, err)
+		case err != nil:
 			return fmt.Errorf("the index of %q: %w", field, err)
 		}
 	}
@@ -247,7 +250,7 @@ func (c *copying) finish(ctx context.Context) error {
 		return err
 	}
 	err := c.save(ctx, change)
-	if hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusUnprocessableEntity) {
+	if isInvalid(err) {
 		c.Note("%s: left out its strict mode: %v", c.name, err)
 		err = c.save(ctx, map[string]any{})
 	}

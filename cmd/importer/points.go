@@ -45,7 +45,7 @@ func (c *copying) copyPoints(ctx context.Context) error {
 	work.Go(func() error {
 		var saved time.Time
 		for p := range pages {
-			if err := (&Collection{c.To, c.path}).write(ctx, p.Points); err != nil {
+			if err := (&Collection{Server: c.To, path: c.path}).write(ctx, p.Points); err != nil {
 				return err
 			}
 			c.mark.Next, c.mark.Points = nil, c.mark.Points+len(p.Points)
@@ -62,20 +62,30 @@ func (c *copying) copyPoints(ctx context.Context) error {
 	return work.Wait()
 }
 
-// largestPage is the most points that may be asked for at once, which the source's strict mode may limit.
-func (c *copying) largestPage() int {
-	var strict struct {
-		Enabled bool `json:"enabled"`
-		Limit   int  `json:"max_query_limit"`
+// limits are what a collection's strict mode allows in one request.
+type limits struct {
+	Enabled bool `json:"enabled"`
+	Page    int  `json:"max_query_limit"`
+	Upsert  int  `json:"upsert_max_batchsize"`
+}
+
+func (i *info) limits() (l limits) {
+	if json.Unmarshal(i.Config.Strict, &l) != nil || !l.Enabled {
+		return limits{}
 	}
-	if json.Unmarshal(c.source.Config.Strict, &strict) == nil && strict.Enabled && strict.Limit > 0 {
-		return min(c.Batch, strict.Limit)
+	return l
+}
+
+// within returns n, or the limit if there is one and it is less.
+func within(n, limit int) int {
+	if limit > 0 {
+		return min(n, limit)
 	}
-	return c.Batch
+	return n
 }
 
 func (c *copying) read(ctx context.Context, from jsontext.Value, pages chan<- page) error {
-	for limit, most := firstBatch, c.largestPage(); ; {
+	for limit, most := firstBatch, within(c.Batch, c.source.limits().Page); ; {
 		request := map[string]any{"limit": min(limit, most), "with_payload": true, "with_vector": true}
 		if given(from) {
 			request["offset"] = from
@@ -110,7 +120,7 @@ func (c *copying) read(ctx context.Context, from jsontext.Value, pages chan<- pa
 func (c *Collection) write(ctx context.Context, points []point) error {
 	for len(points) > 0 {
 		n := 0
-		for size := 0; n < len(points) && size < 2*batchBytes; n++ {
+		for size := 0; n < within(len(points), c.limits.Upsert) && size < 2*batchBytes; n++ {
 			size += points[n].size()
 		}
 		request := map[string]any{"points": points[:n]}

@@ -21,7 +21,8 @@ import (
 // Collection is one on a running server, to which the rows of files are sent.
 type Collection struct {
 	*Server
-	path string
+	path   string
+	limits limits // once Dense has read them
 }
 
 // RemoteCollection returns the collection at a URL, which need not exist. key may be empty.
@@ -37,7 +38,7 @@ func RemoteCollection(address, key string) (*Collection, error) {
 	}
 	name, err := url.PathUnescape(server.base[at+len(collections):])
 	server.base, server.name = server.base[:at], server.base[:at]
-	return &Collection{server, collections + url.PathEscape(name)}, err
+	return &Collection{Server: server, path: collections + url.PathEscape(name)}, err
 }
 
 var (
@@ -59,21 +60,16 @@ type vectorParams struct {
 
 // Dense returns the dimension and the metric of each dense vector, or nil if there is no such collection.
 func (c *Collection) Dense(ctx context.Context) (map[string]segivf.Column, error) {
-	var described struct {
-		Config struct {
-			Params struct {
-				Vectors jsontext.Value `json:"vectors"`
-			} `json:"params"`
-		} `json:"config"`
-	}
+	var described info
 	err := c.call(ctx, http.MethodGet, c.path, nil, &described)
 	if hasStatus(err, http.StatusNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
+	c.limits = described.limits()
 	var named map[string]vectorParams
-	if vectors := described.Config.Params.Vectors; given(vectors) && json.Unmarshal(vectors, &named) != nil {
+	if vectors := described.Config.Params["vectors"]; given(vectors) && json.Unmarshal(vectors, &named) != nil {
 		var unnamed vectorParams
 		err = json.Unmarshal(vectors, &unnamed)
 		named = map[string]vectorParams{"": unnamed}
@@ -101,7 +97,7 @@ func (c *Collection) Create(ctx context.Context, name string, column segivf.Colu
 // NextNumber returns the number after the largest that is a point's id, or 0. It reads every id.
 func (c *Collection) NextNumber(ctx context.Context) (next uint64, err error) {
 	const pageSize = 10_000
-	for request := (map[string]any{"limit": pageSize, "with_payload": false}); ; {
+	for request := (map[string]any{"limit": within(pageSize, c.limits.Page), "with_payload": false}); ; {
 		var p page
 		if err := c.call(ctx, http.MethodPost, c.path+"/points/scroll", request, &p); err != nil {
 			return 0, err

@@ -206,3 +206,26 @@ func TestImportIntoARunningServer(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIndexThatIsRefusedDoesNotStopAnImport(t *testing.T) {
+	source, target := sourcePeer(t), newPeer(t, t.TempDir())
+	greek := func(w http.ResponseWriter, r *http.Request, _ string) bool {
+		if r.URL.EscapedPath() != mixed {
+			return false
+		}
+		described := httptest.NewRecorder()
+		source.ServeHTTP(described, r)
+		const stemmer = `"stemmer":{"type":"snowball","language":"greek"}`
+		_, _ = io.WriteString(w, strings.Replace(described.Body.String(), `"tokenizer":"prefix"`, stemmer, 1))
+		return true
+	}
+	source.intercept.Store(&greek)
+	says(t, importing(t, source.url, target.url), true, `My docs: left out the index of "s"`)
+	copied := target.ask("GET "+mixed, "")
+	if indexes := copied["payload_schema"].(map[string]any); len(indexes) != 1 || indexes["n"] == nil {
+		t.Error(indexes)
+	}
+	if count := copied["points_count"]; fmt.Sprint(count) != "100" {
+		t.Error("points:", count)
+	}
+}

@@ -28,7 +28,7 @@ type uploader struct {
 }
 
 func (a *adder) upload(address string, paths []string) (err error) {
-	for _, flag := range []string{"text", "coarse", "tenant", "expiry"} {
+	for _, flag := range []string{"text", "coarse", "tenant", "expiry", "sparse", "idf", "multivector"} {
 		if a.cmd.Flags().Changed(flag) {
 			return fmt.Errorf("--%s needs the index's directory, and not a server's URL", flag)
 		}
@@ -111,11 +111,27 @@ func (u *uploader) send(b batch) error {
 	if err := u.number(b); err != nil {
 		return err
 	}
+	for _, row := range b.rows {
+		u.noteKinds(row)
+	}
 	if err := u.to.Upsert(ctx, u.column.name, b.rows); err != nil {
 		return fmt.Errorf("%s: from %v on: %w", b.Name, b.rows[0].Place, err)
 	}
 	u.added += len(b.rows)
 	return nil
+}
+
+// noteKinds says once that sparse vectors and multivectors are not sent as vectors.
+func (u *uploader) noteKinds(row vecfile.Row) {
+	for field, value := range row.Fields {
+		members, _ := value.(map[string]any)
+		for name, member := range members {
+			if !u.kinds.noted && exportedKind(field, member) != segivf.DenseColumn {
+				u.bar.note("%s.%s is stored as a plain field, since only dense vectors go by URL", field, name)
+				u.kinds.noted = true
+			}
+		}
+	}
 }
 
 // number gives ids to rows that have none, past the largest number that the collection has.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,6 +30,7 @@ func TestAddByURLStoresWhatAddByDirectoryDoes(t *testing.T) {
 {"id": "007", "vector": [3, 3]}
 {"id": "550e8400-e29b-41d4-a716-446655440000", "vector": [4, 0]}`,
 		"bare.jsonl": "[5, 5]\n[6, 6]",
+		"both.jsonl": `{"id": 8, "vector": [5, 5], "sparse": {"terms": {"indices": [1], "values": [2]}}}`,
 		"wide.jsonl": "[1, 2, 3]",
 		"huge.jsonl": "[1, 1]\n[1e30, 1e30]",
 	} {
@@ -47,6 +49,7 @@ func TestAddByURLStoresWhatAddByDirectoryDoes(t *testing.T) {
 	t.Setenv("SEGIVF_API_KEY", "all")
 	says("added 4 rows", "add", url, "ids.jsonl", "--metric", "l2")
 	says("numbering the rows from 8", "add", url, "bare.jsonl")
+	says("sparse.terms is stored as a plain field", "add", url, "both.jsonl")
 	folders, _ := filepath.Glob("data/my_docs~*")
 	if len(folders) != 1 {
 		t.Fatal(folders)
@@ -56,6 +59,8 @@ func TestAddByURLStoresWhatAddByDirectoryDoes(t *testing.T) {
 	says("huge.jsonl: from line 1 (row 0) on", "add", url, "huge.jsonl")
 	says("can't be changed to dot", "add", url, "ids.jsonl", "--metric", "dot")
 	says("needs the index's directory", "add", url, "ids.jsonl", "--text", "n")
+	says("needs the index's directory", "add", url, "ids.jsonl", "--sparse", "terms")
+	says("needs the index's directory", "add", url, "ids.jsonl", "--multivector", "tokens")
 	says("/collections/NAME", "add", strings.TrimSuffix(url, "/My%20Docs"), "ids.jsonl")
 
 	says("added 4 rows", "add", "local", "ids.jsonl", "--metric", "l2")
@@ -66,4 +71,21 @@ func TestAddByURLStoresWhatAddByDirectoryDoes(t *testing.T) {
 	}
 	says(`"vector":[6,6]`, "get", folders[0], "9")
 	says("ok: 6 rows", "check", folders[0])
+}
+
+func TestAddByURLKeepsWithinStrictMode(t *testing.T) {
+	file, p := filepath.Join(t.TempDir(), "bare.jsonl"), newPeer(t, t.TempDir())
+	if err := os.WriteFile(file, []byte("[1]\n[2]\n[3]"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	p.ask("PUT /collections/c", `{"vectors":{"size":1,"distance":"Dot"},
+		"strict_mode_config":{"enabled":true,"max_query_limit":2,"upsert_max_batchsize":2}}`)
+	for range 2 {
+		if said := command(t, "add", p.url+"/collections/c", file, "--api-key=all"); strings.Contains(said, "error") {
+			t.Fatal(said)
+		}
+	}
+	if count := p.ask("POST /collections/c/points/count", "{}")["count"]; fmt.Sprint(count) != "6" {
+		t.Error("points:", count)
+	}
 }
