@@ -8,6 +8,12 @@ INTEROP_SPARK :=
 # One setting for every step, so that they share their compiled packages.
 export CGO_ENABLED := 0
 
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+# $(call debian,PROGRAM,PACKAGES) installs the packages if the program is missing. Checks that run at once take turns,
+# since apt-get would fail.
+debian = command -v $(1) >/dev/null || { mkdir -p $(CACHE) && flock -o $(CACHE)/apt.lock $(SUDO) sh -c \
+	'apt-get update -qq && apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends $(2)'; }
+
 .PHONY: test test-engine race-tools test-interop interop-spark interop-others lint cross
 
 test: test-engine

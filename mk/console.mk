@@ -19,9 +19,7 @@ lint-console: $(CONSOLE_TOOLS)/installed
 	$(CONSOLE_TOOLS)/node_modules/.bin/biome ci --error-on-warnings
 
 interop-console: $(CONSOLE_TOOLS)/installed
-	command -v $(CHROMIUM) >/dev/null || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
-		$$sudo apt-get update -qq && \
-		$$sudo apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends chromium fonts-liberation; }
+	$(call debian,$(CHROMIUM),chromium fonts-liberation)
 	go build -o $(CONSOLE_TOOLS)/segivf ./cmd/segivf
 	SEGIVF=$(CONSOLE_TOOLS)/segivf CHROMIUM=$$(command -v $(CHROMIUM)) NODE_PATH=$(CONSOLE_TOOLS)/node_modules \
 		node --test --test-timeout=600000 test/interop/console/console.test.mjs

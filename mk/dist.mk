@@ -68,9 +68,15 @@ $(CACHE)/server/installed-example: examples/text/requirements.txt $(CACHE)/serve
 	$(@D)/bin/pip install -q --no-compile -r $< -c test/interop/server/requirements.txt
 	touch $@
 
+dist_pytest = env SEGIVF_DIST=$(CACHE)/dist SEGIVF_VERSION=$(VERSION) PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+	$(CACHE)/server/bin/python -B -m pytest -q -p no:cacheprovider --durations=5 $(PYTEST_FLAGS)
+# Only root can enter the image's files.
+dist_as_root := test/interop/install/test_deploy.py
+
 # Only this machine's archive, and without -trimpath, which would compile every dependency again.
 interop-install: $(CACHE)/server/installed-example
+	$(call debian,systemd-analyze,systemd)
 	rm -rf $(CACHE)/dist
 	$(MAKE) --no-print-directory dist DIST=$(CACHE)/dist DIST_FLAGS= PLATFORMS=$$(go env GOHOSTOS)/$$(go env GOHOSTARCH)
-	SEGIVF_DIST=$(CACHE)/dist SEGIVF_VERSION=$(VERSION) PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-		$(CACHE)/server/bin/python -B -m pytest -q -p no:cacheprovider --durations=5 test/interop/install $(PYTEST_FLAGS)
+	$(dist_pytest) test/interop/install --ignore $(dist_as_root)
+	$(SUDO) $(dist_pytest) $(dist_as_root)

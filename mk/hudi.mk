@@ -12,7 +12,7 @@ HUDI_ENV      = $(LAKE_ENV) HUDI_JAR=$(HUDI_JAR) PYTHONPATH=$(HUDI_PYSPARK):$(CU
 INTEROP_SPARK += interop-hudi
 
 $(HUDI_JAR):
-	command -v mvn >/dev/null || { apt-get update -qq && apt-get install -qqy maven; }
+	$(call debian,mvn,maven)
 	mvn -q -B org.apache.maven.plugins:maven-dependency-plugin:2.8:copy \
 		-Dartifact=org.apache.hudi:$(HUDI_BUNDLE):$(HUDI_VERSION) -DoutputDirectory=$(@D)
 

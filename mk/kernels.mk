@@ -7,9 +7,8 @@ emulate = SEGIVF_KERNELS= GOOS=linux GOARCH=$(1) GOAMD64=v1 \
 
 .PHONY: interop-kernels
 interop-kernels:
-	command -v qemu-aarch64 && command -v qemu-x86_64 || { \
-		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
-		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends qemu-user; }
+	$(call debian,qemu-aarch64,qemu-user)
+	$(call debian,qemu-x86_64,qemu-user)
 	$(call emulate,arm64,qemu-aarch64,neoverse-n1,neon)
 	$(call emulate,arm64,qemu-aarch64,cortex-a53,go)
 	$(call emulate,amd64,qemu-x86_64,Nehalem,go)

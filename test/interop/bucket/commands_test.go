@@ -131,7 +131,7 @@ func TestWrongSettingsGiveOneLine(t *testing.T) {
 
 func TestPython(t *testing.T) {
 	if os.Getenv("SEGIVF_PYTHON") == "" {
-		t.Skip("SEGIVF_PYTHON names no Python that has the package")
+		t.Fatal("SEGIVF_PYTHON names no Python that has the package")
 	}
 	t.Parallel()
 	const script = `

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import urllib.request
 
-import pytest
 from shell import ROOT
 
 LOOPBACK = {"SEGIVF_LISTEN": "127.0.0.1:0"}
@@ -37,8 +36,7 @@ def serves(command, env):
 
 
 def test_image(unpacked, tmp_path):
-    if os.geteuid() != 0:
-        pytest.skip("only root can enter another root")
+    assert os.geteuid() == 0, "only root can enter another root"
     stage = (ROOT / "Dockerfile").read_text().split("FROM scratch")[1]
     steps = dict(re.findall(r"(?m)^([A-Z]+) (.*)", stage))
     root = tmp_path / "root"
@@ -67,8 +65,6 @@ def test_unit(unpacked, tmp_path):
     serves(shlex.split(command), {})
     assert (tmp_path / "state/docs").is_dir()
 
-    if not shutil.which("systemd-analyze"):
-        pytest.skip("systemd-analyze is not installed")
     (tmp_path / "segivf.service").write_text(text)
     # A setting that it doesn't know gets only a line of output.
     verify = ["systemd-analyze", "verify", "./segivf.service"]
