@@ -69,7 +69,8 @@ def test_python_wheel_runs_the_readme(dist, tmp_path):
     run(f"'{sys.executable}' -m pip --python env/bin/python install -q --no-compile '{wheel}'", tmp_path)
     check_command(tmp_path / "env/bin/segivf", os.environ["SEGIVF_VERSION"], tmp_path)
     (tmp_path / "docs.jsonl").write_text(
-        '{"id": "tcp", "vector": [1, 0], "body": "Connection reset"}\n{"id": "dns", "vector": [1, 0], "body": "No host"}\n'
+        '{"id": "tcp", "vector": [1, 0], "body": "Connection reset"}\n'
+        '{"id": "dns", "vector": [1, 0], "body": "No host"}\n'
     )
     (block,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "README.md").read_text())
     assert len(block.splitlines()) <= 5
