@@ -14,25 +14,32 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 debian = command -v $(1) >/dev/null || { mkdir -p $(CACHE) && flock -o $(CACHE)/apt.lock $(SUDO) sh -c \
 	'apt-get update -qq && apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends $(2)'; }
 
-.PHONY: test test-engine race-tools test-interop interop-spark interop-others lint cross
+.PHONY: test test-engine race-ways-in test-interop interop-spark interop-others lint cross
 
 test: test-engine
 
 include $(wildcard mk/*.mk)
 
+# Much of a first run goes on compiling other projects' large packages, which is quicker unoptimised.
+UNOPTIMISED := github.com/apache github.com/aws github.com/goccy github.com/qdrant github.com/substrait-io \
+	github.com/uptrace go.opentelemetry.io google.golang.org gonum.org modernc.org
+ifneq ($(filter test cross lint test-interop,$(or $(MAKECMDGOALS),test)),)
+export GOFLAGS := $(shell go env GOFLAGS) $(UNOPTIMISED:%='-gcflags=%/...=-N -l -dwarf=false')
+endif
+
 RACE := CGO_ENABLED=1 go test -vet=off -race -short
-TOOLS := /segivf/(bench|cmd|examples|vecfile|test/freeze|test/interop)(/|$$)
+WAYS_IN := /segivf/(bench|bucket|cmd|examples|s3store|server|vecfile|test/(freeze|interop|s3test))(/|$$)
 
 # The race detector slows the recall tests' arithmetic tenfold, so those run without it.
 # Vetting is left to lint.
 test-engine:
 	go test -vet=off ./...
-	$(RACE) $$(go list ./... | grep -vE '$(TOOLS)')
+	$(RACE) $$(go list ./... | grep -vE '$(WAYS_IN)')
 
-# Compiling the tools' dependencies for the race detector takes minutes, so that waits for the longer checks.
-INTEROP += race-tools
-race-tools:
-	$(RACE) $$(go list ./... | grep -E '$(TOOLS)')
+# Compiling the others' dependencies for the race detector takes minutes, so that waits for the longer checks.
+INTEROP += race-ways-in
+race-ways-in:
+	$(RACE) $$(go list ./... | grep -E '$(WAYS_IN)')
 
 # Nearly all code for one system or processor is in the library. The commands' dependencies take
 # a minute for each platform, so here they are built only for the least similar; make dist builds all.

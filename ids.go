@@ -17,7 +17,7 @@ import (
 type IDForm uint8
 
 const (
-	// StoredIDs, the default, are as they are stored. A collection pads 42 to 20 digits, and puts "uuid:" before a UUID.
+	// StoredIDs, the default, are as stored. A collection pads 42 to 20 digits, and puts "uuid:" before a UUID.
 	StoredIDs IDForm = iota
 	// ClientIDs are a collection's as its clients write them, and any other index's as they are stored.
 	ClientIDs

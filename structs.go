@@ -77,8 +77,8 @@ func taggedFields(t reflect.Type) ([]tagged, error) {
 		case err != nil || !value.CanSet():
 			return nil, fmt.Errorf("%v.%s has a segivf tag, but is unexported or behind an embedded pointer", t, f.Name)
 		case !suits(part, value) || named && part != "vector":
-			return nil, fmt.Errorf(`%v.%s, a %v, can't have the tag %q: "id" is for a string or an integer, "score" for `+
-				`a float, and "vector" or "vector,COLUMN" for a []float32, a [][]float32 or a SparseVector`,
+			return nil, fmt.Errorf(`%v.%s, a %v, can't have the tag %q: "id" is for a string or an integer, `+
+				`"score" for a float, and "vector" or "vector,COLUMN" for a []float32, a [][]float32 or a SparseVector`,
 				t, f.Name, f.Type, tag)
 		case seen[[2]string{part, column}]:
 			return nil, fmt.Errorf("%v has two fields with the tag %q", t, tag)

@@ -60,7 +60,8 @@ func TestStructsComeBackAsTheyWent(t *testing.T) {
 	if err := errors.Join(err, d.Decode(&got)); err != nil || !reflect.DeepEqual(got, bare) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	q := segivf.Query{Vector: []float32{1, 1}, K: 9, Filter: segivf.Eq("lang", "en"), WithFields: true, WithVectors: true}
+	q := segivf.Query{Vector: []float32{1, 1}, K: 9, WithFields: true, WithVectors: true}
+	q.Filter = segivf.Eq("lang", "en")
 	hits, err := ix.Search(t.Context(), q)
 	if err != nil || len(hits) != 1 {
 		t.Fatal(hits, err)

@@ -5,13 +5,16 @@ LAKE_VENV := $(CACHE)/lake
 SEAWEEDFS := $(CACHE)/seaweedfs
 LAKE_ENV  := SEGIVF_CACHE=$(CACHE) SEAWEEDFS=$(SEAWEEDFS)/bin/weed PYTHONDONTWRITEBYTECODE=1
 
-.PHONY: test-lake interop-lake bench-lake lake-spark $(LAKE_BIN)
+.PHONY: test-lake race-lake interop-lake bench-lake lake-spark $(LAKE_BIN)
 INTEROP_SPARK += interop-lake
 test: test-lake
 
-# Only with the race detector, so that the module's large dependencies are compiled once. GOFLAGS also reaches
-# the go command that the API's test runs.
 test-lake:
+	cd lake && go test -vet=off ./...
+
+# GOFLAGS also reaches the go command that the API's test runs, so the module's large dependencies are compiled once.
+INTEROP += race-lake
+race-lake:
 	cd lake && CGO_ENABLED=1 GOFLAGS="$$GOFLAGS -race" go test -vet=off ./...
 
 $(LAKE_BIN):

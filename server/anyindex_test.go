@@ -57,7 +57,8 @@ func TestAProgramsIndexIsACollection(t *testing.T) {
 	index, err = segivf.Open(filepath.Join(dir, "My.index"), segivf.Options{ReadOnly: true})
 	must(t, err)
 	defer index.Close()
-	n, err := index.Count(t.Context(), segivf.Or(segivf.IDs("12"), segivf.And(segivf.IDs("doc-b"), segivf.Eq("m", true))))
+	edited := segivf.And(segivf.IDs("doc-b"), segivf.Eq("m", true))
+	n, err := index.Count(t.Context(), segivf.Or(segivf.IDs("12"), edited))
 	if n != 2 || string(index.Checkpoint()) != "offset 9" || index.Tenant() != "who" {
 		t.Errorf("%d match, %v; the checkpoint is %q and the tenant %q", n, err, index.Checkpoint(), index.Tenant())
 	}

@@ -218,7 +218,8 @@ func TestGRPCRefusals(t *testing.T) {
 	g := withGRPC(filled(t, Options{}), nil)
 	const invalid = codes.InvalidArgument
 	g.fails("Points/Count", `collection_name:"other"`, codes.NotFound, "`other` doesn't exist")
-	g.fails("Collections/Create", `C vectors_config{params{size:2 distance:Dot}}`, codes.AlreadyExists, "exists")
+	g.fails("Collections/Create", `C vectors_config{params{size:2 distance:Dot}}`,
+		codes.AlreadyExists, "exists")
 	for _, c := range [][3]string{
 		{"Snapshots/Create", ``, "the name of the collection is empty"},
 		{"Collections/Create", `collection_name:"../c" vectors_config{params{size:2 distance:Dot}}`, "name"},

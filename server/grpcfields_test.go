@@ -61,7 +61,8 @@ func everyField() (cases []fieldCase) {
 	for i := 0; i < len(cases); i++ {
 		last := cases[i].path[len(cases[i].path)-1]
 		d := elementOf(last).Message()
-		if d != nil && !seen[d.FullName()] && !noEffect.MatchString(string(last.Name())) {
+		if d != nil && !seen[d.FullName()] &&
+			!noEffect.MatchString(string(last.Name())) {
 			seen[d.FullName()] = true
 			add(cases[i], d)
 		}

@@ -30,7 +30,8 @@ func IsCollection(checkpoint []byte) bool {
 }
 
 func isNumber(text string) bool {
-	if text == "" || len(text) > len(zeros) || strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' }) {
+	notDigit := func(r rune) bool { return r < '0' || r > '9' }
+	if text == "" || len(text) > len(zeros) || strings.ContainsFunc(text, notDigit) { // which spares making an error
 		return false
 	}
 	_, err := strconv.ParseUint(text, 10, 64)

@@ -56,8 +56,9 @@ func TestEveryMethodSpellsIDsInTheIndexsForm(t *testing.T) {
 	}{
 		"a collection, as stored":  {true, StoredIDs, padded, padded},
 		"a collection, for people": {true, ClientIDs, padded, []string{"0", "10", "007", "doc-1", someUUID}},
-		"a collection, as points":  {true, PointIDs, padded, []string{zero, ten, alias("007"), alias("doc-1"), padded[4]}},
-		"an index, for people":     {false, ClientIDs, plain, plain},
+		"a collection, as points": {true, PointIDs, padded,
+			[]string{zero, ten, alias("007"), alias("doc-1"), padded[4]}},
+		"an index, for people": {false, ClientIDs, plain, plain},
 		"an index, as points": {false, PointIDs, plain,
 			[]string{zero, alias("007"), ten, alias(plain[3]), "uuid:" + someUUID, alias("doc-1")}},
 	} {

@@ -39,7 +39,8 @@ func newS3(p map[string]string) (store iopath.Store, err error) {
 	if seconds := p["s3.request-timeout"]; seconds != "" {
 		c.Silence, err = time.ParseDuration(seconds + "s")
 		if err != nil || c.Silence <= 0 {
-			return nil, fmt.Errorf("the property s3.request-timeout is %q, and not a number of seconds above 0", seconds)
+			const format = "the property s3.request-timeout is %q, and not a number of seconds above 0"
+			return nil, fmt.Errorf(format, seconds)
 		}
 	}
 	if proxy := p["s3.proxy-uri"]; proxy != "" {
