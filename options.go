@@ -240,7 +240,10 @@ func (o *Options) check(dir string, schema segment.Schema) (segment.Schema, erro
 	schema.Columns = slices.Clone(schema.Columns)
 	for name, c := range o.Columns {
 		at, err := schema.Need(name)
-		if err != nil {
+		if err != nil && c.Kind == TextColumn {
+			const format = "%s has no text column %q, and opening adds none: `segivf add INDEX --text FIELD` does"
+			return schema, errs.Invalid(format, dir, name)
+		} else if err != nil {
 			return schema, fmt.Errorf("%s: %w", dir, err)
 		}
 		if stored := schema.Columns[at]; stored.Kind != segment.DenseKind || !c.onlyDense() {

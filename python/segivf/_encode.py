@@ -30,6 +30,8 @@ def _plain(value: Any) -> Any:
         return value.isoformat() if value == value else None  # pandas' NaT is a missing value
     if isinstance(value, np.floating):
         return float(str(value))  # as a file's float32 is read, so that 0.1 equals 0.1
+    if isinstance(value, np.ndarray) and value.dtype.kind == "M":  # whose tolist may give bare nanoseconds
+        return value.astype("datetime64[us]").tolist()
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -63,7 +65,8 @@ def check_fields(row: int, fields: Mapping[str, Any]) -> None:
         try:
             to_json({name: value}).encode()
         except REFUSALS as error:
-            raise InvalidError(f"row {row}: field {name!r}: {error}") from None
+            why = "NaN and infinity can't be stored; use None" if "Out of range float" in str(error) else error
+            raise InvalidError(f"row {row}: field {name!r}: {why}") from None
 
 
 def location(path: Path) -> str:
@@ -81,6 +84,21 @@ def as_list(values: Any, what: str) -> list[Any]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InvalidError(f"{what} must be a list, not {type(values).__name__}")
     return list(values)
+
+
+def records(frame: Any) -> Iterable[dict[str, Any]]:
+    """Leaves out a pandas frame's missing values."""
+    for row, missing in zip(frame.to_dict("records"), frame.isna().to_numpy(), strict=True):
+        yield {name: value for (name, value), lacks in zip(row.items(), missing, strict=True) if not lacks}
+
+
+def as_fields(given: Any) -> list[Any]:
+    """Takes a dict for each row, or a table."""
+    if hasattr(given, "to_dicts"):  # polars
+        given = given.fill_nan(None).to_dicts()
+    elif hasattr(given, "isna") and given.ndim == 2:
+        given = records(given)
+    return as_list(given, "fields")
 
 
 def put_ids(request: Request, given: ID | Iterable[ID]) -> bytes:

@@ -126,12 +126,12 @@ class Index:
         self,
         ids: ID | Iterable[ID],
         vectors: Any = None,
-        fields: Iterable[Mapping[str, Any] | None] | None = None,
+        fields: Iterable[Any] | None = None,
     ) -> None:
         """Adds rows, or wholly replaces those with the same ids: all of them, or after an error none.
 
         vectors has a vector for each id, or is a dict of such lists by column. A sparse vector is a dict from indices
-        to values, a multivector is a matrix, and None is no vector. fields has a dict for each id.
+        to values, a multivector is a matrix, and None is no vector. fields has a dict for each id, or is a table.
         """
         if isinstance(ids, _encode.ONE_ID):
             raise InvalidError("upsert takes lists, also for one row: upsert([id], [vector], [fields])")
@@ -144,7 +144,7 @@ class Index:
         elif vectors is not None:
             data = _encode.put_vectors(request, None, vectors)
         if fields is not None:
-            rows = request["values"] = _encode.as_list(fields, "fields")
+            rows = request["values"] = _encode.as_fields(fields)
             if len(rows) != request["rows"]:
                 raise InvalidError(f"fields: expected {request['rows']} rows, found {len(rows)}")
             for row, each in enumerate(rows):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._encode import REFUSALS, check_fields, to_json
+from ._encode import REFUSALS, check_fields, records, to_json
 from ._errors import InvalidError
 
 
@@ -17,13 +17,21 @@ def save(table: Any, folder: str) -> tuple[str | None, dict[str, int]]:
     of_pandas = pandas is not None and isinstance(table, pandas.DataFrame)
     of_polars = polars is not None and isinstance(table, polars.DataFrame | polars.LazyFrame)
     parquet, lines = os.path.join(folder, "table.parquet"), os.path.join(folder, "table.jsonl")
+    if hasattr(table, "shape") and table.shape[:1] == (0,):  # Its columns may have no types yet.
+        return None, {}
+    if of_pandas and table.index.name is not None and table.index.name not in table.columns:
+        table = table.reset_index()  # Arrow would leave out an index that is a range.
     if (of_pandas or hasattr(table, "__arrow_c_stream__")) and _has_arrow():
-        return parquet, _save_arrow(table, parquet, whole=of_pandas or of_polars)
+        if of_polars:
+            table = table.to_arrow()  # Its stream has categories in a form that pyarrow can't write.
+        return parquet, _save_arrow(table, parquet, whole=of_pandas)
     if of_polars:
         table.lazy().sink_parquet(parquet, compression="uncompressed", statistics=False)
         return parquet, {}
     if of_pandas:
-        return _save_lines(_records(table), lines), {}
+        if table.index.inferred_type == "string" and not {"id", "_id"} & {str(name).lower() for name in table.columns}:
+            table = table.reset_index(names="id")  # as in a Parquet file
+        return _save_lines(records(table), lines), {}
     if hasattr(table, "__arrow_c_stream__"):
         raise InvalidError(f"adding a {type(table).__name__} needs pyarrow")
     if isinstance(table, Iterable) and not isinstance(table, Mapping | bytes) and not hasattr(table, "ndim"):
@@ -51,6 +59,9 @@ def _save_arrow(table: Any, path: str, whole: bool) -> dict[str, int]:
             for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
                 if (as_bytes := _pack(column)) is not None:
                     table, packed[name] = table.set_column(at, name, as_bytes), column.type.value_type.byte_width
+                elif pa.types.is_dictionary(column.type) and isinstance(column.type.value_type, pa.ExtensionType):
+                    decoded = [chunk.dictionary_decode() for chunk in column.chunks]  # as pandas.cut makes
+                    table = table.set_column(at, name, pa.chunked_array(decoded))
         rows = pa.RecordBatchReader.from_stream(table)
         plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
         with pyarrow.parquet.ParquetWriter(path, rows.schema, **plain) as writer:
@@ -79,16 +90,6 @@ def _pack(column: Any) -> Any:
         data = values.buffers()[1].slice(values.offset * size)
         chunks.append(pa.Array.from_buffers(pa.binary(length * size), len(chunk), [None, data]))
     return pa.chunked_array(chunks)
-
-
-def _records(frame: Any) -> Iterable[dict[str, Any]]:
-    """Takes pandas' index and its missing values as a Parquet file's would be."""
-    if frame.index.name is not None:
-        frame = frame.reset_index()
-    elif frame.index.inferred_type == "string" and not {"id", "_id"} & {str(name).lower() for name in frame.columns}:
-        frame = frame.reset_index(names="id")
-    for row, missing in zip(frame.to_dict("records"), frame.isna().to_numpy(), strict=True):
-        yield {name: value for (name, value), lacks in zip(row.items(), missing, strict=True) if not lacks}
 
 
 def _save_lines(rows: Iterable[Any], path: str) -> str | None:

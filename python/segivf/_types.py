@@ -53,6 +53,14 @@ class _WithVectors:
         found: Floats | None = self.vectors.get("", dense[0] if len(dense) == 1 else None)
         return found
 
+    def __eq__(self, other: object) -> bool:
+        """A dataclass's own would fail on arrays."""
+        return self._comparable() == other._comparable() if isinstance(other, type(self)) else NotImplemented
+
+    def _comparable(self) -> list[Any]:
+        vectors = {name: v.tolist() if isinstance(v, np.ndarray) else v for name, v in self.vectors.items()}
+        return [getattr(self, part, None) for part in ("id", "score", "fields")] + [vectors]
+
     def _show(self, *parts: str) -> str:
         shown = [f"{part}={getattr(self, part)!r}" for part in parts]
         if self.vectors:
@@ -60,7 +68,7 @@ class _WithVectors:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-@dataclass(slots=True, repr=False)
+@dataclass(slots=True, repr=False, eq=False)
 class Row(_WithVectors):
     """A stored row. Its vectors go by their columns' names: arrays, or for a sparse one a dict."""
 
@@ -72,7 +80,7 @@ class Row(_WithVectors):
         return self._show("id", "fields")
 
 
-@dataclass(slots=True, repr=False)
+@dataclass(slots=True, repr=False, eq=False)
 class Hit(_WithVectors):
     """A row that a search found."""
 

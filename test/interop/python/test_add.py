@@ -98,6 +98,40 @@ def test_ids_that_are_strings_stay_strings(table):
         assert [row.id for row in ix.scroll("at = ?", [datetime.date(2024, 5, 1)])] == ["7"]
 
 
+@pytest.mark.parametrize("index", [pd.RangeIndex(10, 14, 2, name="id"), pd.Index([10, 12], name="id")])
+def test_a_frames_index_gives_the_ids(index):
+    with segivf.open("index", dim=2) as ix:
+        ix.add(pd.DataFrame({"vector": list(np.eye(2))}, index=index))
+        assert [row.id for row in ix.scroll()] == [10, 12]
+
+
+def test_categories():
+    given = {"id": [1, 2], "vector": np.eye(2).tolist(), "kind": ["a", None]}
+    with segivf.open("index", dim=2) as ix:
+        for table in (
+            pl.DataFrame(given).cast({"kind": pl.Categorical}),
+            pl.DataFrame(given).cast({"kind": pl.Enum(["a"])}),
+            pd.DataFrame(given).astype({"kind": "category"}),
+        ):
+            ix.add(table)
+            assert [row.fields for row in ix.scroll()] == [{"kind": "a"}, {}]
+        ix.add(pd.DataFrame(given).assign(kind=pd.cut([1, 7], [0, 5, 10])))
+        assert ix.get(2).fields == {"kind": {"left": 5, "right": 10}}
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_an_empty_table_adds_nothing(table):
+    with segivf.open("index", dim=2) as ix:
+        assert ix.add(table({"id": [], "vector": []})) == 0
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
+def test_fields_may_be_a_frame(table):
+    with segivf.open("index", dim=2) as ix:
+        ix.upsert([1, 2], np.eye(2), table({"lang": ["en", "de"], "price": [1.5, np.nan]}))
+        assert [(row.fields["lang"], row.fields.get("price")) for row in ix.scroll()] == [("en", 1.5), ("de", None)]
+
+
 def test_rows_without_ids_are_numbered(ix):
     np.save("more.npy", random_vectors(2, seed=5))
     ix.upsert([ROWS], random_vectors(1))

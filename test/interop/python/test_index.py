@@ -151,6 +151,7 @@ def test_fields_keep_their_values(ix):
         "array": (np.arange(2), [0, 1]),
         "time": (datetime.datetime(2024, 5, 1, 12), "2024-05-01T12:00:00"),
         "numpy time": (np.datetime64("2024-05-01T12:00:00.000000000"), "2024-05-01T12:00:00"),
+        "numpy times": (np.array(["2024-05-01", "NaT"], "datetime64[ns]"), ["2024-05-01T00:00:00", None]),
         "decimal": (decimal.Decimal("1.5"), 1.5),
         "bytes": (b"\xff", "/w=="),
     }
@@ -159,6 +160,13 @@ def test_fields_keep_their_values(ix):
     assert repr(a.fields) == repr(dict(sorted(same.items())))
     assert b.fields == {name: value for name, (_, value) in other.items()}
     assert (c.fields, c.vector) == ({}, None)
+
+
+def test_rows_compare_with_their_vectors(ix, vectors):
+    before = ix.get(1)
+    assert before == ix.get(1) and ix.search(vectors[1], vectors=True) == ix.search(vectors[1], vectors=True)
+    ix.upsert([1], vectors[:1], [before.fields])
+    assert before != ix.get(1)
 
 
 def test_parameters_stay_values(ix):
@@ -234,7 +242,7 @@ def test_bad_calls_change_nothing(ix, vectors):
         (lambda: ix.upsert([1, 2], vectors[:2], [{}]), "fields: expected 2 rows"),
         (lambda: ix.upsert([1], vectors[:1], {"a": 1}), "fields must be a list"),
         (lambda: ix.upsert([1, 2], vectors[:2], [{}, 3]), "row 1: expected a dict"),
-        (lambda: ix.upsert([1, 2], vectors[:2], [{}, {"a": [np.nan]}]), "row 1: field 'a'"),
+        (lambda: ix.upsert([1, 2], vectors[:2], [{}, {"a": [np.nan]}]), "row 1: field 'a': NaN .* use None"),
         (lambda: ix.upsert([1], vectors[:1], [{"a": object()}]), "row 0: field 'a'.* object"),
         (lambda: ix.upsert([1], vectors[:1], [{"a": "\ud800"}]), "row 0: field 'a'"),
         (lambda: ix.delete(), "either ids or where"),
@@ -273,6 +281,8 @@ def test_opening_fails_clearly(ix):
         ix.count()
     with pytest.raises(ValueError, match=f"{DIM}.* 3"):
         segivf.open("index", dim=3)
+    with pytest.raises(ValueError, match='no text column "lang".*--text'):
+        segivf.open("index", text="lang")
     for segment in Path("index").glob("*.seg"):
         segment.write_bytes(segment.read_bytes()[:100])
     with pytest.raises(segivf.CorruptError, match=r"\.seg"):
