@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -46,8 +47,10 @@ func (h Hit) Decode(into any) error {
 
 // tagged is a struct's field that has a part to play.
 type tagged struct {
-	index  []int
-	key    string // under which encoding/json would write it
+	index []int
+	key   string // under which encoding/json would write it
+	// others has the keys of untagged fields that are the same, or differ only in case.
+	others []string
 	part   string
 	column string
 }
@@ -84,11 +87,24 @@ func taggedFields(t reflect.Type) ([]tagged, error) {
 			return nil, fmt.Errorf("%v has two fields with the tag %q", t, tag)
 		}
 		seen[[2]string{part, column}] = true
-		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		all = append(all, tagged{index: f.Index, key: cmp.Or(key, f.Name), part: part, column: column})
+		all = append(all, tagged{index: f.Index, key: keyOf(f), others: keysLike(t, keyOf(f)), part: part, column: column})
 	}
 	taggedByType.Store(t, all)
 	return all, nil
+}
+
+func keyOf(f reflect.StructField) string {
+	key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	return cmp.Or(key, f.Name)
+}
+
+func keysLike(t reflect.Type, key string) (keys []string) {
+	for _, f := range reflect.VisibleFields(t) {
+		if _, isTagged := f.Tag.Lookup("segivf"); !isTagged && f.IsExported() && strings.EqualFold(keyOf(f), key) {
+			keys = append(keys, keyOf(f))
+		}
+	}
+	return keys
 }
 
 func suits(part string, v reflect.Value) bool {
@@ -131,7 +147,9 @@ func (d *Doc) fill(v reflect.Value) error {
 		return fmt.Errorf("%v is not written as a JSON object", v.Type())
 	}
 	for _, f := range all {
-		delete(d.Fields, f.key)
+		if !slices.Contains(f.others, f.key) {
+			delete(d.Fields, f.key)
+		}
 	}
 	return nil
 }
@@ -187,7 +205,7 @@ func unmarshalFields(stored map[string]any, all []tagged, into any) error {
 	for key, value := range stored {
 		rest[key] = value
 		for _, f := range all {
-			if strings.EqualFold(key, f.key) {
+			if strings.EqualFold(key, f.key) && !slices.Contains(f.others, key) {
 				delete(rest, key)
 			}
 		}

@@ -72,6 +72,24 @@ func TestStructsComeBackAsTheyWent(t *testing.T) {
 	}
 }
 
+func TestAFieldMayBeNamedLikeATaggedOne(t *testing.T) {
+	type review struct {
+		ID      int     `segivf:"id"`
+		Score   float32 `segivf:"score"`
+		Product string  `json:"id"`
+		Stars   int     `json:"score"`
+		Grade   string  `json:"Score"`
+	}
+	given, got := review{ID: 1, Product: "tea", Stars: 4, Grade: "B"}, review{}
+	docs, err := segivf.Docs(given)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := docs[0].Decode(&got); err != nil || got != given {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestStructsThatDoNotFitAreNamed(t *testing.T) {
 	docs := func(v any) error {
 		_, err := segivf.Docs(v)
