@@ -113,3 +113,11 @@ func TestTheDirectoryMayBeOneIndex(t *testing.T) {
 		t.Errorf("a second writer: %v", err)
 	}
 }
+
+func TestAnIndexAddedToAServersDirectoryHidesNoCollection(t *testing.T) {
+	f := openAt(t, t.TempDir(), Options{})
+	f.ok("PUT C", lineConfig)
+	must(t, f.Close())
+	must(t, madeByAProgram(t, f.dir).Close())
+	openAt(t, f.dir, Options{}).expect("GET /collections", "", `{"collections":[{"name":"c"}]}`)
+}

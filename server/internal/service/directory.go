@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/pointid"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
 )
@@ -49,7 +50,7 @@ func openDirectory(dir string, readOnly bool, logger *slog.Logger) (d *directory
 	}
 	d = &directory{dir: dir, logger: logger}
 	files, err := iopath.OS(dir).List()
-	if err == nil && slices.ContainsFunc(files, segment.Owned) {
+	if err == nil && slices.ContainsFunc(files, segment.Owned) && !d.belongsToServer() {
 		d.only, err = filepath.Abs(dir)
 		d.only = filepath.Base(d.only)
 	}
@@ -63,6 +64,17 @@ func openDirectory(dir string, readOnly bool, logger *slog.Logger) (d *directory
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
+}
+
+// belongsToServer reports whether a server has made collections in the directory, and not the directory itself.
+// An index that is then added there by mistake must not hide them.
+func (d *directory) belongsToServer() bool {
+	isCollection := func(base string) bool {
+		manifest, err := segment.LatestManifest(iopath.OS(d.path(base)), "")
+		return err == nil && pointid.IsCollection(manifest.Checkpoint)
+	}
+	bases, _ := d.folders(context.Background()) // a fault shows when they are served
+	return slices.ContainsFunc(bases, isCollection) && !isCollection("")
 }
 
 func (d *directory) takeLock() (err error) {
