@@ -58,8 +58,8 @@ type vectorParams struct {
 	Multivector  jsontext.Value `json:"multivector_config,omitzero"`
 }
 
-// Dense returns the dimension and the metric of each dense vector, or nil if there is no such collection.
-func (c *Collection) Dense(ctx context.Context) (map[string]segivf.Column, error) {
+// Columns returns the kind, the dimension and the metric of each vector, or nil if there is no such collection.
+func (c *Collection) Columns(ctx context.Context) (map[string]segivf.Column, error) {
 	var described info
 	err := c.call(ctx, http.MethodGet, c.path, nil, &described)
 	if hasStatus(err, http.StatusNotFound) {
@@ -76,11 +76,23 @@ func (c *Collection) Dense(ctx context.Context) (map[string]segivf.Column, error
 	}
 	columns := map[string]segivf.Column{}
 	for name, v := range named {
+		column := segivf.Column{Dim: v.Size}
 		for metric, distance := range distances {
-			if v.Distance == distance && !given(v.Multivector) {
-				columns[name] = segivf.Column{Dim: v.Size, Metric: metric}
+			if v.Distance == distance {
+				column.Metric = metric
 			}
 		}
+		if given(v.Multivector) {
+			column.Kind = segivf.MultivectorColumn
+		}
+		columns[name] = column
+	}
+	var sparse object
+	if vectors := described.Config.Params["sparse_vectors"]; given(vectors) && err == nil {
+		err = json.Unmarshal(vectors, &sparse)
+	}
+	for name := range sparse {
+		columns[name] = segivf.Column{Kind: segivf.SparseColumn}
 	}
 	return columns, err
 }
@@ -123,12 +135,12 @@ var exactFloats = json.WithMarshalers(json.MarshalToFunc(func(e *jsontext.Encode
 	return e.WriteValue(jsontext.Value(text))
 }))
 
-// Upsert writes rows, whose vectors are those of one name.
-func (c *Collection) Upsert(ctx context.Context, vector string, rows []vecfile.Row) error {
+// Upsert writes rows, whose vectors are those of one name. others has each one's sparse vectors and multivectors.
+func (c *Collection) Upsert(ctx context.Context, vector string, rows []vecfile.Row, others []segivf.Doc) error {
 	points := make([]point, len(rows))
 	for i, row := range rows {
 		var err error
-		points[i], err = pointOf(vector, row)
+		points[i], err = pointOf(vector, row, others[i])
 		if err != nil {
 			return fmt.Errorf("%v: %w", row.Place, err)
 		}
@@ -136,7 +148,7 @@ func (c *Collection) Upsert(ctx context.Context, vector string, rows []vecfile.R
 	return c.write(ctx, points)
 }
 
-func pointOf(vector string, row vecfile.Row) (p point, err error) {
+func pointOf(vector string, row vecfile.Row, others segivf.Doc) (p point, err error) {
 	id, _ := pointid.Unpad(row.ID)
 	id, payload := pointid.Normalise(id), row.Fields
 	if pointid.NeedsAlias(id, false) {
@@ -147,7 +159,13 @@ func pointOf(vector string, row vecfile.Row) (p point, err error) {
 	if strings.Contains(id, "-") {
 		id = strconv.Quote(id)
 	}
-	vectors := map[string][]float32{}
+	vectors := map[string]any{}
+	for name, v := range others.Sparse {
+		vectors[name] = map[string]any{"indices": v.Indices, "values": v.Values}
+	}
+	for name, v := range others.Multivectors {
+		vectors[name] = v
+	}
 	if len(row.Vector) > 0 {
 		vectors[vector] = row.Vector
 	}

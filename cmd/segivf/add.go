@@ -405,13 +405,9 @@ func (a *adder) write(ctx context.Context, b batch) error {
 	if len(b.rows) == 0 {
 		return nil
 	}
-	others := make([]segivf.Doc, len(b.rows))
-	for i, row := range b.rows {
-		var err error
-		others[i], err = a.takeKinds(row)
-		if err != nil {
-			return fmt.Errorf("%s: %v: %w", b.Name, row.Place, err)
-		}
+	others, err := a.takeAllKinds(b)
+	if err != nil {
+		return err
 	}
 	if a.ix == nil {
 		return a.checkKinds() // no row has brought anything to create it with
@@ -429,7 +425,7 @@ func (a *adder) write(ctx context.Context, b batch) error {
 			a.bare++
 		}
 	}
-	err := a.ix.Write(ctx, &change)
+	err = a.ix.Write(ctx, &change)
 	if bad, ok := errors.AsType[*segivf.RowError](err); ok && bad.Row < len(b.rows) {
 		return fmt.Errorf("%s: %v: %w", b.Name, b.rows[bad.Row].Place, bad.Err)
 	}

@@ -55,8 +55,9 @@ type kinds struct {
 	sparse, multivectors []string
 	idf                  bool
 
-	seen  map[string]segivf.Kind
-	noted bool // that some were kept as plain fields
+	served map[string]segivf.Column // of the collection, if the index is a server's URL
+	seen   map[string]segivf.Kind
+	noted  bool // that some were kept as plain fields
 }
 
 func (k *kinds) addFlags(cmd *cobra.Command) {
@@ -99,6 +100,17 @@ func (a *adder) checkKinds() error {
 	return nil
 }
 
+func (a *adder) takeAllKinds(b batch) (taken []segivf.Doc, err error) {
+	taken = make([]segivf.Doc, len(b.rows))
+	for i, row := range b.rows {
+		taken[i], err = a.takeKinds(row)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %v: %w", b.Name, row.Place, err)
+		}
+	}
+	return taken, nil
+}
+
 // takeKinds moves out of a row's fields the vectors for the index's columns, and for those that it is asked to create.
 // Any others stay plain fields, which a notice says once.
 func (a *adder) takeKinds(row vecfile.Row) (taken segivf.Doc, err error) {
@@ -131,7 +143,7 @@ func (a *adder) takeKinds(row vecfile.Row) (taken segivf.Doc, err error) {
 // storedKind gives DenseColumn for a column that the index lacks.
 func (a *adder) storedKind(name string) segivf.Kind {
 	if a.ix == nil {
-		return segivf.DenseColumn
+		return a.kinds.served[name].Kind
 	}
 	return a.ix.Columns()[name].Kind
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -53,14 +54,16 @@ func (a *adder) upload(address string, paths []string) (err error) {
 	return err
 }
 
-func (u *uploader) run(paths []string) error {
-	columns, err := u.to.Dense(u.cmd.Context())
+func (u *uploader) run(paths []string) (err error) {
+	u.kinds.served, err = u.to.Columns(u.cmd.Context())
 	if err != nil {
 		return err
 	}
-	u.exists = columns != nil
+	u.exists = u.kinds.served != nil
 	if u.exists {
-		u.column, err = chooseAmong(columns, u.columnName)
+		dense := maps.Clone(u.kinds.served)
+		maps.DeleteFunc(dense, func(_ string, c segivf.Column) bool { return c.Kind != segivf.DenseColumn })
+		u.column, err = chooseAmong(dense, u.columnName)
 		if err := cmp.Or(err, agree(u.dir, "metric", u.column.Metric, u.wanted.Metric)); err != nil {
 			return err
 		}
@@ -102,6 +105,10 @@ func (u *uploader) send(b batch) error {
 	if err := u.admit(b.Info); err != nil || len(b.rows) == 0 {
 		return err
 	}
+	others, err := u.takeAllKinds(b)
+	if err != nil {
+		return err
+	}
 	if !u.exists {
 		if err := u.to.Create(ctx, u.column.name, u.column.Column); err != nil {
 			return err
@@ -111,27 +118,11 @@ func (u *uploader) send(b batch) error {
 	if err := u.number(b); err != nil {
 		return err
 	}
-	for _, row := range b.rows {
-		u.noteKinds(row)
-	}
-	if err := u.to.Upsert(ctx, u.column.name, b.rows); err != nil {
+	if err := u.to.Upsert(ctx, u.column.name, b.rows, others); err != nil {
 		return fmt.Errorf("%s: from %v on: %w", b.Name, b.rows[0].Place, err)
 	}
 	u.added += len(b.rows)
 	return nil
-}
-
-// noteKinds says once that sparse vectors and multivectors are not sent as vectors.
-func (u *uploader) noteKinds(row vecfile.Row) {
-	for field, value := range row.Fields {
-		members, _ := value.(map[string]any)
-		for name, member := range members {
-			if !u.kinds.noted && exportedKind(field, member) != segivf.DenseColumn {
-				u.bar.note("%s.%s is stored as a plain field, since only dense vectors go by URL", field, name)
-				u.kinds.noted = true
-			}
-		}
-	}
 }
 
 // number gives ids to rows that have none, past the largest number that the collection has.
