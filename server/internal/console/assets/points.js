@@ -27,7 +27,7 @@ async function textTargets(c) {
   const sample = await c.call("points/scroll", { limit: pageSize });
   const fields = [...fieldsOf(sample.result.points)]
     .map(([path, values]) => ({ path, size: values.filter((value) => typeof value === "string").join("").length }))
-    .filter(({ size }) => size > 0)
+    .filter(({ path, size }) => size > 0 && path !== "segivf_id") // no filter sees that
     .sort((a, b) => b.size - a.size)
     .map(({ path }) => path);
   const indexed = Object.keys(c.info.payload_schema).filter((path) => c.info.payload_schema[path].data_type === "text");
