@@ -87,7 +87,8 @@ func taggedFields(t reflect.Type) ([]tagged, error) {
 			return nil, fmt.Errorf("%v has two fields with the tag %q", t, tag)
 		}
 		seen[[2]string{part, column}] = true
-		all = append(all, tagged{index: f.Index, key: keyOf(f), others: keysLike(t, keyOf(f)), part: part, column: column})
+		key := keyOf(f)
+		all = append(all, tagged{index: f.Index, key: key, others: keysLike(t, key), part: part, column: column})
 	}
 	taggedByType.Store(t, all)
 	return all, nil

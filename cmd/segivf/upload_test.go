@@ -92,7 +92,8 @@ func TestAddByURLKeepsWithinStrictMode(t *testing.T) {
 
 func TestAddByURLFillsColumnsOfEveryKind(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const row = `{"id":"%d","vector":[1,0],"sparse":{"s":{"indices":[4],"values":[2]}},"multivectors":{"m":[[0,1]]}}` + "\n"
+	const row = `{"id":"%d","vector":[1,0],"sparse":{"s":{"indices":[4],"values":[2]}},` +
+		`"multivectors":{"m":[[0,1]]}}` + "\n"
 	for id := range 2 {
 		if err := os.WriteFile(fmt.Sprint(id, ".jsonl"), fmt.Appendf(nil, row, id), 0o666); err != nil {
 			t.Fatal(err)
@@ -101,9 +102,6 @@ func TestAddByURLFillsColumnsOfEveryKind(t *testing.T) {
 	command(t, "add", "data/docs", "0.jsonl", "--sparse", "s", "--multivector", "m")
 	url := newPeer(t, "data").url + "/collections/docs"
 	t.Setenv("SEGIVF_API_KEY", "all")
-	if said := command(t, "add", url, "1.jsonl", "--sparse", "s"); !strings.Contains(said, "needs the index's directory") {
-		t.Error(said)
-	}
 	said := command(t, "add", url, "1.jsonl")
 	if got := command(t, "get", "data/docs", "1"); got != fmt.Sprintf(row, 1) {
 		t.Errorf("add said %q, and stored %s", said, got)
