@@ -95,7 +95,7 @@ func (m model) kindsDiffer(v view) error {
 			for _, x := range f.multivector() {
 				nearest = min(nearest, distance(x, query[i]))
 			}
-			multi[id] -= nearest
+			multi[id] = -math.Hypot(multi[id], nearest)
 		}
 	}
 	err := errors.Join(
