@@ -67,6 +67,9 @@ func (u *uploader) run(paths []string) (err error) {
 		if err := cmp.Or(err, agree(u.dir, "metric", u.column.Metric, u.wanted.Metric)); err != nil {
 			return err
 		}
+		if u.wanted.Precision != 0 {
+			note(u.cmd, "--precision has no effect, since the collection exists")
+		}
 	}
 	sizes, err := u.survey(paths, u.admit)
 	if err != nil {

@@ -57,6 +57,7 @@ func TestAddByURLStoresWhatAddByDirectoryDoes(t *testing.T) {
 	says("give the collection's URL", "add", folders[0], "ids.jsonl")
 	says("wide.jsonl: row 0: expected 2 dimensions", "add", url, "bare.jsonl", "wide.jsonl")
 	says("huge.jsonl: from line 1 (row 0) on", "add", url, "huge.jsonl")
+	says("--precision has no effect", "add", url, "ids.jsonl", "--precision", "float32")
 	says("can't be changed to dot", "add", url, "ids.jsonl", "--metric", "dot")
 	says("needs the index's directory", "add", url, "ids.jsonl", "--text", "n")
 	says("needs the index's directory", "add", url, "ids.jsonl", "--sparse", "terms")
