@@ -162,9 +162,12 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 // query respells the ids in a query, which is the caller's own copy, and in those that it holds. It returns how many
 // more of those there may be: the rest are refused later, and a query may hold itself.
 func (s spelling) query(r reader.Reader, q *Query, room int) int {
+	if s.form == StoredIDs { // and then it may be no copy
+		return room
+	}
 	q.Filter.f, q.Corpus.f = s.filter(r, q.Filter.f), s.filter(r, q.Corpus.f)
 	room -= len(q.From)
-	if s.form == StoredIDs || room <= 0 {
+	if room <= 0 {
 		return room
 	}
 	q.From = slices.Clone(q.From)
