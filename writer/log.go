@@ -17,6 +17,9 @@ const (
 	staleBytes = 1 << 20
 )
 
+// The log also ends once a manifest would free one part in mergedShare of the segments' bytes on disk, with the same trade.
+const mergedShare = 3
+
 // unlogged is what the current set has that the last commit lacks.
 type unlogged struct {
 	ids         []string // that flushes have written or deleted
@@ -57,6 +60,14 @@ func (s *sets) logServes() bool {
 	rows, size := last.Log.IDs, last.Log.Size
 	for _, e := range last.Manifest.Entries {
 		rows, size = rows+e.Live, size+e.Size
+	}
+	// Rows that were deleted before the manifest keep their space too, even once a merge in memory has dropped them.
+	var needed int64
+	for _, m := range now.Members {
+		needed += m.Size
+	}
+	if filed := size - last.Log.Size; (filed-needed)*mergedShare > filed {
+		return false
 	}
 	stale := rows - liveRows(now.Members)
 	return stale*staleShare < rows || stale < staleRows && int64(stale)*(size/int64(max(rows, 1))) < staleBytes
