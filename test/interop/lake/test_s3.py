@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from collections import Counter
 
 import pytest
 import servers
@@ -53,7 +54,9 @@ def test_the_life_of_an_index(cloud):
     assert cloud.check().method == "index"
     assert cloud.shard_reads() == 1, "only the new shard, and only once"
     cloud.check("--cache-size", "0")
-    assert cloud.shard_reads() == 4
+    reads = Counter(path for method, path in cloud.requests if method == "GET" and "/shard-" in path)
+    small, large = sorted(reads.values())
+    assert small == 2 and large >= 2, "each command reads both again, and the large one by range"
     assert cloud.lake.ask("drop")["files"] == 4
 
 
