@@ -54,6 +54,7 @@ func TestSmallMessagesCannotTakeMuchMemory(t *testing.T) {
 
 // TestTranslationIsCounted holds the costs of a message's parts to what they allocate.
 func TestTranslationIsCounted(t *testing.T) {
+	countsAllocations(t)
 	const n = 5000
 	for _, c := range [][2]string{
 		{"Points/Get", strings.Repeat("ids{num:1}", n)},

@@ -37,8 +37,16 @@ func (r *peakRecorder) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// countsAllocations leaves a test to the full run, since the short one is the race detector's.
+func countsAllocations(t *testing.T) {
+	if testing.Short() {
+		t.Skip("under the race detector, pools drop their contents and slices grow by copies")
+	}
+}
+
 // All that a request allocates, garbage too, must be within what it set aside.
 func TestMemoryIsCounted(t *testing.T) {
+	countsAllocations(t)
 	const n = 20_000
 	where := func(condition string) string { return `{"filter":{"must":[` + condition + `]}}` }
 	searches := func(search string) string { return `{"searches":[` + list(search, 10) + `]}` }
