@@ -17,7 +17,8 @@ const (
 	staleBytes = 1 << 20
 )
 
-// The log also ends once a manifest would free one part in mergedShare of the segments' bytes on disk, with the same trade.
+// The log also ends once a manifest would free one part in mergedShare of the segments' bytes on disk.
+// That trades the same.
 const mergedShare = 3
 
 // unlogged is what the current set has that the last commit lacks.

@@ -90,8 +90,9 @@ func (c *Call) DeleteVector(name string) (operation uint64, err error) {
 
 // sameColumns refuses a write whose vectors were checked against a column that has since been replaced.
 func (ch *change) sameColumns() error {
-	for name, now := range *ch.lastColumns.Load() {
-		if then, ok := ch.columns[name]; ok && now.Dim > 0 && !sameVector(then, now) {
+	columns := *ch.lastColumns.Load()
+	for _, name := range ch.vectors {
+		if now := columns[name]; now.Dim > 0 && !sameVector(ch.columns[name], now) {
 			return Conflict.Errorf("the vector %.255q was replaced during the request", name)
 		}
 	}

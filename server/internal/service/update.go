@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/segivf/segivf"
 )
@@ -47,7 +48,8 @@ func (c *Call) Update(operations ...Operation) (numbers []uint64, err error) {
 // change is one checked operation, as a batch for the engine.
 type change struct {
 	*Call
-	batch segivf.Batch
+	batch   segivf.Batch
+	vectors []string // the names of those that it writes
 	// fill, if set, makes the batch from what is stored, while no other write runs.
 	fill func(ctx context.Context) error
 }
@@ -114,6 +116,9 @@ func (ch *change) conformPoint(p Point) (err error) {
 		p.Vectors[name], err = ch.conform(name, v, false)
 		if err != nil {
 			return err
+		}
+		if !slices.Contains(ch.vectors, name) {
+			ch.vectors = append(ch.vectors, name)
 		}
 	}
 	return nil
