@@ -3,6 +3,7 @@ package iopath
 import (
 	"context"
 	"io"
+	"sync/atomic"
 	"time"
 )
 
@@ -62,4 +63,18 @@ type PartStore interface {
 	Store
 	// AbortUploads frees the parts of the unfinished objects under a folder whose relative names are chosen.
 	AbortUploads(ctx context.Context, folder string, chosen func(name string) bool) error
+}
+
+// Counted returns a body that adds the bytes read from it to count.
+func Counted(body io.ReadCloser, count *atomic.Int64) io.ReadCloser { return countedBody{body, count} }
+
+type countedBody struct {
+	io.ReadCloser
+	count *atomic.Int64
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.count.Add(int64(n))
+	return n, err
 }

@@ -1,7 +1,6 @@
 package s3store
 
 import (
-	"io"
 	"net/http"
 	"sync/atomic"
 
@@ -39,20 +38,9 @@ func (m *meter) Do(r *http.Request) (*http.Response, error) {
 		m.failures.Add(1)
 	}
 	if err == nil {
-		reply.Body = countedBody{reply.Body, &m.read}
+		reply.Body = iopath.Counted(reply.Body, &m.read)
 	}
 	return reply, err
-}
-
-type countedBody struct {
-	io.ReadCloser
-	count *atomic.Int64
-}
-
-func (b countedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.count.Add(int64(n))
-	return n, err
 }
 
 // Traffic returns the counts since New.

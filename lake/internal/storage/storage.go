@@ -202,18 +202,7 @@ func (s countedStore) Read(ctx context.Context, name string, offset, n int64) (i
 	if err != nil {
 		return nil, err
 	}
-	return countedBody{body, s.read}, nil
-}
-
-type countedBody struct {
-	io.ReadCloser
-	read *atomic.Int64
-}
-
-func (b countedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.read.Add(int64(n))
-	return n, err
+	return iopath.Counted(body, s.read), nil
 }
 
 type readerAt func(p []byte, offset int64) error
