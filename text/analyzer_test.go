@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/segivf/segivf/internal/errs"
 )
@@ -26,6 +29,8 @@ func TestTerms(t *testing.T) {
 		{Neutral, "Crème BRÛLÉE cre\u0300me Straße ﬁn Ｆｕｌｌ", "creme:0 brulee:1 creme:2 strasse:3 fin:4 full:5"},
 		{Neutral, "ΟΔΌΣ οδός İstanbul Łódź Ёж мой", "οδοσ:0 οδοσ:1 istanbul:2 lodz:3 еж:4 мой:5"},
 		{Neutral, "soft\u00adware a\xffb 🙂 שָׁלוֹם हिन्दी", "software:0 a:1 b:2 שלום:3 हिन्दी:4"},
+		{Neutral, "של\u200fום by\ufeffte a\u200bb", "שלום:0 byte:1 a:2 b:3"},
+		{Neutral, "\u2f08\u2f1d Ǽble \ua7cb", "人:0 口:1 人口:1 aeble:2 ɤ:3"},
 		{Neutral, "ERR_CONN_RESET", "err:0 conn:1 reset:2 err_conn_reset:2"},
 		{Neutral, "v1.2.3.", "v1:0 2:1 3:2 v1.2.3:2"},
 		{Neutral, "10.0.0.1:80", "10:0 0:1 0:2 1:3 10.0.0.1:3 80:4 10.0.0.1:80:4"},
@@ -90,6 +95,21 @@ func TestTokensOfAnyBytesAreWellFormed(t *testing.T) {
 			})
 			if position > max(positions-1, 0) {
 				t.Fatalf("%s: %q has position %d of %d", name, text, position, positions)
+			}
+		}
+	}
+}
+
+func TestCanonicalFormsAndCasesHaveTheSameTerms(t *testing.T) {
+	terms := func(text string) (all []string) {
+		mustAnalyzer(t, Neutral).Scan([]byte(text), func(token *Token) { all = append(all, string(token.Term)) })
+		return all
+	}
+	for r := range rune(0x30000) {
+		text := "x" + string(r) + "y"
+		for _, other := range []string{norm.NFD.String(text), strings.ToLower(text)} {
+			if other != text && !slices.Equal(terms(other), terms(text)) {
+				t.Errorf("%+q gives %+q, and %+q gives %+q", text, terms(text), other, terms(other))
 			}
 		}
 	}

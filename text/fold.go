@@ -1,6 +1,7 @@
 package text
 
 import (
+	"cmp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -24,7 +25,7 @@ func appendFolded(dst, word []byte, keep string) []byte {
 		if r == 'I' && strings.ContainsRune(keep, 'ı') {
 			r = 'ı'
 		}
-		r = unicode.ToLower(r)
+		r = toLower(r)
 		if older, ok := cedillas[r]; ok {
 			r = older
 		}
@@ -37,7 +38,7 @@ func appendFolded(dst, word []byte, keep string) []byte {
 		case isAccent(r) || isInvisible(r):
 		case unicode.In(r, unicode.Latin, unicode.Greek, unicode.Arabic):
 			base, _ := utf8.DecodeRuneInString(norm.NFD.String(string(r)))
-			dst = utf8.AppendRune(dst, base)
+			dst = append(dst, cmp.Or(plainLetters[base], string(base))...)
 		default:
 			dst = utf8.AppendRune(dst, r)
 		}
@@ -48,10 +49,16 @@ func appendFolded(dst, word []byte, keep string) []byte {
 // isAccent reports whether r is a mark that writers often leave out: an accent, or a Hebrew or Arabic vowel.
 func isAccent(r rune) bool { return r >= 0x300 && r < 0x700 && unicode.Is(unicode.Mn, r) }
 
-// isInvisible reports whether r is a soft hyphen, a joiner or a variation selector, none of which ends a word.
+// isInvisible reports whether r only says how text is shown, as a soft hyphen, a joiner, a mark of direction and a
+// variation selector do. By Unicode's rule WB4, none of those ends a word but the space of no width.
 func isInvisible(r rune) bool {
-	return r == 0xAD || r == 0x200C || r == 0x200D || r == 0x2060 || unicode.Is(unicode.Variation_Selector, r)
+	const zeroWidthSpace = 0x200B
+	return r != zeroWidthSpace && unicode.In(r, unicode.Cf, unicode.Variation_Selector)
 }
+
+// isLetter is IsAlphanumeric, and takes the Kangxi radicals too. Text from a PDF often has one in place of the Chinese
+// character that looks the same, which is its compatibility form.
+func isLetter(r rune) bool { return IsAlphanumeric(r) || r >= 0x2F00 && r <= 0x2FD5 }
 
 // isMark reports whether r belongs to the character before it.
 func isMark(r rune) bool {

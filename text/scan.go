@@ -71,7 +71,7 @@ func (s *scanner) scan() {
 			at = s.words(at)
 		default:
 			r, size := utf8.DecodeRune(text[at:])
-			if IsAlphanumeric(r) && !isMark(r) {
+			if isLetter(r) && !isMark(r) {
 				at = s.characters(at)
 			} else {
 				at += size
@@ -221,7 +221,7 @@ func (s *scanner) characters(start int) int {
 // characterEnd returns the end of the unspaced character at an offset, with its marks. With none, it is the offset.
 func (s *scanner) characterEnd(at int) int {
 	r, size := utf8.DecodeRune(s.text[at:])
-	if !isUnspaced(r) || !IsAlphanumeric(r) {
+	if !isUnspaced(r) || !isLetter(r) {
 		return at
 	}
 	for {

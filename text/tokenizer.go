@@ -98,6 +98,36 @@ func (t Tokenizer) HasPhrase(text []byte, words []string) bool {
 	return false
 }
 
+// AnyPart returns a test of whether a text has any of the phrases, which come from Parts. It splits the text once,
+// however many they are.
+func (t Tokenizer) AnyPart(parts [][]string) func(text []byte) bool {
+	before := map[string][]string{} // by a part's last word: the word before it, or "" if it has none
+	longest := 0
+	for _, part := range parts {
+		last := part[len(part)-1]
+		before[last], longest = append(before[last], strings.Join(part[:len(part)-1], "")), max(longest, len(last))
+	}
+	return func(text []byte) bool {
+		var room, previousRoom [wordRoom]byte
+		previous := previousRoom[:0]
+		for word, rest := t.next(room[:0], text); word != nil; word, rest = t.next(room[:0], rest) {
+			shortest := len(word)
+			if t.Prefix {
+				shortest = 1
+			}
+			for end := shortest; end <= min(len(word), longest); end++ {
+				for _, first := range before[string(word[:end])] {
+					if first == "" || first == string(previous) {
+						return true
+					}
+				}
+			}
+			previous = append(previous[:0], word...)
+		}
+		return false
+	}
+}
+
 // next splits off the first word of text, which is nil if there is none. The word may lie in text or in room.
 func (t *Tokenizer) next(room, text []byte) (word, rest []byte) {
 	for {

@@ -2,6 +2,8 @@ package text
 
 import (
 	"hash/crc32"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -29,6 +31,32 @@ func TestWords(t *testing.T) {
 		if got := strings.Join(c.tokenizer.Words(c.text), " "); got != c.want {
 			t.Errorf("%+v of %q: got %q, want %q", c.tokenizer, c.text, got, c.want)
 		}
+	}
+}
+
+func TestAnyPartAgreesWithHasPhrase(t *testing.T) {
+	random, letters := rand.New(rand.NewPCG(1, 1)), []rune("abB  学习机")
+	text := func(most int) (s string) {
+		for range random.IntN(most) {
+			s += string(letters[random.IntN(len(letters))])
+		}
+		return s
+	}
+	found := 0
+	const trials = 5000
+	for range trials {
+		tokenizer := Tokenizer{Prefix: random.IntN(2) == 0, Characters: random.IntN(2) == 0, MaxLen: random.IntN(4)}
+		parts, stored := tokenizer.Parts(text(8)), []byte(text(12))
+		want := slices.ContainsFunc(parts, func(part []string) bool { return tokenizer.HasPhrase(stored, part) })
+		if tokenizer.AnyPart(parts)(stored) != want {
+			t.Fatalf("%+v: %q in %q should be %v", tokenizer, parts, stored, want)
+		}
+		if want {
+			found++
+		}
+	}
+	if found < trials/10 {
+		t.Errorf("only %d texts matched", found)
 	}
 }
 

@@ -31,14 +31,20 @@ func appendLower(dst, word []byte) []byte {
 			dst = append(dst, "i\u0307"...)
 		case r == 'Σ' && endsWord(word[:i], word[i+size:]):
 			dst = append(dst, "ς"...)
-		case r < firstNewCapital:
-			dst = utf8.AppendRune(dst, unicode.ToLower(r))
 		default:
-			dst = utf8.AppendRune(dst, unicode.ToLower(newCapitals.ToLower(r)))
+			dst = utf8.AppendRune(dst, toLower(r))
 		}
 		i += size
 	}
 	return dst
+}
+
+// toLower is unicode.ToLower in Unicode 17.
+func toLower(r rune) rune {
+	if r >= firstNewCapital {
+		r = newCapitals.ToLower(r)
+	}
+	return unicode.ToLower(r)
 }
 
 // endsWord is Unicode's condition Final_Sigma, on the text around a sigma.
