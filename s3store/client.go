@@ -22,6 +22,8 @@ import (
 type Config struct {
 	Endpoint, Region   string
 	Key, Secret, Token string
+	// Credentials, if set, is given the source of keys that would be used, and returns another.
+	Credentials func(aws.CredentialsProvider) aws.CredentialsProvider
 	// PathStyle puts the bucket in a request's path, and not in its host. The default is to do so with an endpoint.
 	PathStyle *bool
 	Proxy     *url.URL
@@ -71,12 +73,15 @@ func (c Config) apply(o *s3.Options) {
 	} else if o.Credentials != nil {
 		o.Credentials = discreet{o.Credentials}
 	}
+	if c.Credentials != nil {
+		o.Credentials = c.Credentials(o.Credentials)
+	}
 	o.UsePathStyle = *cmp.Or(c.PathStyle, new(o.BaseEndpoint != nil))
 	if c.Backoff > 0 {
 		o.Retryer = retry.AddWithMaxBackoffDelay(o.Retryer, c.Backoff)
 	}
 	o.ContinueHeaderThresholdBytes = -1 // asking for leave to send a body costs a round trip
-	// Many S3 servers refuse the SDK's trailing checksums, and the files carry their own.
+	// Many S3 servers refuse the SDK's trailing checksums. Puts have a Content-MD5, and the files carry their own.
 	o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 	o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 }

@@ -25,6 +25,8 @@ func (f *failure) Unwrap() error { return f.meaning }
 var (
 	// errBusy is S3's 409. It says nothing about whether the object exists.
 	errBusy = errors.New("another request was changing the object")
+	// errPastEnd is S3's 416, for a range that starts at the object's end or after it.
+	errPastEnd = errors.New("the object is shorter than it was")
 
 	errNoCredentials error = &failure{
 		"found no working AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
@@ -68,6 +70,8 @@ func meaningOf(status int, code, region string) failure {
 		return failure{fs.ErrExist.Error(), fs.ErrExist}
 	case status == http.StatusConflict:
 		return failure{errBusy.Error(), errBusy}
+	case status == http.StatusRequestedRangeNotSatisfiable:
+		return failure{errPastEnd.Error(), errPastEnd}
 	case status == http.StatusNotImplemented:
 		return failure{"the store does not support the request", errors.ErrUnsupported}
 	case status == http.StatusForbidden, status == http.StatusUnauthorized, code == "ExpiredToken":

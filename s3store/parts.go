@@ -35,9 +35,13 @@ func (s *Store) putParts(ctx context.Context, name string, body io.ReaderAt, siz
 	parts := make([]types.CompletedPart, (size-1)/partSize+1)
 	err = parallel.For(ctx, partsAtOnce, len(parts), 1, func(_, i, _ int) error {
 		number, offset := new(int32(i+1)), int64(i)*partSize
+		section := io.NewSectionReader(body, offset, min(partSize, size-offset))
+		sum, err := contentMD5(section)
+		if err != nil {
+			return err
+		}
 		part, err := s.client.UploadPart(ctx, &s3.UploadPartInput{
-			Bucket: bucket, Key: key, UploadId: upload.UploadId, PartNumber: number,
-			Body: io.NewSectionReader(body, offset, min(partSize, size-offset)),
+			Bucket: bucket, Key: key, UploadId: upload.UploadId, PartNumber: number, Body: section, ContentMD5: sum,
 		})
 		if err == nil {
 			parts[i] = types.CompletedPart{PartNumber: number, ETag: part.ETag}

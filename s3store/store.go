@@ -6,14 +6,19 @@ package s3store
 
 import (
 	"context"
+	"crypto/fips140"
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
-	"fmt"
 	"io"
+	"io/fs"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/segivf/segivf/internal/retry"
 	"github.com/segivf/segivf/iopath"
@@ -25,6 +30,9 @@ type Store struct {
 	meter    *meter
 	partSize int64
 }
+
+// IsAddress reports whether a text is meant as a place in a bucket, and not as a path.
+func IsAddress(text string) bool { return strings.HasPrefix(strings.ToLower(text), "s3:/") }
 
 func split(name string) (bucket, key *string) {
 	before, after, _ := strings.Cut(name, "/")
@@ -39,58 +47,6 @@ func (s *Store) Size(ctx context.Context, name string) (int64, error) {
 	}
 	return aws.ToInt64(out.ContentLength), nil
 }
-
-func (s *Store) Read(ctx context.Context, name string, offset, n int64) (io.ReadCloser, error) {
-	bucket, key := split(name)
-	get := func(done int64) (*s3.GetObjectOutput, error) {
-		in := &s3.GetObjectInput{Bucket: bucket, Key: key}
-		if n != iopath.ToEnd {
-			in.Range = new(fmt.Sprintf("bytes=%d-%d", offset+done, offset+n-1))
-		} else if offset+done > 0 {
-			in.Range = new(fmt.Sprintf("bytes=%d-", offset+done))
-		}
-		out, err := s.client.GetObject(ctx, in)
-		return out, explained(err)
-	}
-	first, err := get(0)
-	if err != nil {
-		return nil, err
-	}
-	return &download{get: get, reply: first}, nil
-}
-
-// resumes is how often a download goes on after its connection broke or stalled
-// in the middle of a body, which the SDK's own retries don't cover.
-const resumes = 3
-
-// download reads a range, and asks again for the rest of it after a failure.
-type download struct {
-	get      func(done int64) (*s3.GetObjectOutput, error)
-	reply    *s3.GetObjectOutput
-	done     int64
-	failures int
-}
-
-func (d *download) Read(p []byte) (int, error) {
-	n, err := d.reply.Body.Read(p)
-	d.done += int64(n)
-	if err == nil || errors.Is(err, io.EOF) || d.failures == resumes {
-		return n, err
-	}
-	d.failures++
-	next, err := d.get(d.done)
-	if err != nil {
-		return n, err
-	}
-	if aws.ToString(next.ETag) != aws.ToString(d.reply.ETag) {
-		return n, errors.Join(errors.New("it was replaced while it was read"), next.Body.Close())
-	}
-	_ = d.Close() // only read
-	d.reply = next
-	return n, nil
-}
-
-func (d *download) Close() error { return d.reply.Body.Close() }
 
 func (s *Store) Put(ctx context.Context, name string, body io.ReadSeeker) error {
 	return s.put(ctx, name, body, nil)
@@ -110,13 +66,28 @@ func (s *Store) put(ctx context.Context, name string, body io.ReadSeeker, ifNone
 		if size > 2*s.partSize {
 			return s.putParts(ctx, name, readerAt(body), size, ifNoneMatch)
 		}
-		if _, err := body.Seek(0, io.SeekStart); err != nil {
+		sum, err := contentMD5(body)
+		if err != nil {
 			return err
 		}
-		in := &s3.PutObjectInput{Bucket: bucket, Key: key, Body: body, IfNoneMatch: ifNoneMatch}
-		_, err := s.client.PutObject(ctx, in)
+		in := &s3.PutObjectInput{Bucket: bucket, Key: key, Body: body, ContentMD5: sum, IfNoneMatch: ifNoneMatch}
+		_, err = s.client.PutObject(ctx, in)
 		return explained(err)
 	})
+}
+
+// contentMD5 returns the one checksum that every store verifies before it acknowledges a put. A bucket with Object Lock
+// refuses a put that has none. The body is left at its start.
+func contentMD5(body io.ReadSeeker) (*string, error) {
+	if _, err := body.Seek(0, io.SeekStart); err != nil || fips140.Enabled() { // which may forbid MD5
+		return nil, err
+	}
+	sum := md5.New()
+	if _, err := io.Copy(sum, body); err != nil {
+		return nil, err
+	}
+	_, err := body.Seek(0, io.SeekStart)
+	return new(base64.StdEncoding.EncodeToString(sum.Sum(nil))), err
 }
 
 func splitFolder(folder string) (bucket, prefix *string) {
@@ -137,6 +108,7 @@ const pageSize = 1000
 func (s *Store) list(ctx context.Context, folder string, delimiter *string, limit int) ([]iopath.Object, error) {
 	bucket, prefix := splitFolder(folder)
 	in := &s3.ListObjectsV2Input{Bucket: bucket, Prefix: prefix, Delimiter: delimiter}
+	in.EncodingType = types.EncodingTypeUrl // since XML cannot hold every key
 	if limit > 0 {
 		in.MaxKeys = new(int32(min(limit, pageSize)))
 	}
@@ -147,13 +119,14 @@ func (s *Store) list(ctx context.Context, folder string, delimiter *string, limi
 			return nil, explained(err)
 		}
 		for _, o := range page.Contents {
-			if key := aws.ToString(o.Key); !strings.HasSuffix(key, "/") {
+			if key := decodeKey(o.Key, page.EncodingType); !strings.HasSuffix(key, "/") {
 				name, modified := strings.TrimPrefix(key, *prefix), aws.ToTime(o.LastModified)
 				objects = append(objects, iopath.Object{Name: name, Size: aws.ToInt64(o.Size), Modified: modified})
 			}
 		}
 		for _, p := range page.CommonPrefixes {
-			objects = append(objects, iopath.Object{Name: strings.TrimPrefix(aws.ToString(p.Prefix), *prefix)})
+			name := strings.TrimPrefix(decodeKey(p.Prefix, page.EncodingType), *prefix)
+			objects = append(objects, iopath.Object{Name: name})
 		}
 		if limit > 0 && len(objects) >= limit {
 			break
@@ -166,10 +139,22 @@ func (s *Store) list(ctx context.Context, folder string, delimiter *string, limi
 	return objects, nil
 }
 
+// decodeKey returns a key of a listing. A store that doesn't say that it has encoded them has not.
+func decodeKey(listed *string, encoding types.EncodingType) string {
+	key := aws.ToString(listed)
+	if decoded, err := url.QueryUnescape(key); err == nil && encoding == types.EncodingTypeUrl {
+		return decoded
+	}
+	return key
+}
+
 func (s *Store) Remove(ctx context.Context, name string) error {
 	bucket, key := split(name)
 	return retry.While(ctx, errBusy, func() error {
 		_, err := s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: bucket, Key: key})
-		return explained(err)
+		if err := explained(err); !errors.Is(err, fs.ErrNotExist) { // which some stores say, though S3 doesn't
+			return err
+		}
+		return nil
 	})
 }

@@ -1,18 +1,26 @@
 package s3store_test
 
 import (
+	"crypto/md5"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/s3store"
 	"github.com/segivf/segivf/test/s3test"
 )
@@ -106,5 +114,94 @@ func TestSettingsThatHoldASecretAreNotRepeated(t *testing.T) {
 	}
 	if text := fmt.Sprint(err); !strings.HasPrefix(text, "found no working AWS") || strings.Contains(text, "hunter2") {
 		t.Errorf("a broken credential process: %v", err)
+	}
+}
+
+func TestOnlyTheRangeThatWasAskedForIsRead(t *testing.T) {
+	const object = "0123456789"
+	store := s3test.Store(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch path.Base(r.URL.Path) {
+		case "careless":
+			r.Header.Del("Range")
+		case "cut": // after the last byte, and before the end of the chunks
+			w.Header().Set("Content-Range", "bytes 2-4/10")
+			w.WriteHeader(http.StatusPartialContent)
+			fmt.Fprint(w, object[2:5])
+			w.(http.Flusher).Flush()
+			panic(http.ErrAbortHandler)
+		}
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(object))
+	}))
+	for _, c := range []struct {
+		name      string
+		offset, n int64
+		want      string
+	}{
+		{"sound", 2, 3, "234"}, {"sound", 8, 5, "89"}, {"sound", 10, 5, ""}, {"sound", 7, iopath.ToEnd, "789"},
+		{"cut", 2, 3, "234"}, {"careless", 0, 3, "012"},
+		{"careless", 2, 3, "the store did not send the range that was asked for"},
+	} {
+		var got []byte
+		body, err := store.Read(t.Context(), "bucket/"+c.name, c.offset, c.n)
+		if err == nil {
+			got, err = io.ReadAll(body)
+			err = errors.Join(err, body.Close())
+		}
+		if err != nil {
+			got = append(got, err.Error()...)
+		}
+		if string(got) != c.want {
+			t.Errorf("%+v gives %q", c, got)
+		}
+	}
+}
+
+func TestListedKeysAreDecodedIfTheStoreHasEncodedThem(t *testing.T) {
+	store := s3test.Store(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		prefix, encoding := r.FormValue("prefix"), ""
+		if prefix != "plain/" {
+			prefix, encoding = url.QueryEscape(prefix), r.FormValue("encoding-type")
+		}
+		const format = "<ListBucketResult><EncodingType>%s</EncodingType>" +
+			"<Contents><Key>%sa+b%%2B%%01</Key></Contents>" +
+			"<CommonPrefixes><Prefix>%[2]sk%%3D1/</Prefix></CommonPrefixes></ListBucketResult>"
+		fmt.Fprintf(w, format, encoding, prefix)
+	}))
+	for folder, want := range map[string][2]string{"é +": {"a b+\x01", "k=1/"}, "plain": {"a+b%2B%01", "k%3D1/"}} {
+		got, err := store.Entries(t.Context(), "bucket/"+folder, 0)
+		if len(got) != 2 || got[0].Name != want[0] || got[1].Name != want[1] {
+			t.Errorf("%s has %+v, %v", folder, got, err)
+		}
+	}
+}
+
+func TestEveryPutHasAChecksum(t *testing.T) {
+	var checked atomic.Int64
+	serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if r.Method != http.MethodPut {
+			fmt.Fprint(w, "<Result><UploadId>1</UploadId></Result>")
+			return
+		}
+		sum := md5.Sum(body)
+		if err == nil && r.Header.Get("Content-Md5") == base64.StdEncoding.EncodeToString(sum[:]) {
+			checked.Add(int64(len(body)))
+		}
+	})
+	store, err := s3store.New(t.Context(), s3store.Config{PartSize: 4})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, object := range []string{"whole", "in four parts"} {
+		err := store.Put(t.Context(), "bucket/x", strings.NewReader(object))
+		if n := checked.Swap(0); err != nil || n != int64(len(object)) {
+			t.Errorf("%d bytes of %q came with their sum: %v", n, object, err)
+		}
+	}
+}
+
+func TestRemovingWhatHasGoneIsNoError(t *testing.T) {
+	if err := s3test.Store(t, serve(t, http.NotFound)).Remove(t.Context(), "bucket/x"); err != nil {
+		t.Error(err)
 	}
 }

@@ -40,6 +40,7 @@ type Request struct {
 	Number int    // counts from 0
 	Kind   string // GET, HEAD, PUT, POST, DELETE or LIST
 	Path   string // BUCKET/KEY, or for a listing BUCKET/PREFIX
+	Query  string
 	Start  time.Time
 }
 
@@ -99,6 +100,7 @@ func (p *Proxy) BytesSent() int64 { return p.sent.Load() }
 
 func (p *Proxy) note(r *http.Request) Fault {
 	request := Request{Kind: r.Method, Path: strings.TrimPrefix(r.URL.Path, "/"), Start: time.Now()}
+	request.Query = r.URL.RawQuery
 	if query := r.URL.Query(); r.Method == http.MethodGet && (query.Has("list-type") || query.Has("uploads")) {
 		request.Kind, request.Path = "LIST", strings.TrimSuffix(request.Path, "/")+"/"+query.Get("prefix")
 	}
