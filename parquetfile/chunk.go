@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -95,6 +96,25 @@ func (c chunk) fromHeaders(source io.ReaderAt, width int64) (layout []located, _
 		}
 	}
 	return layout, nil
+}
+
+// dictionaryPerPeek is the bytes of a dictionary that are worth one more read, of a page's header, to avoid.
+const dictionaryPerPeek = 256 << 10
+
+// canDoWithout reports whether a dictionary is large, and none of some pages uses it. Writers turn to plain pages
+// once it is full, so that holds for most pages of a long column of distinct values.
+func (c chunk) canDoWithout(dictionary span, pages []located, source io.ReaderAt) bool {
+	if dictionary.length < dictionaryPerPeek*int64(len(pages)) {
+		return false
+	}
+	g := c.guard(bufio.NewReaderSize(nil, usualHeader))
+	return !slices.ContainsFunc(pages, func(page located) bool {
+		g.in.Reset(page.of(source))
+		h, _, err := g.peekHeader() // Reading the page reports its error.
+		//nolint:staticcheck // Old files have the deprecated encoding.
+		uses := func(e format.Encoding) bool { return e == format.RLEDictionary || e == format.PlainDictionary }
+		return err != nil || uses(h.DataPageHeader.V.Encoding) || uses(h.DataPageHeaderV2.V.Encoding)
+	})
 }
 
 const (

@@ -15,6 +15,8 @@ var (
 	ErrNull = errors.New("expected a list, found null")
 	// ErrEmpty is what Lists gives for an empty list. Later rows can still be read.
 	ErrEmpty = errors.New("the list is empty")
+	// ErrNullElement is what Lists wraps for a list that holds a null. Later rows can still be read.
+	ErrNullElement = errors.New("expected a number, found null")
 
 	errTooLong = fmt.Errorf("the row has more than %d values", MaxValues)
 )
@@ -73,7 +75,7 @@ func (l *Lists) check(n, before int) error {
 		return errors.New("expected a list of numbers, found a list of lists")
 	case l.count(n) < n:
 		at := slices.IndexFunc(l.definition, func(level byte) bool { return level != l.column.present })
-		return fmt.Errorf("position %d: expected a number, found null", before+at)
+		return fmt.Errorf("position %d: %w", before+at, ErrNullElement)
 	}
 	return nil
 }

@@ -131,6 +131,9 @@ func (p *pager) choosePages() ([]span, error) {
 	}
 	p.layout = slices.DeleteFunc(slices.Clone(all), func(page located) bool { return !p.wants(page.first, page.end) })
 	spans := []span{{c.offset, all[0].offset - c.offset}} // the dictionary
+	if c.canDoWithout(spans[0], p.layout, p.Source) {
+		spans[0].length = 0
+	}
 	for _, page := range p.layout {
 		if last := &spans[len(spans)-1]; last.end() == page.offset {
 			last.length += page.length

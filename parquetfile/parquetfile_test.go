@@ -106,7 +106,7 @@ func TestChosenRowsOfNestedColumns(t *testing.T) {
 				scan.Rows.Add(random.Uint32N(count))
 			}
 			for i, c := range f.Root.Children {
-				values := f.Values(c, scan, Type.Decode)
+				values := f.Values(c, scan, (*Column).Decode)
 				for row := range roaring.Values(scan.Rows) {
 					_, want := recordAt(int(row))
 					if got, err := values.Read(int64(row)); err != nil || !reflect.DeepEqual(got, want[i]) {
@@ -131,7 +131,7 @@ func TestPageHeaderLongerThanOneRead(t *testing.T) {
 	type text struct{ Text string }
 	long := strings.Repeat("x", 1<<20)
 	f, scan := open(t, write(t, []text{{long}}, parquet.DataPageStatistics(true), parquet.Compression(&parquet.Zstd)))
-	if got, err := f.Values(f.Root.Children[0], scan, Type.Decode).Read(0); err != nil || got != long {
+	if got, err := f.Values(f.Root.Children[0], scan, (*Column).Decode).Read(0); err != nil || got != long {
 		t.Fatal(err)
 	}
 }
@@ -141,7 +141,7 @@ func TestTwoBytesAreAFloatOnlyIfTheFileSaysSo(t *testing.T) {
 	pages, footer := editFooter(t, write(t, []pair{{[2]byte{0, 0x3e}, [2]byte{'N', 'Z'}}}))
 	footer.Schema[1].LogicalType.Value = new(format.Float16Type)
 	f, scan := open(t, withFooter(pages, marshal(t, footer)))
-	got, err := f.Values(f.Root, scan, Type.Decode).Read(0)
+	got, err := f.Values(f.Root, scan, (*Column).Decode).Read(0)
 	if want := (map[string]any{"Half": float32(1.5), "Plain": []byte("NZ")}); !reflect.DeepEqual(got, want) {
 		t.Fatal(got, err)
 	}

@@ -5,7 +5,7 @@ import "fmt"
 // Values reads a column of any type. It is not safe for concurrent use.
 type Values struct {
 	root    *node
-	convert func(Type, []byte) any
+	convert func(*Column, []byte) any
 	read    int // the values of this row
 }
 
@@ -18,7 +18,7 @@ type node struct {
 
 // Values reads a column that lies in no list or map. convert makes the value of
 // each scalar that isn't null, as [Type.Decode] does, and must not keep the bytes.
-func (f *File) Values(c *Column, s Scan, convert func(Type, []byte) any) *Values {
+func (f *File) Values(c *Column, s Scan, convert func(*Column, []byte) any) *Values {
 	return &Values{root: f.node(c, s), convert: convert}
 }
 
@@ -61,7 +61,7 @@ func (v *Values) value(n *node) (any, error) {
 	case level < n.present:
 		return nil, n.skip()
 	case n.leaf != nil:
-		value := v.convert(n.Type, lead.scalar())
+		value := v.convert(n.Column, lead.scalar())
 		lead.advance(1, 1)
 		return value, nil
 	case n.Kind == Struct:

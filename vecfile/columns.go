@@ -307,8 +307,11 @@ func errSeveralVectors(names []string) error {
 	return fmt.Errorf("several columns could be the vector: %s; choose one with --vector-column", list(names))
 }
 
+// ErrNoVectors is in the error for a file whose rows have columns, but none that could be their vectors.
+var ErrNoVectors = errors.New("no column holds a list of numbers")
+
 func errNoVectors(names []string) error {
-	return fmt.Errorf("no column holds a list of numbers; there are %s; name one with --vector-column", list(names))
+	return fmt.Errorf("%w; there are %s; name one with --vector-column", ErrNoVectors, list(names))
 }
 
 func (row *Row) setField(name string, value any) {

@@ -11,8 +11,8 @@ import (
 )
 
 // parquetField converts a scalar to a value that a field can hold.
-func parquetField(t parquetfile.Type, b []byte) any {
-	switch v := t.Decode(b).(type) {
+func parquetField(c *parquetfile.Column, b []byte) any {
+	switch v := c.Decode(b).(type) {
 	case float32:
 		return finite(widen(v))
 	case float64:
@@ -40,14 +40,15 @@ func parquetField(t parquetfile.Type, b []byte) any {
 }
 
 // unpacking is parquetField for a column that is packed with these floats, if they are valid.
-func unpacking(floats element) func(parquetfile.Type, []byte) any {
+func unpacking(floats element) func(*parquetfile.Column, []byte) any {
 	if !floats.valid() {
 		return parquetField
 	}
-	return func(_ parquetfile.Type, b []byte) any {
+	float := &parquetfile.Column{Type: parquetfile.Type{Kind: parquetfile.Float}}
+	return func(_ *parquetfile.Column, b []byte) any {
 		list := make([]any, len(b)/floats.size)
 		for i := range list {
-			list[i] = parquetField(parquetfile.Type{Kind: parquetfile.Float}, b[i*floats.size:][:floats.size])
+			list[i] = parquetField(float, b[i*floats.size:][:floats.size])
 		}
 		return list
 	}
