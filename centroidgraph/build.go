@@ -1,7 +1,6 @@
 package centroidgraph
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -10,11 +9,8 @@ import (
 
 	"github.com/segivf/segivf/internal/parallel"
 	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/internal/vamana"
 )
-
-// alpha is Vamana's slack, squared: a link is dropped if a nearer neighbour is closer to its end
-// by this factor.
-const alpha = 1.2
 
 // Build returns the graph over centroids of dim values each. Its bytes don't depend on the number
 // of workers. Every pair of centroids is compared, which for a multiple of sqrt(n) cells costs as
@@ -38,7 +34,7 @@ func Build(ctx context.Context, dim int, records []byte, workers int) ([]byte, e
 		if err := b.linkBack(); err != nil {
 			return err
 		}
-		return b.connect()
+		return vamana.Connect(ctx, b.centroids, b.links, b.centroids.All(), degree)
 	})
 	if err != nil {
 		return nil, err
@@ -129,9 +125,9 @@ func (b *builder) linkNearest() error {
 			}
 			keep = degree / 2
 		}
-		var p pruner
+		var p vamana.Pruner
 		for at := range candidates {
-			b.links[from+at] = p.prune(b.centroids, uint32(from+at), candidates[at])
+			b.links[from+at] = p.Prune(make([]uint32, degree), b.centroids, uint32(from+at), candidates[at], degree)
 		}
 		return nil
 	})
@@ -146,117 +142,11 @@ func (b *builder) linkBack() error {
 		}
 	}
 	return parallel.For(b.ctx, b.workers, len(b.links), 256, func(_, from, to int) error {
-		var p pruner
+		var p vamana.Pruner
 		for cell := from; cell < to; cell++ {
-			b.links[cell] = p.prune(b.centroids, uint32(cell), append(back[cell], b.links[cell]...))
+			others := append(back[cell], b.links[cell]...)
+			b.links[cell] = p.Prune(b.links[cell], b.centroids, uint32(cell), others, degree)
 		}
 		return nil
 	})
-}
-
-// connect makes every cell reachable from cell 0. A cell that isn't is spliced into a link of a
-// reached cell near it, so that whatever the link reached is still reached.
-func (b *builder) connect() error {
-	reached := make([]bool, len(b.links))
-	var order []uint32
-	spread := func(cell uint32) {
-		reached[cell], order = true, append(order, cell)
-		for at := len(order) - 1; at < len(order); at++ {
-			for _, to := range b.links[order[at]] {
-				if !reached[to] {
-					reached[to], order = true, append(order, to)
-				}
-			}
-		}
-	}
-	spread(0)
-	var p pruner
-	for _, cell := range b.centroids.All() {
-		if reached[cell] {
-			continue
-		}
-		if err := b.ctx.Err(); err != nil {
-			return err
-		}
-		hosts := slices.DeleteFunc(slices.Clone(b.links[cell]), func(to uint32) bool { return !reached[to] })
-		if len(hosts) == 0 {
-			for at := 0; at < len(order); at += len(order)/256 + 1 {
-				hosts = append(hosts, order[at])
-			}
-		}
-		p.measure(b.centroids, cell, hosts)
-		host := p.candidates[0].cell
-		hasRoom := func(c candidate) bool { return len(b.links[c.cell]) < degree }
-		if at := slices.IndexFunc(p.candidates, hasRoom); at >= 0 {
-			host = p.candidates[at].cell
-		}
-		if displaced, ok := b.link(host, cell); ok {
-			b.link(cell, displaced)
-		}
-		spread(cell)
-	}
-	return nil
-}
-
-// link adds a link, in place of the last if there is no room, and returns where that one led.
-func (b *builder) link(from, to uint32) (displaced uint32, ok bool) {
-	switch links := b.links[from]; {
-	case slices.Contains(links, to):
-	case len(links) < degree:
-		b.links[from] = append(links, to)
-	default:
-		displaced, links[degree-1] = links[degree-1], to
-		return displaced, true
-	}
-	return 0, false
-}
-
-type candidate struct {
-	cell   uint32
-	square float32 // of its distance
-}
-
-// pruner is the scratch for choosing links.
-type pruner struct {
-	candidates []candidate
-	scores     []float32
-}
-
-// measure lists the given cells other than cell itself, each once, nearest first.
-func (p *pruner) measure(centroids *simd.Centroids, cell uint32, others []uint32) {
-	p.scores = slices.Grow(p.scores[:0], len(others)+degree)[:len(others)+degree]
-	centroids.Scores(p.scores, centroids.Record(cell), others)
-	p.candidates = p.candidates[:0]
-	for i, other := range others {
-		if other != cell {
-			p.candidates = append(p.candidates, candidate{other, centroids.Square(cell) - 2*p.scores[i]})
-		}
-	}
-	slices.SortFunc(p.candidates, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.square, b.square), cmp.Compare(a.cell, b.cell))
-	})
-	p.candidates = slices.Compact(p.candidates)
-}
-
-// prune chooses a cell's links as Vamana does: nearest first, but none that an earlier link covers.
-// A first pass has no slack, so that near cells don't take the places of the long links.
-func (p *pruner) prune(centroids *simd.Centroids, cell uint32, others []uint32) []uint32 {
-	p.measure(centroids, cell, others)
-	links := make([]uint32, 0, degree)
-	for _, slack := range [...]float32{1, alpha} {
-		for _, c := range p.candidates {
-			if len(links) == degree {
-				return links
-			}
-			if slices.Contains(links, c.cell) {
-				continue
-			}
-			centroids.Scores(p.scores, centroids.Record(c.cell), links)
-			covers := func(score float32) bool { return slack*(centroids.Square(c.cell)-2*score) <= c.square }
-			if !slices.ContainsFunc(p.scores[:len(links)], covers) {
-				links = append(links, c.cell)
-			}
-		}
-	}
-	return links
 }

@@ -2,18 +2,18 @@ package centroidgraph
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/segivf/segivf/internal/simd"
+	"github.com/segivf/segivf/internal/vamana"
 )
 
 // Walker is the scratch of one search at a time, over any graph. The zero value is ready, and a
 // walker that has served a search as large doesn't allocate.
 type Walker struct {
-	seen    []uint64 // a bit for each cell
-	beam    heap     // the best cells so far, worst on top
-	open    heap     // the complements of those not yet expanded, so the best is on top
+	seen    []uint64    // a bit for each cell
+	beam    vamana.Heap // the best cells so far, worst on top
+	open    vamana.Heap // the complements of those not yet expanded, so the best is on top
 	fresh   []uint32
 	records []*byte
 	dots    []int32
@@ -44,12 +44,12 @@ func (w *Walker) Nearest(g *Graph, q []int8, scale float32, byDot bool, n int, d
 			if len(w.open) == 0 {
 				break
 			}
-			best := ^w.open.pop()
+			best := ^w.open.Pop()
 			if len(w.beam) == width && best < w.beam[0] {
 				w.open = w.open[:0]
 				break
 			}
-			for links := g.links(cellOf(best)); len(links) > 0; links = links[4:] {
+			for links := g.links(vamana.NodeOf(best)); len(links) > 0; links = links[4:] {
 				if to := binary.LittleEndian.Uint32(links); to < uint32(g.cells) {
 					w.meet(g, to)
 				}
@@ -89,16 +89,9 @@ func (w *Walker) admit(g *Graph, width int) {
 	simd.BitDots(w.dots, w.twice, w.records)
 	for i, cell := range w.fresh {
 		scale, half := g.terms(cell)
-		key := w.key(cell, w.dots[i]-w.sum, scale, half)
-		switch {
-		case len(w.beam) < width:
-			w.beam.push(key)
-		case key > w.beam[0]:
-			w.beam.replace(key)
-		default:
-			continue
+		if key := w.key(cell, w.dots[i]-w.sum, scale, half); w.beam.Offer(key, width) {
+			w.open.Push(^key)
 		}
-		w.open.push(^key)
 	}
 	w.fresh, w.records = w.fresh[:0], w.records[:0]
 }
@@ -106,67 +99,23 @@ func (w *Walker) admit(g *Graph, width int) {
 // rerank orders the beam by the centroids' records, and appends its first n cells to dst.
 func (w *Walker) rerank(g *Graph, q []int8, n int, dst []uint32) []uint32 {
 	for _, key := range w.beam {
-		w.records = append(w.records, &g.record(cellOf(key))[0])
+		w.records = append(w.records, &g.record(vamana.NodeOf(key))[0])
 	}
 	w.dots = slices.Grow(w.dots[:0], len(w.beam))[:len(w.beam)]
 	simd.ByteDots(w.dots, q[:g.dim], w.records)
 	for i, key := range w.beam {
-		cell := cellOf(key)
+		cell := vamana.NodeOf(key)
 		_, half := g.terms(cell)
 		w.beam[i] = ^w.key(cell, w.dots[i], floatAt(g.record(cell)[g.dim:]), half)
 	}
 	slices.Sort(w.beam)
 	for _, key := range w.beam[:min(n, len(w.beam))] {
-		dst = append(dst, cellOf(^key))
+		dst = append(dst, vamana.NodeOf(^key))
 	}
 	return dst
 }
 
-// key packs a cell with its score, so that a better cell, or else a lower one, has the larger key.
+// key packs a cell with its score.
 func (w *Walker) key(cell uint32, dot int32, scale, half float32) uint64 {
-	bits := math.Float32bits(float32(float32(float32(dot)*scale)*w.scale) - float32(w.bias*half))
-	bits ^= uint32(int32(bits)>>31) | 1<<31
-	return uint64(bits)<<32 | uint64(^cell)
-}
-
-func cellOf(key uint64) uint32 { return ^uint32(key) }
-
-// heap is a binary heap with its least key on top.
-type heap []uint64
-
-func (h *heap) push(key uint64) {
-	*h = append(*h, key)
-	keys, at := *h, len(*h)-1
-	for ; at > 0 && key < keys[(at-1)/2]; at = (at - 1) / 2 {
-		keys[at] = keys[(at-1)/2]
-	}
-	keys[at] = key
-}
-
-func (h *heap) pop() uint64 {
-	top, last := (*h)[0], (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	if len(*h) > 0 {
-		h.replace(last)
-	}
-	return top
-}
-
-// replace drops the top for key.
-func (h heap) replace(key uint64) {
-	at := 0
-	for child := 1; child < len(h); child = 2*at + 1 {
-		if child+1 < len(h) {
-			var right int
-			if h[child+1] < h[child] {
-				right = 1
-			}
-			child += right
-		}
-		if key <= h[child] {
-			break
-		}
-		h[at], at = h[child], child
-	}
-	h[at] = key
+	return vamana.Key(cell, float32(float32(float32(dot)*scale)*w.scale)-float32(w.bias*half))
 }

@@ -4,7 +4,7 @@
 // A vector is normalised (under cosine), centred and rotated. It then becomes a coarse code,
 // which scans read, and a fine record, which gives the final score.
 //
-// The package is not covered by the compatibility promise; the bytes that it produces are.
+// The package may change between releases, and the bytes that it produces may not.
 package codec
 
 import (
