@@ -15,6 +15,9 @@ linters:
     rules:
       - {path: fields/where/where_test.go, linters: [misspell]} # it tests misspelt operators
       - {text: "SA5008: .* `embed`", linters: [staticcheck]} # it knows only the JSON library's older name for the option
+      # It cannot follow hidden.Of, whose interface is generic, to the parts that it reaches.
+      - {text: "hiddenOf|moreResources|forCommands", linters: [unused]}
+      - {path: internal/hidden/, linters: [unused]}
 formatters:
   enable: [gofmt]
 issues:

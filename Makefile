@@ -21,14 +21,15 @@ test: test-engine
 include $(wildcard mk/*.mk)
 
 # Much of a first run goes on compiling other projects' large packages, which is quicker unoptimised.
+# With -trimpath, checks that build from another folder or module cache share what has been compiled.
 UNOPTIMISED := github.com/apache github.com/aws github.com/goccy github.com/qdrant github.com/substrait-io \
 	github.com/uptrace go.opentelemetry.io google.golang.org gonum.org modernc.org
 ifneq ($(filter test cross lint test-interop,$(or $(MAKECMDGOALS),test)),)
-export GOFLAGS := $(shell go env GOFLAGS) $(UNOPTIMISED:%='-gcflags=%/...=-N -l -dwarf=false')
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath $(UNOPTIMISED:%='-gcflags=%/...=-N -l -dwarf=false')
 endif
 
 RACE := CGO_ENABLED=1 go test -vet=off -race -short
-WAYS_IN := /segivf/(bench|bucket|cmd|examples|s3store|server|vecfile|test/(freeze|interop|s3test))(/|$$)
+WAYS_IN := /segivf/(bench|bucket|cmd|examples|s3store|server|vecfile|test/(answers|freeze|interop|ranges|s3test))(/|$$)
 
 # The race detector slows the recall tests' arithmetic tenfold, so those run without it.
 # Vetting is left to lint.
@@ -36,8 +37,9 @@ test-engine:
 	go test -vet=off ./...
 	$(RACE) $$(go list ./... | grep -vE '$(WAYS_IN)')
 
-# Compiling the others' dependencies for the race detector takes minutes, so that waits for the longer checks.
-INTEROP += race-ways-in
+# Compiling the others' dependencies for the race detector takes minutes, and so do the tests of answers under it.
+# They wait for the longer checks, and join the shorter series of those.
+INTEROP_SPARK += race-ways-in
 race-ways-in:
 	$(RACE) $$(go list ./... | grep -E '$(WAYS_IN)')
 

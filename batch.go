@@ -16,8 +16,8 @@ type Doc struct {
 	Vector  []float32
 	Vectors map[string][]float32
 	// Sparse and Multivectors hold the vectors of the columns of those kinds. An empty multivector is none.
-	Sparse       map[string]SparseVector
-	Multivectors map[string][][]float32
+	Sparse       map[string]SparseVector `json:",omitzero"`
+	Multivectors map[string][][]float32  `json:",omitzero"`
 	// Fields holds what encoding/json makes of each value: a time.Time is RFC 3339 text, a []byte is base64, a
 	// struct is an object, and a Marshaler decides for itself. But floats and strings keep their exact values, and a
 	// nil slice or map is an empty one. Values come back as nil, bool, int64, uint64, float64, string, []any and
@@ -26,12 +26,20 @@ type Doc struct {
 }
 
 // SparseVector lists up to 65,535 of a vector's values, by distinct indices in any order. The others are zero.
-type SparseVector = writer.SparseVector
+type SparseVector struct {
+	Indices []uint32  `json:"indices"`
+	Values  []float32 `json:"values"` // one for each index
+}
 
 func (d *Doc) vectorsOp(kind writer.Kind) writer.Op {
-	return writer.Op{
-		Kind: kind, ID: d.ID, Vector: d.Vector, Vectors: d.Vectors, Sparse: d.Sparse, Multivectors: d.Multivectors,
+	op := writer.Op{Kind: kind, ID: d.ID, Vector: d.Vector, Vectors: d.Vectors, Multivectors: d.Multivectors}
+	if d.Sparse != nil {
+		op.Sparse = make(map[string]writer.SparseVector, len(d.Sparse))
 	}
+	for column, v := range d.Sparse {
+		op.Sparse[column] = writer.SparseVector(v)
+	}
+	return op
 }
 
 // Batch is a list of changes that Index.Write applies in order, whole or not at all. Each sees the

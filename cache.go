@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 )
 
@@ -26,10 +27,7 @@ const defaultCacheSize = 8 << 30
 
 // A Cache keeps parts of buckets on a local disk, for any number of indexes, which name it in [Location.Cache].
 // Nothing is lost with it. It is safe for concurrent use.
-type Cache struct{ inner *iopath.Cache }
-
-// CacheStats counts what a Cache holds and has done.
-type CacheStats = iopath.CacheStats
+type Cache struct{ hiddenOfCache }
 
 // OpenCache opens a cache. The caller closes it, after its indexes.
 func OpenCache(o CacheOptions) (*Cache, error) {
@@ -38,14 +36,13 @@ func OpenCache(o CacheOptions) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cache{inner}, nil
+	c := new(Cache)
+	*hidden.Of(c) = diskCache{inner, o.Dir}
+	return c, nil
 }
 
-// Stats returns the counts as they are now.
-func (c *Cache) Stats() CacheStats { return c.inner.Stats() }
-
 // Close ends the cache's requests.
-func (c *Cache) Close() { c.inner.Close() }
+func (c *Cache) Close() { hidden.Of(c).Close() }
 
 var defaultCache = sync.OnceValues(func() (*Cache, error) { return OpenCache(CacheOptions{}) })
 

@@ -76,18 +76,6 @@ func (ix *Index) DropColumn(ctx context.Context, name string) error {
 	})
 }
 
-// SetIDF changes Column.IDF of a sparse column, which only searches use. The change is visible and durable as
-// AddColumn's is.
-func (ix *Index) SetIDF(ctx context.Context, name string, idf bool) error {
-	return ix.alter(ctx, func(schema *segment.Schema) error {
-		at, err := schema.NeedKind(name, segment.SparseKind)
-		if err == nil {
-			schema.Columns[at].IDF = idf
-		}
-		return err
-	})
-}
-
 func (ix *Index) alter(ctx context.Context, edit func(*segment.Schema) error) error {
 	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error { return w.Alter(ctx, edit) })
 }

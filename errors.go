@@ -18,7 +18,7 @@ var (
 	ErrNoIndex = errs.ErrNoIndex
 	// ErrLocked comes from Open and Backup when another writer has the directory.
 	ErrLocked = iopath.ErrLocked
-	// ErrTakenOver comes from every commit of a writer in a bucket once another has taken its index or its lease.
+	// ErrTakenOver comes from every commit of a writer in a bucket once another has taken its index over.
 	// What it has committed before is kept. Close it.
 	ErrTakenOver = remote.ErrTakenOver
 	// ErrReadOnly comes from any change to an index that was opened with ReadOnly.

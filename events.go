@@ -24,7 +24,7 @@ type Event struct {
 	Bytes    int64         // of the segment written
 	Duration time.Duration // from the start
 	Err      error         // for Failed
-	Column   string        // for Recentred
+	Column   string        `json:",omitzero"` // for Recentred
 }
 
 func (e Events) inner() writer.Events {

@@ -12,23 +12,23 @@ import (
 	"github.com/segivf/segivf/writer"
 )
 
-// IDForm is how an open index spells the ids that it takes and gives. It matters only for an index that the server
+// idForm is how an open index spells the ids that it takes and gives. It matters only for an index that the server
 // has made, which is a collection, or that it serves. Documents keep the order of their stored ids in any form.
-type IDForm uint8
+type idForm uint8
 
 const (
-	// StoredIDs, the default, are as stored. A collection pads 42 to 20 digits, and puts "uuid:" before a UUID.
-	StoredIDs IDForm = iota
-	// ClientIDs are a collection's as its clients write them, and any other index's as they are stored.
-	ClientIDs
-	// PointIDs are any index's as a collection would store them, which is how the server works. An id that is neither
+	// storedIDs, the default, are as stored. A collection pads 42 to 20 digits, and puts "uuid:" before a UUID.
+	storedIDs idForm = iota
+	// clientIDs are a collection's as its clients write them, and any other index's as they are stored.
+	clientIDs
+	// pointIDs are any index's as a collection would store them, which is how the server works. An id that is neither
 	// a number nor a UUID is shown as a UUID, with the id itself in the field segivf_id.
-	PointIDs
+	pointIDs
 )
 
-// spelling translates between the ids of an IDForm and those that are stored.
+// spelling translates between the ids of an idForm and those that are stored.
 type spelling struct {
-	form   IDForm
+	form   idForm
 	padded bool // whether the index is a collection
 	// respelled, if it is not nil, has the filters so far, by their keys. The pointer keeps a Snapshot comparable.
 	respelled *map[string]filter.Filter
@@ -36,7 +36,7 @@ type spelling struct {
 
 // remembering returns a spelling for one call that may meet the same filter many times, and respells it once.
 func (s spelling) remembering() spelling {
-	if s.form != StoredIDs {
+	if s.form != storedIDs {
 		s.respelled = &map[string]filter.Filter{}
 	}
 	return s
@@ -52,9 +52,9 @@ func (s spelling) known(key string) (f filter.Filter, ok bool) {
 // literal returns the stored spelling of an id, taking no UUID for an alias.
 func (s spelling) literal(id string) string {
 	switch {
-	case s.form == ClientIDs && s.padded:
+	case s.form == clientIDs && s.padded:
 		id, _ = pointid.Pad(pointid.Normalise(id))
-	case s.form == PointIDs && !s.padded:
+	case s.form == pointIDs && !s.padded:
 		id, _ = pointid.Unpad(id)
 	}
 	return id
@@ -63,7 +63,7 @@ func (s spelling) literal(id string) string {
 // stored returns the stored spelling of an id. An alias stands for a live row, unless another has that very UUID.
 // Call it under Guard.
 func (s spelling) stored(r reader.Reader, id string) string {
-	if s.form == StoredIDs {
+	if s.form == storedIDs {
 		return id
 	}
 	id = s.literal(id)
@@ -88,7 +88,7 @@ func (s spelling) unalias(r reader.Reader, literal string) (own string, ok bool)
 
 // start returns the stored id from which a scroll goes on.
 func (s spelling) start(r reader.Reader, from string) (stored string, err error) {
-	if s.form == StoredIDs {
+	if s.form == storedIDs {
 		return from, nil
 	}
 	stored = s.literal(from)
@@ -99,7 +99,7 @@ func (s spelling) start(r reader.Reader, from string) (stored string, err error)
 		}
 		if own, ok := s.unalias(r, stored); ok {
 			stored = own
-		} else if s.form == PointIDs {
+		} else if s.form == pointIDs {
 			return errs.Invalid("a scroll can't go on from %s, which has gone: start it again", from)
 		}
 		return nil
@@ -110,9 +110,9 @@ func (s spelling) start(r reader.Reader, from string) (stored string, err error)
 // show respells a document's stored id.
 func (s spelling) show(d *Doc, withFields bool) {
 	switch {
-	case s.form == ClientIDs && s.padded:
+	case s.form == clientIDs && s.padded:
 		d.ID, _ = pointid.Unpad(d.ID)
-	case s.form != PointIDs:
+	case s.form != pointIDs:
 	case pointid.NeedsAlias(d.ID, s.padded):
 		if withFields {
 			put(&d.Fields, pointid.Field, any(d.ID))
@@ -125,7 +125,7 @@ func (s spelling) show(d *Doc, withFields bool) {
 
 // filter respells the ids that a filter names.
 func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
-	if s.form == StoredIDs || !f.HasIDs() {
+	if s.form == storedIDs || !f.HasIDs() {
 		return f
 	}
 	key := f.Key()
@@ -162,7 +162,7 @@ func (s spelling) filter(r reader.Reader, f filter.Filter) filter.Filter {
 // query respells the ids in a query, which is the caller's own copy, and in those that it holds. It returns how many
 // more of those there may be: the rest are refused later, and a query may hold itself.
 func (s spelling) query(r reader.Reader, q *Query, room int) int {
-	if s.form == StoredIDs { // and then it may be no copy
+	if s.form == storedIDs { // and then it may be no copy
 		return room
 	}
 	q.Filter.f, q.Corpus.f = s.filter(r, q.Filter.f), s.filter(r, q.Corpus.f)
@@ -184,7 +184,7 @@ func (s spelling) batch(r reader.Reader, b writer.Batch) (writer.Batch, error) {
 		for i := range b.Ops {
 			op := &b.Ops[i]
 			op.ID, op.Filter = s.stored(r, op.ID), s.filter(r, op.Filter)
-			if s.form == PointIDs {
+			if s.form == pointIDs {
 				s.takeOwnID(r, op)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/segivf/segivf/audit"
 	"github.com/segivf/segivf/commitlog"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/internal/pointid"
 	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/iopath"
@@ -26,6 +27,7 @@ import (
 // last Refresh, and never a part of a batch.
 type Index struct {
 	view
+	hiddenOfIndex
 	dir    iopath.Dir
 	owner  owner
 	writer *writer.Writer // nil if read-only
@@ -80,8 +82,8 @@ func open(dir iopath.Dir, o Options) (*Index, error) {
 	if err := simd.Err(); err != nil {
 		return nil, err
 	}
-	ix := &Index{dir: dir}
-	ix.reads = o.newReads()
+	ix := newIndex()
+	ix.dir, ix.reads = dir, o.newReads()
 	attach := ix.write
 	if o.ReadOnly {
 		attach = ix.follow
@@ -91,7 +93,10 @@ func open(dir iopath.Dir, o Options) (*Index, error) {
 		return nil, err
 	}
 	ix.current.Clock = o.Clock
-	ix.ids = spelling{form: o.IDs, padded: pointid.IsCollection(ix.Checkpoint())}
+	ix.ids.padded = pointid.IsCollection(ix.Checkpoint())
+	if o.ClientIDs {
+		ix.ids.form = clientIDs
+	}
 	if err := ix.takeRoles(&o); err != nil {
 		err = errors.Join(err, ix.owner.Close())
 		ix.reads.Close()
@@ -170,7 +175,7 @@ func (ix *Index) change(ctx context.Context, do func(*writer.Writer, context.Con
 func (ix *Index) Write(ctx context.Context, b *Batch) error {
 	return ix.change(ctx, func(w *writer.Writer, ctx context.Context) error {
 		stored := b.batch
-		if ix.ids.form != StoredIDs {
+		if ix.ids.form != storedIDs {
 			err := ix.read(ctx, func(r reader.Reader) (err error) {
 				stored, err = ix.ids.batch(r, stored)
 				return err
@@ -282,12 +287,16 @@ func (ix *Index) Close() error {
 
 // Snapshot is a fixed view of an index. It keeps its segments' disk space until it is closed,
 // and outlives its Index. It is safe for concurrent use.
-type Snapshot struct{ view }
+type Snapshot struct {
+	view
+	hiddenOfSnapshot
+}
 
 // Snapshot returns what is visible now. The caller closes it.
 func (ix *Index) Snapshot() (s *Snapshot, err error) {
 	err = ix.read(context.Background(), func(r reader.Reader) error {
-		s = &Snapshot{view{current: new(segment.Current), reads: ix.reads, audit: ix.audit, ids: ix.ids}}
+		s = &Snapshot{view: view{current: new(segment.Current), reads: ix.reads, audit: ix.audit, ids: ix.ids}}
+		*hidden.Of(s) = moreOfView{&s.view}
 		s.current.Replace(segment.NewSet(*r.State))
 		return nil
 	})
@@ -298,4 +307,44 @@ func (ix *Index) Snapshot() (s *Snapshot, err error) {
 func (s *Snapshot) Close() error {
 	s.current.Replace(nil)
 	return nil
+}
+
+// Generation returns the number of the last commit that is visible, or 0 after Close. It grows with each commit, also
+// across writers. So after Commit it can be given to WaitFor in another process.
+func (v view) Generation() uint64 {
+	set, err := v.current.Acquire()
+	if err != nil {
+		return 0
+	}
+	defer set.Release()
+	return set.Generation
+}
+
+// The pause between the refreshes of WaitFor doubles from the first to the last. Shorter ones cost more requests.
+const (
+	firstWait = 5 * time.Millisecond
+	lastWait  = 200 * time.Millisecond
+)
+
+// WaitFor returns once the commit of a generation is visible, or the context ends. A ReadOnly index refreshes until
+// then, and makes no request if it has that commit already.
+func (ix *Index) WaitFor(ctx context.Context, generation uint64) error {
+	for pause := firstWait; ; pause = min(2*pause, lastWait) {
+		if ix.writer == nil && ix.Generation() < generation {
+			if err := ix.Refresh(ctx); err != nil {
+				return err
+			}
+		}
+		switch now := ix.Generation(); {
+		case now == 0:
+			return ErrClosed
+		case now >= generation:
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }

@@ -10,40 +10,24 @@ import (
 	"time"
 
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
-	"github.com/segivf/segivf/reader"
 	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/segment"
-	"github.com/segivf/segivf/writer"
 )
 
-// Store is an object store. Package bucket has the one for S3. Another needs only to create an object atomically, and
-// to show each finished change to every later read and listing.
-type Store = iopath.Store
-
-// Object is an entry of a Store's listing.
-type Object = iopath.Object
-
-// Traffic counts a Store's requests and bytes.
-type Traffic = iopath.Traffic
-
 // A Location is where an index lies: a directory, or a folder in a bucket. Package bucket makes one from a path or
-// an s3:// address. The fields from Scheme on matter only in a bucket.
+// an s3:// address, and Location{Path: dir} is a directory. The other fields matter only in a bucket.
 type Location struct {
-	// Store is nil for a directory.
-	Store Store
-	// Path is the directory, or the folder's name in the Store.
+	hiddenOfLocation
+	// Path is the directory, or BUCKET/FOLDER.
 	Path string
-	// Scheme goes before Path in messages, as "s3://" does.
-	Scheme string
 
 	// Cache holds what has been read from the bucket. The default is one for the whole process, in temporary files.
 	Cache *Cache
 	// TakeOver lets a writer open an index that another has not closed, because that one has died or is to be
 	// replaced. The other can never commit again. Without it, opening fails with ErrLocked.
 	TakeOver bool
-	// Lease does the same for as long as it is held, and ends the writer's commits once it is lost.
-	Lease *Lease
 	// Grace is how long a writer leaves a file in the bucket after the last commit that needs it. So it is how long
 	// a reader may go without Refresh, and how long a Snapshot is sure to work. The default is 10 minutes.
 	Grace time.Duration
@@ -52,7 +36,9 @@ type Location struct {
 const defaultGrace = 10 * time.Minute
 
 // String returns the location's path or address.
-func (l Location) String() string { return l.Scheme + l.Path }
+func (l Location) String() string { return hidden.Of(&l).Scheme + l.Path }
+
+func (l Location) inBucket() bool { return hidden.Of(&l).Store != nil }
 
 // Join returns a folder within the location, with the same settings.
 func (l Location) Join(name string) Location {
@@ -60,22 +46,18 @@ func (l Location) Join(name string) Location {
 	return l
 }
 
-// Traffic returns the counts of the location's Store, for all that use it. They are zero if it keeps none.
-func (l Location) Traffic() Traffic {
-	if store, counts := l.Store.(iopath.MeteredStore); counts {
-		return store.Traffic()
-	}
-	return Traffic{}
-}
-
 // Open is the function of that name, for a directory or a bucket. In a bucket, a commit is acknowledged once it is
 // there, and the local disk is only a cache. The context bounds the opening, and not the index's life.
 func (l Location) Open(ctx context.Context, o Options) (*Index, error) {
-	if l.Store == nil {
+	given := hidden.Of(&l).Dir
+	if !l.inBucket() && given == nil {
 		return Open(l.Path, o)
 	}
 	if err := o.fill(); err != nil {
 		return nil, err
+	}
+	if given != nil {
+		return open(given, o)
 	}
 	dir, err := l.bucket(ctx, o.Logger)
 	if err != nil {
@@ -114,55 +96,21 @@ func (l Location) Delete(ctx context.Context) error {
 	return dir.Delete(ctx)
 }
 
-// Replace makes a folder of a bucket hold a copy of what is visible in an index, in place of any index that is there,
-// even a damaged one. It needs that as a writer does. Readers move from the one to the other in one step, which may
-// have been taken in spite of an error. The generations are then those of the copy.
-func (l Location) Replace(ctx context.Context, with *Index) error {
-	return with.read(ctx, func(r reader.Reader) error {
-		dir, err := l.discarding(ctx)
-		if err != nil {
-			return err
-		}
-		if err := dir.Claim(ctx, l.claimConfig(acceptAny)); err != nil {
-			return err
-		}
-		return errors.Join(writer.Replace(ctx, *r.State, dir), dir.Close())
-	})
-}
-
-// Indexes returns the sorted names of the indexes that lie directly in a folder of a bucket. It takes two requests
-// for each folder there, also for one whose index has been deleted.
-func (l Location) Indexes(ctx context.Context) ([]string, error) {
-	place, err := l.place()
-	if err != nil {
-		return nil, err
-	}
-	return place.Indexes(ctx)
-}
-
-func (l Location) place() (remote.Place, error) {
-	path := strings.TrimRight(l.Path, "/")
-	switch {
-	case l.Store == nil:
-		return remote.Place{}, errs.Invalid("%s is a directory, and this works only in a bucket", l)
-	case path == "":
-		return remote.Place{}, errs.Invalid("the location's path is empty")
-	case l.Grace < 0:
-		return remote.Place{}, errs.Invalid("the grace of %s cannot be negative", l)
-	}
-	return remote.Place{Store: l.Store, Path: path, URL: l.Scheme + path}, nil
-}
-
 func (l Location) config(logger *slog.Logger) (config remote.Config, err error) {
-	place, err := l.place()
-	if err != nil {
-		return config, err
+	place := hidden.Of(&l).Place(l.Path)
+	switch {
+	case !l.inBucket():
+		return config, errs.Invalid("%s is a directory, and this works only in a bucket", l)
+	case place.Path == "":
+		return config, errs.Invalid("the location's path is empty")
+	case l.Grace < 0:
+		return config, errs.Invalid("the grace of %s cannot be negative", l)
 	}
 	cache, err := l.Cache.orDefault()
 	if err != nil {
 		return config, err
 	}
-	config = remote.Config{Place: place, Cache: cache.inner, Grace: cmp.Or(l.Grace, defaultGrace)}
+	config = remote.Config{Place: place, Cache: hidden.Of(cache).Cache, Grace: cmp.Or(l.Grace, defaultGrace)}
 	config.Logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
 	return config, nil
 }
@@ -186,7 +134,7 @@ func (l Location) discarding(ctx context.Context) (*remote.Dir, error) {
 }
 
 func (l Location) claimConfig(accept func() error) remote.ClaimConfig {
-	return remote.ClaimConfig{TakeOver: l.TakeOver, Lease: l.Lease.held(), Accept: accept}
+	return remote.ClaimConfig{TakeOver: l.TakeOver, Lease: hidden.Of(&l).Lease, Accept: accept}
 }
 
 func acceptAny() error { return nil }
@@ -206,7 +154,7 @@ func (l Location) claim(ctx context.Context, dir *remote.Dir, accept func(stored
 
 // reading returns the location's files as they are now.
 func (l Location) reading(ctx context.Context) (iopath.Dir, error) {
-	if l.Store == nil {
+	if !l.inBucket() {
 		return iopath.OS(l.Path), checkPath(l.Path)
 	}
 	return l.bucket(ctx, nil)
@@ -215,7 +163,7 @@ func (l Location) reading(ctx context.Context) (iopath.Dir, error) {
 // writing calls write with a directory that is made if need be, and that write locks. A bucket that holds another
 // index than the given one is refused before its writer is disturbed.
 func (l Location) writing(ctx context.Context, index segment.ID, write func(iopath.Dir) error) error {
-	if l.Store == nil {
+	if !l.inBucket() {
 		if err := checkPath(l.Path); err != nil {
 			return err
 		}
@@ -255,7 +203,7 @@ func uncached(ctx context.Context, dir iopath.Dir) (_ iopath.Dir, done func(), e
 		return nil, nil, err
 	}
 	config := bucket.Config
-	config.Cache = cache.inner
+	config.Cache = hidden.Of(cache).Cache
 	fresh, err := remote.Open(ctx, config)
 	if err != nil {
 		cache.Close()

@@ -125,8 +125,9 @@ type Options struct {
 	// Clock gives the time by which documents expire. The default is time.Now.
 	Clock func() time.Time
 
-	// IDs is how ids are spelt, in all that the index takes and gives.
-	IDs IDForm
+	// ClientIDs takes and gives the ids of a server's collection as its clients write them. Without it they are as
+	// stored: 42 is padded to 20 digits, and a UUID follows "uuid:". It has no effect on any other index.
+	ClientIDs bool
 
 	// ReadOnly opens an index without locking or changing it. Refresh then moves to the latest commit.
 	ReadOnly bool
@@ -168,9 +169,6 @@ func (o *Options) fill() error {
 	}
 	if !(o.Audit >= 0 && o.Audit <= 1) {
 		return errs.Invalid("Audit %v is outside 0 to 1", o.Audit)
-	}
-	if o.IDs > PointIDs {
-		return errs.Invalid("unknown form of ids %d", o.IDs)
 	}
 	if o.Reads > ReadRing {
 		return errs.Invalid("unknown read path %d", o.Reads)

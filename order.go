@@ -55,8 +55,6 @@ type Facet struct {
 	Path   string
 	Filter Filter
 	Limit  int // at least 1
-	// Only, if it is not nil, says which values count.
-	Only func(value any) bool
 }
 
 // FacetValue is a value, and the number of documents that have it. A whole number is as in [Sorted].
@@ -66,12 +64,14 @@ type FacetValue struct {
 }
 
 // Facet returns exact counts, the greatest first, and equal ones in the order of their values.
-func (v view) Facet(ctx context.Context, f Facet) (values []FacetValue, err error) {
+func (v view) Facet(ctx context.Context, f Facet) ([]FacetValue, error) { return v.facet(ctx, f, nil) }
+
+func (v view) facet(ctx context.Context, f Facet, counts func(value any) bool) (values []FacetValue, err error) {
 	if f.Limit < 1 {
 		return nil, errs.Invalid("Limit is %d, and must be at least 1", f.Limit)
 	}
 	err = v.read(ctx, func(r reader.Reader) error {
-		tallies, err := r.Facet(ctx, f.Path, v.ids.filter(r, f.Filter.f), f.Limit, f.Only)
+		tallies, err := r.Facet(ctx, f.Path, v.ids.filter(r, f.Filter.f), f.Limit, counts)
 		if err != nil {
 			return err
 		}

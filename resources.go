@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/writer"
 )
@@ -17,15 +18,13 @@ type Resources struct {
 	// CacheBudget is [Options.CacheBudget] for all the indexes together. Pinned codes take at most
 	// three quarters of it, and the cached matches of filters at most a quarter, up to 256 MiB.
 	CacheBudget int64
-	// CopyBudget bounds those pins and matches in the same way, but has no say in the read path. So it suits a
-	// process whose own memory is limited, while its files may fill the page cache. The default is CacheBudget.
-	CopyBudget int64
 	// Merges is how many merges may run at once. The default is 3.
 	Merges int
 	// OpenFiles is how many descriptors the segments may keep. Those beyond it stay mapped, and do
 	// without io_uring. Each writer has one more, for its lock. The default is no limit.
 	OpenFiles int
 
+	hiddenOfResources
 	once   sync.Once
 	writes *writer.Budget
 	reads  *iopath.Budget
@@ -33,13 +32,13 @@ type Resources struct {
 
 // prepare checks the limits, and makes the budgets on the first call.
 func (r *Resources) prepare() error {
-	if min(r.MemoryBudget, r.CacheBudget, r.CopyBudget) < 0 || min(r.Merges, r.OpenFiles) < 0 {
+	if min(r.MemoryBudget, r.CacheBudget) < 0 || min(r.Merges, r.OpenFiles) < 0 {
 		return errs.Invalid("the budgets, Merges and OpenFiles of Resources cannot be negative")
 	}
 	r.once.Do(func() {
 		r.writes = writer.NewBudget(cmp.Or(r.MemoryBudget, defaultMemory), cmp.Or(r.Merges, writer.MaxMerges))
 		r.reads = iopath.NewBudget(r.CacheBudget, r.OpenFiles)
-		r.reads.LimitCopies(r.CopyBudget)
+		r.reads.LimitCopies(hidden.Of(r).CopyBudget)
 	})
 	return nil
 }

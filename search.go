@@ -87,7 +87,7 @@ type Query struct {
 
 	// A query with no vector or text of its own may have one of these three. Rescore gives each candidate of From its
 	// score, which must be finite. It runs on the caller's goroutine, and its error ends the search.
-	Rescore func(Candidate) (float32, error)
+	Rescore func(Candidate) (float32, error) `json:"-"`
 	// Order lists documents by a field, or by id if it is zero, and Random takes them at random. With a From, only its
 	// candidates are listed. Every hit has the score 0.
 	Order  *Order
@@ -101,15 +101,16 @@ type Hit struct {
 	Fields map[string]any // if the query asked for them
 
 	// These are as Get gives them, if the query asked for vectors.
-	Vector       []float32
-	Vectors      map[string][]float32
-	Sparse       map[string]SparseVector
-	Multivectors map[string][][]float32
+	Vector       []float32               `json:",omitzero"`
+	Vectors      map[string][]float32    `json:",omitzero"`
+	Sparse       map[string]SparseVector `json:",omitzero"`
+	Multivectors map[string][][]float32  `json:",omitzero"`
 
-	OrderValue any // as in [Sorted], if the query has an Order by a field; of several, the first in that order
+	// OrderValue is as in [Sorted], if the query has an Order by a field. Of several, it is the first in that order.
+	OrderValue any `json:",omitzero"`
 
-	Highlights []Highlight // if the query asked for them
-	Shares     []Share     // of Score, if the query has Explain and is more than a vector
+	Highlights []Highlight `json:",omitzero"` // if the query asked for them
+	Shares     []Share     `json:",omitzero"` // of Score, if the query has Explain and is more than a vector
 }
 
 func (q *Query) parts() parts { return parts{q.WithFields, q.WithVectors, q.OnlyFields, q.OnlyVectors} }
@@ -137,7 +138,7 @@ func (v view) hitsOf(ctx context.Context, r reader.Reader, q *Query, t *tree, fo
 		hit, start := &hits[i], ids.Len()
 		ids.Write(r.Members[h.Member].ID(int(h.Row)))
 		hit.ID, hit.Score = ids.String()[start:], h.Score
-		if p := q.parts(); p.hasFields() || p.hasVectors() || v.ids.form != StoredIDs {
+		if p := q.parts(); p.hasFields() || p.hasVectors() || v.ids.form != storedIDs {
 			d := Doc{ID: hit.ID}
 			if err := v.complete(&d, r, int(h.Member), int(h.Row), p); err != nil {
 				return nil, err
@@ -149,14 +150,14 @@ func (v view) hitsOf(ctx context.Context, r reader.Reader, q *Query, t *tree, fo
 			hit.OrderValue = t.order.Value(h)
 		}
 		if q.WithHighlights {
-			hit.Highlights = query.Highlights(t.texts, r.Members[h.Member].Fields(int(h.Row)))
+			hit.Highlights = highlightsOf(query.Highlights(t.texts, r.Members[h.Member].Fields(int(h.Row))))
 		}
 		if t.ledger != nil {
-			var err error
-			hit.Shares, err = t.ledger.Shares(ctx, r, t.root, h)
+			shares, err := t.ledger.Shares(ctx, r, t.root, h)
 			if err != nil {
 				return nil, err
 			}
+			hit.Shares = sharesOf(shares)
 		}
 	}
 	return hits, nil
@@ -182,7 +183,7 @@ func (v view) Search(ctx context.Context, q Query) (hits []Hit, err error) {
 // goroutine. Queries that scan over a megabyte in one round read each cell once between them.
 // Neighbours in the list that score every match of the same filter, as under Exact, do so as one matrix product.
 func (v view) SearchBatch(ctx context.Context, queries []Query) ([][]Hit, error) {
-	if v.ids.form != StoredIDs {
+	if v.ids.form != storedIDs {
 		queries, v.ids = slices.Clone(queries), v.ids.remembering()
 	}
 	requests, all := make([]query.Request, len(queries)), make([][]Hit, len(queries))
@@ -220,12 +221,6 @@ func (v view) SearchGroups(ctx context.Context, q Query, path string, size int) 
 	return v.searchGroups(ctx, q, query.Grouping{Path: path, Size: size})
 }
 
-// SearchKeywordGroups is SearchGroups by Qdrant's rules. Only strings and integers are keys, and a document with
-// any other value at the path joins no group. If q has nothing to rank by, documents rank by id, with a score of 0.
-func (v view) SearchKeywordGroups(ctx context.Context, q Query, path string, size int) ([]Group, error) {
-	return v.searchGroups(ctx, q, query.Grouping{Path: path, Size: size, Keywords: true})
-}
-
 func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping) ([]Group, error) {
 	if q.Offset != 0 {
 		return nil, errs.Invalid("Offset is %d, and groups have no pages", q.Offset)
@@ -260,4 +255,12 @@ func (v view) searchGroups(ctx context.Context, q Query, grouping query.Grouping
 		return nil, err
 	}
 	return groups, nil
+}
+
+// offer lets the audit sample a search. A later page is not meant to hold the best hits, so it has no recall.
+func (v view) offer(r reader.Reader, q *Query, found []reader.Hit) {
+	if v.audit != nil && !q.Exact && q.Offset == 0 && q.Vector != nil && q.onlyVector() {
+		asked := reader.Query{Vector: q.Vector, Column: q.Column, K: q.K, Filter: q.Filter.f, Threshold: q.Threshold}
+		v.audit.Offer(r, asked, found)
+	}
 }

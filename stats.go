@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/segivf/segivf/audit"
 	"github.com/segivf/segivf/internal/simd"
 	"github.com/segivf/segivf/reader"
+	"github.com/segivf/segivf/segbuild"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -116,7 +118,7 @@ func (s *Stats) describe(r reader.Reader) {
 	for i, c := range r.Columns {
 		column := ColumnStats{Vectors: r.Vectors(i)}
 		if c.Kind == segment.DenseKind {
-			column.Frozen, column.Drift = !c.Codec.Raw(), drift(r.Members, c)
+			column.Frozen, column.Drift = !c.Codec.Raw(), segbuild.Drift(r.Members, c)
 		}
 		s.Columns[c.Name] = column
 	}
@@ -137,3 +139,15 @@ func cellStats(c *segment.Dense) CellStats {
 	s.Lineage, s.Table = c.Lineage.String(), c.Table.String()
 	return s
 }
+
+// AuditStats is the recall that searches have had, as [Options.Audit] measures it. It is zero until the first audit.
+type AuditStats struct {
+	Queries int           `json:"queries"` // the latest audits, up to 500, that the figure rests on
+	Recall  float64       `json:"recall"`  // the mean share of an Exact search's hits that were found
+	Low     float64       `json:"low"`     // with High, its 95% confidence interval
+	High    float64       `json:"high"`
+	Time    time.Duration `json:"time_ns"` // that all audits of the index have taken
+}
+
+// auditBudget is the share of one core that the audits of all indexes take.
+var auditBudget = audit.NewBudget(0.02)

@@ -1,6 +1,8 @@
 package segivf
 
 import (
+	"slices"
+
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/query"
 	"github.com/segivf/segivf/text"
@@ -27,9 +29,21 @@ func HasWords(column, words string, match Match) Filter {
 // Languages returns the names that Column.Language takes.
 func Languages() []string { return text.Analyzers() }
 
-// Highlight is where a word of the query lies in a hit: in which text column, in which of the strings that the
-// column takes from the hit's fields, and from which byte of that string up to which.
-type Highlight = query.Highlight
+// Highlight is where a word of the query lies in a hit.
+type Highlight struct {
+	Column string `json:"column"` // the text column
+	Value  int    `json:"value"`  // which of the strings that it takes from the hit's fields, from 0
+	Start  int    `json:"start"`  // in bytes of that string
+	End    int    `json:"end"`
+}
+
+func highlightsOf(found []query.Highlight) []Highlight {
+	all := slices.Grow([]Highlight(nil), len(found))
+	for _, h := range found {
+		all = append(all, Highlight(h))
+	}
+	return all
+}
 
 // Fusion is how the rankings of a query's parts become one. A hit's score is the sum of its shares from the parts.
 // Under L2 and L1, a part's score counts negated.
@@ -50,8 +64,20 @@ const (
 	WeightedSum
 )
 
-// Share is what one part of a query adds to a hit's score. Its Name is Vector, Text, Identifiers, Sparse,
-// Multivector, Examples or From[i]; or for a term of a text or a sparse vector, COLUMN:TERM. Own is the hit's score in
-// that part alone, which Shares explains in turn. Rank is its place among the part's candidates, from 1, or 0 if it was
-// not one.
-type Share = query.Share
+// Share is what one part of a query adds to a hit's score.
+type Share struct {
+	// Name is Vector, Text, Identifiers, Sparse, Multivector, Examples or From[i]. For a term of a text or a sparse
+	// vector it is COLUMN:TERM.
+	Name   string  `json:"name"`
+	Score  float32 `json:"score"`            // that it adds
+	Own    float32 `json:"own"`              // the hit's score in that part alone
+	Rank   int     `json:"rank,omitzero"`    // among the part's candidates, from 1; 0 if it wasn't one
+	Shares []Share `json:"shares,omitempty"` // of Own
+}
+
+func sharesOf(found []query.Share) (all []Share) {
+	for _, s := range found {
+		all = append(all, Share{Name: s.Name, Score: s.Score, Own: s.Own, Rank: s.Rank, Shares: sharesOf(s.Shares)})
+	}
+	return all
+}

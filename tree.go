@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	maxQueries          = 256 // in one Query, with all that From holds
-	maxPages            = 2   // queries with an Offset, one within another; each runs what it holds several times
-	maxWeight           = 1e15
-	defaultRankConstant = 60
+	maxQueries = 256 // in one Query, with all that From holds
+	maxPages   = 2   // queries with an Offset, one within another; each runs what it holds several times
+	maxWeight  = 1e15
 )
 
 // tree is the retrievers and the steps that a Query stands for.
@@ -121,7 +120,7 @@ func (t *tree) node(q *Query) (query.Node, error) {
 	}
 	return &query.Fusion{
 		Parts: append(own, from...), Method: query.Method(q.Fusion), Limits: limits, Ledger: t.ledger,
-		RankConstant: cmp.Or(q.RankConstant, defaultRankConstant),
+		RankConstant: cmp.Or(q.RankConstant, query.DefaultRankConstant),
 	}, nil
 }
 
@@ -291,23 +290,15 @@ func (t *tree) nearest(q *Query, column string, limits query.Limits) *query.Near
 
 // words translates the query's text, and narrows a filter by its syntax.
 func (t *tree) words(q *Query, narrowed *filter.Filter) (*query.Terms, error) {
-	text, mode, weights := q.Text, postings.Mode(q.Match), q.TextColumns
+	weights := q.TextColumns
 	if len(weights) == 0 && q.Vector == nil && t.kindOf(q.Column) == segment.TextKind {
 		weights = map[string]float32{q.Column: 1}
 	}
-	var clauses []query.Clause
-	if q.Match == Syntax {
-		mode = postings.Any
-		if len(text) <= query.MaxText {
-			text, clauses = query.ParseSyntax(text)
-		}
-	}
-	words, err := query.Words(*t.schema, text, mode, weights)
+	words, asked, err := query.Text(*t.schema, q.Text, postings.Mode(q.Match), weights)
 	if err != nil {
 		return nil, err
 	}
 	words.Explain, words.Among, words.Corpus, t.texts = t.explain, t.among, q.Corpus.f, append(t.texts, words)
-	asked, err := words.FilterOf(clauses)
 	*narrowed = query.Both(*narrowed, asked)
-	return words, err
+	return words, nil
 }

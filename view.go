@@ -98,7 +98,7 @@ func (v view) complete(d *Doc, r reader.Reader, member, row int, p parts) (err e
 		if p.onlyVectors != nil && !slices.Contains(p.onlyVectors, r.Columns[i].Name) {
 			continue
 		}
-		if err := d.readVector(m, row, &r.Columns[i]); err != nil {
+		if err := d.readVector(r, member, row, &r.Columns[i]); err != nil {
 			return err
 		}
 	}
@@ -110,8 +110,8 @@ func (v view) complete(d *Doc, r reader.Reader, member, row int, p parts) (err e
 }
 
 // readVector gives the document what a row has in one column.
-func (d *Doc) readVector(m segment.Member, row int, c *segment.SchemaColumn) error {
-	switch {
+func (d *Doc) readVector(r reader.Reader, member, row int, c *segment.SchemaColumn) (err error) {
+	switch m := &r.Members[member]; {
 	case c.Kind == segment.TextKind:
 	case !m.Present(c.ID).Has(row):
 		if d.Vector == nil && d.Vectors == nil {
@@ -126,11 +126,13 @@ func (d *Doc) readVector(m segment.Member, row int, c *segment.SchemaColumn) err
 	case c.Kind == segment.MultivectorKind:
 		put(&d.Multivectors, c.Name, m.Multivector(c.ID).Decode(row))
 	case c.Name == "":
-		d.Vector = m.Dense(c.ID).Decode(row)
+		d.Vector, err = r.Vector(r.Context, c.ID, member, row)
 	default:
-		put(&d.Vectors, c.Name, m.Dense(c.ID).Decode(row))
+		var vector []float32
+		vector, err = r.Vector(r.Context, c.ID, member, row)
+		put(&d.Vectors, c.Name, vector)
 	}
-	return nil
+	return err
 }
 
 // put sets a key in a map, which it makes if need be.

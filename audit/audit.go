@@ -4,7 +4,7 @@
 // evenly from all that it sampled, and the result counts for as many searches as it was drawn from. So the
 // figure favours neither the searches that are quick, nor those that are quick to audit.
 //
-// The package is not covered by the compatibility promise.
+// The package may change between releases.
 package audit
 
 import (

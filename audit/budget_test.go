@@ -12,10 +12,9 @@ import (
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/audit"
 	"github.com/segivf/segivf/fields/filter"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/reader"
-	"github.com/segivf/segivf/segment"
 )
 
 // These tests run on a simulated clock, on which an audit takes as long as its filter sleeps.
@@ -37,8 +36,8 @@ func onStage(t *testing.T, test func(*testing.T, *stage)) {
 	ok(t, ix.Refresh(t.Context()))
 	reads := iopath.NewReads(iopath.Config{})
 	defer reads.Close()
-	ok(t, probe.Read(ix, func(state any) error {
-		r := reader.Reader{State: state.(*segment.State), Reads: reads}
+	ok(t, hidden.Of(ix).Read(t.Context(), func(visible reader.Reader) error {
+		r := reader.Reader{State: visible.State, Reads: reads}
 		synctest.Test(t, func(t *testing.T) { test(t, &stage{Reader: r, budget: audit.NewBudget(share)}) })
 		return nil
 	}))

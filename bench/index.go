@@ -12,7 +12,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 // A Runner runs workloads. Its zero value uses segivf's defaults and temporary indexes.
@@ -116,7 +116,7 @@ func (ix *index) reopen(ctx context.Context) (time.Duration, error) {
 	return took, ix.awaitIdle(ctx)
 }
 
-func (ix *index) awaitIdle(ctx context.Context) error { return probe.Idle(ctx, ix.Index) }
+func (ix *index) awaitIdle(ctx context.Context) error { return hidden.Of(ix.Index).AwaitIdle(ctx) }
 
 // release closes the index, removes it if it is temporary, and adds any failure to *err.
 func (ix *index) release(err *error) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bench/report"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 // Reads describes a run of the IO workload.
@@ -146,7 +146,7 @@ func (ix *index) evictor(most *int) func(*segivf.Query) error {
 	}
 	pages := int(fine) / os.Getpagesize()
 	return func(*segivf.Query) error {
-		resident, err := probe.EvictFine(ix.Index)
+		resident, err := hidden.Of(ix.Index).EvictFine()
 		// The kernel keeps a large folio that reaches into the next section.
 		*most = max(*most, resident)
 		if err == nil && resident > pages/20+1 {

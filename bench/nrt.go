@@ -97,7 +97,7 @@ func (r Runner) NRT(ctx context.Context, d *Data, s Stream) (_ *NRTResult, err e
 				if err := sleep(ctx, time.Until(start.Add(due))); err != nil {
 					return err
 				}
-				upserts, deletes := c.next()
+				upserts, deletes := c.next(streamBatch)
 				if err := ix.change(ctx, upserts, deletes); err != nil {
 					return err
 				}
@@ -147,7 +147,8 @@ type churn struct {
 	random *rand.Rand
 }
 
-func (c *churn) next() (upserts, deletes []int) {
+// next returns so many rows to write, of which a third are new, and as many others to delete.
+func (c *churn) next(batch int) (upserts, deletes []int) {
 	// Each pick moves to the front of its part, so that no row is picked twice.
 	pick := func(part []int, n int) []int {
 		for i := range n {
@@ -156,8 +157,8 @@ func (c *churn) next() (upserts, deletes []int) {
 		}
 		return part[:n]
 	}
-	const turnover = streamBatch / 3
-	old, added := pick(c.rows[:c.live], streamBatch), pick(c.rows[c.live:], turnover)
+	turnover := batch / 3
+	old, added := pick(c.rows[:c.live], batch), pick(c.rows[c.live:], turnover)
 	upserts, deletes = slices.Concat(added, old[turnover:]), slices.Clone(old[:turnover])
 	copy(old, added)
 	copy(added, deletes)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bench/report"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 )
 
@@ -91,7 +92,9 @@ func (r Runner) Ranges(ctx context.Context, d *Data, o Ranges) (_ *RangesResult,
 	defer os.RemoveAll(work)
 	if o.Locate == nil {
 		o.Locate = func(context.Context) (segivf.Location, error) {
-			return segivf.Location{Store: iopath.LocalStore(), Path: work + "/bucket"}, nil
+			at := segivf.Location{Path: work + "/bucket"}
+			hidden.Of(&at).Store = iopath.LocalStore()
+			return at, nil
 		}
 	}
 	r.progress("Copying to the bucket", 0, 1)
@@ -143,7 +146,7 @@ func (o Ranges) withRemote(ctx context.Context, local *index, work string, use f
 	if err != nil {
 		return err
 	}
-	place.Store, place.Cache = delayed{place.Store, o.Delay}, remote.cache
+	hidden.Of(&place).Store, place.Cache = delayed{hidden.Of(&place).Store, o.Delay}, remote.cache
 	options := local.runner.Options
 	remote.Index, err = place.Open(ctx, segivf.Options{ReadOnly: true, Reads: options.Reads, NoPin: options.NoPin})
 	if err != nil {
@@ -164,7 +167,7 @@ func (o *RangesResult) timeCold(ctx context.Context, local *index, remote remote
 			return err
 		}
 		found[i], cold.SecondMs = hits, milliseconds(time.Since(start))
-		if stats := remote.cache.Stats(); i == 0 {
+		if stats := hidden.Of(remote.cache).Stats(); i == 0 {
 			cold.TotalMs = milliseconds(time.Since(remote.start))
 			cold.Waits, cold.Requests, cold.Bytes = stats.Waits, stats.Requests, stats.FetchedBytes
 		}
@@ -182,8 +185,8 @@ func (o *RangesResult) timeCold(ctx context.Context, local *index, remote remote
 }
 
 func (o *RangesResult) timeWarm(ctx context.Context, local *index, remote remoteIndex) error {
-	for remote.cache.Stats().Missing > 0 {
-		if stats := remote.cache.Stats(); ctx.Err() != nil || stats.Failures > stats.Requests/2 {
+	for hidden.Of(remote.cache).Stats().Missing > 0 {
+		if stats := hidden.Of(remote.cache).Stats(); ctx.Err() != nil || stats.Failures > stats.Requests/2 {
 			return errors.Join(errors.New("the cache does not fill"), ctx.Err())
 		}
 		time.Sleep(10 * time.Millisecond)

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 func TestAContestReadsAColdIndexIn(t *testing.T) {
@@ -12,7 +12,7 @@ func TestAContestReadsAColdIndexIn(t *testing.T) {
 	ix := must(Runner{}.build(t.Context(), d, nil))(t)
 	defer ix.release(new(error))
 	evict := func() {
-		if must(probe.EvictFine(ix.Index))(t) > 1 {
+		if must(hidden.Of(ix.Index).EvictFine())(t) > 1 {
 			t.Skip("the temporary folder is not on a disk")
 		}
 		if err := ix.awaitIdle(t.Context()); err != nil {

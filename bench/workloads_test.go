@@ -61,7 +61,7 @@ func TestChurnKeepsTrackOfLiveRows(t *testing.T) {
 	c := &churn{rows: sequence(400), live: 300, random: rand.New(rand.NewPCG(1, 1))}
 	live := sequence(c.live)
 	for range 20 {
-		upserts, deletes := c.next()
+		upserts, deletes := c.next(streamBatch)
 		live = slices.DeleteFunc(append(live, upserts...), func(row int) bool { return slices.Contains(deletes, row) })
 		live = slices.Compact(slices.Sorted(slices.Values(live)))
 		if len(upserts) != streamBatch || !slices.Equal(live, slices.Sorted(slices.Values(c.rows[:c.live]))) {

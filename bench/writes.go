@@ -12,7 +12,7 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bench/report"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 )
 
@@ -213,11 +213,12 @@ func (r *SmallCommitsResult) countBytes(ctx context.Context, runner Runner, d *D
 	defer ix.release(&err)
 	dir, options := &countingDir{LogDir: iopath.OS(ix.dir).(iopath.LogDir)}, runner.Options
 	options.Dim, options.Metric = d.Dim, d.Metric
-	opened, err := probe.Open(dir, options)
+	var at segivf.Location
+	hidden.Of(&at).Dir = dir
+	ix.Index, err = at.Open(ctx, options)
 	if err != nil {
 		return err
 	}
-	ix.Index = opened.(*segivf.Index)
 	usage := startUsage()
 	for next := 0; next < r.Writes.Upserts; {
 		runner.progress("Counting bytes", next, r.Writes.Upserts)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/internal/errs"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/s3store"
 )
@@ -36,15 +37,12 @@ func Open(ctx context.Context, address string, o segivf.Options) (*segivf.Index,
 	return location.Open(ctx, o)
 }
 
-// IsAddress reports whether a text is meant as a place in a bucket, and not as a path.
-func IsAddress(text string) bool { return strings.HasPrefix(strings.ToLower(text), "s3:/") }
-
 var bucketName = regexp.MustCompile(`^[\w.-]+$`)
 
 // Locate returns the location of an address, which is as for Open. Nothing in it is percent-encoded. Locate makes no
 // request. The locations that Join derives share its connections.
 func Locate(ctx context.Context, address string) (segivf.Location, error) {
-	if !IsAddress(address) {
+	if !s3store.IsAddress(address) {
 		if iopath.CheckPath(address) != nil {
 			other, _, _ := strings.Cut(address, ":") // the rest may hold a password
 			const format = "%[1]s://... is a URL, and only s3:// or a local path works here " +
@@ -69,5 +67,7 @@ func Locate(ctx context.Context, address string) (segivf.Location, error) {
 	if err != nil {
 		return segivf.Location{}, err
 	}
-	return segivf.Location{Store: store, Path: path, Scheme: scheme}, nil
+	at := segivf.Location{Path: path}
+	hidden.Of(&at).Store, hidden.Of(&at).Scheme = store, scheme
+	return at, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bucket"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/test/apicheck"
 	"github.com/segivf/segivf/test/s3test"
 )
@@ -17,7 +18,7 @@ func TestAddresses(t *testing.T) {
 		"s3://bucket/a b/é%20/": "s3://bucket/a b/é%20", "S3://bucket": "s3://bucket", "./s3:/x": "./s3:/x", "s3": "s3",
 	} {
 		at, err := bucket.Locate(t.Context(), address)
-		if err != nil || at.String() != want || (at.Store != nil) != strings.HasPrefix(want, "s3://") {
+		if err != nil || at.String() != want || (hidden.Of(&at).Store != nil) != strings.HasPrefix(want, "s3://") {
 			t.Errorf("%q is %v, %v", address, at, err)
 		}
 	}

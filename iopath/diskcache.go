@@ -56,6 +56,7 @@ type Cache struct {
 	life    context.Context
 	end     context.CancelFunc
 	workers sync.WaitGroup
+	filling sync.Once
 	turns   chan struct{} // has an element for each request in flight
 	wake    chan struct{} // asks for a trim
 	counts  struct{ requests, failures, fetched, evicted, waits atomic.Int64 }
@@ -118,7 +119,7 @@ func OpenCache(config CacheConfig) (*Cache, error) {
 		}
 	})
 	if !config.NoFill {
-		c.workers.Go(c.fill)
+		c.Fill()
 	}
 	return c, nil
 }

@@ -20,6 +20,9 @@ const (
 	staleAfter = 10 * time.Minute
 )
 
+// Fill undoes NoFill. The cache must be open.
+func (c *Cache) Fill() { c.filling.Do(func() { c.workers.Go(c.fill) }) }
+
 // fill fetches the open extents in the background, while there is room.
 func (c *Cache) fill() {
 	ticker := time.NewTicker(fillDelay / 4)

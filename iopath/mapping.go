@@ -88,6 +88,15 @@ func allocate(size int) (mmap.MMap, error) {
 	return mmap.MapRegion(nil, size, anonymousProtection, mmap.ANON, 0)
 }
 
+// HugeBytes returns zeroed memory of the heap, in huge pages if the system has them. It suits scattered reads.
+func HugeBytes(size int) []byte {
+	b := make([]byte, size)
+	if lead := int(-address(b) % hugePage); size-lead >= hugePage {
+		advise(b[lead:], Huge)
+	}
+	return b
+}
+
 // Evict takes the pages that hold part, which is mapped from offset in f, out
 // of the page cache, and returns how many of them are still there. Pages stay
 // if another mapping uses them. It is for benchmarks of a cold cache, and

@@ -66,7 +66,35 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 	if err := f.check(ctx, r, within); err != nil {
 		return nil, err
 	}
-	ballots, hits, err := f.gather(ctx, r, k, within)
+	for _, p := range f.Parts {
+		if t, ok := p.Of.(*Terms); ok {
+			t.hold()
+			defer t.release()
+		}
+	}
+	lists, err := candidates(ctx, r, f.Parts, f.Method.Depth(k), within)
+	if err != nil {
+		return nil, err
+	}
+	hits, err := f.Fuse(lists, k, func(part int, rows []reader.Hit) ([]reader.Hit, error) {
+		if scorer, scores := f.Parts[part].Of.(Scorer); scores {
+			return scorer.Score(ctx, r, rows)
+		}
+		return nil, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return best(ctx, r, hits, k)
+}
+
+// A ScoreFunc is the Score of one of a Fusion's parts.
+type ScoreFunc func(part int, rows []reader.Hit) ([]reader.Hit, error)
+
+// Fuse is Top for parts that have been searched, as deeply as Depth says. It returns all that qualify, in no order.
+// It reads no row, so a hit's Member and Row need only mean the same in every list.
+func (f *Fusion) Fuse(lists [][]reader.Hit, k int, score ScoreFunc) ([]reader.Hit, error) {
+	ballots, hits, err := f.gather(lists, f.Method.Depth(k), score)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +138,7 @@ func (f *Fusion) Top(ctx context.Context, r reader.Reader, k int, within filter.
 			f.Ledger.note(f, hits[i], entries[i])
 		}
 	}
-	return best(ctx, r, slices.DeleteFunc(hits, func(h reader.Hit) bool { return !f.passes(h.Score) }), k)
+	return slices.DeleteFunc(hits, func(h reader.Hit) bool { return !f.passes(h.Score) }), nil
 }
 
 // narrowed rounds to the nearest finite float32.
@@ -119,33 +147,29 @@ func narrowed(x float64) float32 { return float32(min(max(x, -math.MaxFloat32), 
 // balancedDepth is the fewest candidates that a part of a Balanced fusion brings. They are enough to find its scale.
 const balancedDepth = 10
 
-// gather searches the parts, and returns their ballots and all the candidates, in the order of their rows.
+// DefaultRankConstant is RRF's usual one.
+const DefaultRankConstant = 60
+
+// Depth returns how many candidates a part brings for k hits, unless it has a K of its own.
+func (m Method) Depth(k int) int {
+	if m == Balanced {
+		return max(k, balancedDepth)
+	}
+	return max(k, partDepth)
+}
+
+// gather returns the parts' ballots, and all the candidates in the order of their rows.
 func (f *Fusion) gather(
-	ctx context.Context, r reader.Reader, k int, within filter.Filter,
+	lists [][]reader.Hit, depth int, score ScoreFunc,
 ) (ballots []ballot, all []reader.Hit, err error) {
-	depth := max(k, partDepth)
-	if f.Method == Balanced {
-		depth = max(k, balancedDepth)
-	}
-	for _, p := range f.Parts {
-		if t, ok := p.Of.(*Terms); ok {
-			t.hold()
-			defer t.release()
-		}
-	}
-	lists, err := candidates(ctx, r, f.Parts, depth, within)
-	if err != nil {
-		return nil, nil, err
-	}
 	ballots, all = make([]ballot, len(lists)), union(lists)
 	for i, p := range f.Parts {
 		ballots[i].ranked = lists[i]
-		scorer, scores := p.Of.(Scorer)
 		// A part that has found all that it can has no score for any other row.
-		if f.Method != Balanced || !scores || len(lists[i]) < depth && p.K == 0 || len(lists[i]) == len(all) {
+		if f.Method != Balanced || len(lists[i]) < depth && p.K == 0 || len(lists[i]) == len(all) {
 			continue
 		}
-		ballots[i].others, err = scorer.Score(ctx, r, without(all, lists[i]))
+		ballots[i].others, err = score(i, without(all, lists[i]))
 		if err != nil {
 			return nil, nil, err
 		}

@@ -61,6 +61,27 @@ func (s *scoring) score(dst []float32, d *segment.Dense, rows []reader.Hit) {
 	}
 }
 
+// scoreOutside is score for rows whose vectors lie outside the segments. The codec is a raw one.
+func (s *scoring) scoreOutside(
+	ctx context.Context, r reader.Reader, c *codec.Codec, dst []float32, rows []reader.Hit,
+) error {
+	var scratch codec.Scratch
+	record := make([]byte, c.RecordSize)
+	s.records = append(s.records[:0], &record[0])
+	for i, h := range rows {
+		vector, err := r.Outside.Vector(ctx, int(h.Member), int(h.Row))
+		if err != nil {
+			return err
+		}
+		clear(record)
+		if err := c.Encode(&scratch, vector, record, nil); err != nil {
+			return err
+		}
+		s.Similarities(dst[i:i+1], s.records)
+	}
+	return nil
+}
+
 var scorings = sync.Pool{New: func() any { return new(scoring) }}
 
 // Score implements Scorer.
@@ -89,6 +110,9 @@ func (n *Nearest) Score(ctx context.Context, r reader.Reader, rows []reader.Hit)
 	q.similarities = slices.Grow(q.similarities[:0], len(hits))[:len(hits)]
 	similarities := q.similarities
 	err = r.Guard(func() error {
+		if r.Outside != nil {
+			return q.scoreOutside(ctx, r, by, similarities, hits)
+		}
 		r.FetchRecords(ctx, hits, column.ID)
 		for from, to := 0, 0; from < len(hits); from = to {
 			d := r.Members[hits[from].Member].Dense(column.ID)

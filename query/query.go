@@ -1,7 +1,7 @@
 // Package query is the tree that every front end builds: retrievers at the leaves, and above them the
 // steps that combine, group and page their rows. A new retriever or step is a file with one Node.
 //
-// The package is not covered by the compatibility promise.
+// The package may change between releases.
 package query
 
 import (

@@ -8,11 +8,11 @@ import (
 
 // Share is what one part of a query, or one of its words, adds to a hit's score.
 type Share struct {
-	Name   string  `json:"name"`
-	Score  float32 `json:"score"`            // that it adds
-	Own    float32 `json:"own"`              // the hit's score in that part alone
-	Rank   int     `json:"rank,omitzero"`    // among the part's candidates, from 1; 0 if it wasn't one
-	Shares []Share `json:"shares,omitempty"` // of Own
+	Name   string
+	Score  float32 // that it adds
+	Own    float32 // the hit's score in that part alone
+	Rank   int     // among the part's candidates, from 1; 0 if it wasn't one
+	Shares []Share // of Own
 }
 
 // A Ledger remembers how the steps of one tree came to their scores. The zero value is empty.

@@ -50,7 +50,9 @@ func (s *Space) Stored(r reader.Reader, member, row int) (v Vector, ok bool, err
 		switch {
 		case !ok:
 		case s.column.Kind == segment.DenseKind:
-			v.Dense = narrowedAll(s.point(m.Dense(id).Decode(row)))
+			stored, err := r.Vector(r.Context, id, member, row)
+			v.Dense = narrowedAll(s.point(stored))
+			return err
 		case s.column.Kind == segment.MultivectorKind:
 			v.Multi = m.Multivector(id).Decode(row)
 		default:

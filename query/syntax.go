@@ -7,6 +7,7 @@ import (
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/postings"
+	"github.com/segivf/segivf/segment"
 	"github.com/segivf/segivf/text"
 )
 
@@ -33,6 +34,28 @@ func ParseSyntax(source string) (words string, clauses []Clause) {
 		}
 	}
 	return strings.Join(ranked, " "), clauses
+}
+
+// Syntax is a mode for Text alone, which then reads its text by ParseSyntax.
+const Syntax = postings.Phrase + 1
+
+// Text is Words, and also returns the filter that the text's syntax asks for.
+func Text(
+	schema segment.Schema, source string, mode postings.Mode, weights map[string]float32,
+) (*Terms, filter.Filter, error) {
+	var clauses []Clause
+	if mode == Syntax {
+		mode = postings.Any
+		if len(source) <= MaxText {
+			source, clauses = ParseSyntax(source)
+		}
+	}
+	words, err := Words(schema, source, mode, weights)
+	if err != nil {
+		return nil, filter.Filter{}, err
+	}
+	asked, err := words.FilterOf(clauses)
+	return words, asked, err
 }
 
 // FilterOf returns the filter that some clauses put on the columns of a text query. A clause that has only stop

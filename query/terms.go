@@ -259,10 +259,10 @@ func (t *Terms) shares(ctx context.Context, r reader.Reader, h reader.Hit) (shar
 
 // Highlight is where a word of the query lies in a hit.
 type Highlight struct {
-	Column string `json:"column"` // the text column
-	Value  int    `json:"value"`  // which of the strings that it takes from the hit, from 0
-	Start  int    `json:"start"`  // in bytes of that string
-	End    int    `json:"end"`
+	Column string // the text column
+	Value  int    // which of the strings that it takes from the hit, from 0
+	Start  int    // in bytes of that string
+	End    int
 }
 
 // Highlights returns, in order, the places of the words of some text queries in a row's fields. Call it under Guard.

@@ -40,6 +40,9 @@ type Emit func(query int, hits []Hit) error
 // Search answers queries, in no particular order. Large rounds wait for each other, and then each cell is
 // read once for all that want it. That changes no query's hits.
 func (r Reader) Search(ctx context.Context, queries []Query, emit Emit) error {
+	if r.Outside != nil {
+		return r.searchOutside(ctx, queries, emit)
+	}
 	b, group := batch{shares: len(queries) > 1}, 1
 	if b.shares {
 		group = groupSize(r.mostCells())

@@ -5,7 +5,7 @@
 // exact score so far is the cut-off for slots. After each round the search estimates, from where it
 // found its hits, what share of the true ones it still lacks, and it ends when that is small enough.
 //
-// The package is not covered by the compatibility promise.
+// The package may change between releases.
 package reader
 
 import (

@@ -21,8 +21,14 @@ import (
 // failed requests, and cost more of them.
 const beatsPerLease = 3
 
+const (
+	defaultLease = 15 * time.Second
+	leastLease   = 10 * time.Millisecond
+)
+
 // LeaseConfig says how to take a lease.
 type LeaseConfig struct {
+	// Duration is how long standbys wait after the holder's last renewal. The default is 15 seconds.
 	Duration time.Duration
 	Wait     bool // until the holder releases it or stops renewing it
 	TakeOver bool // at once
@@ -60,6 +66,11 @@ func (b beat) encode() []byte {
 // TakeLease takes the lease of a place, and renews it until Release. While another holds it, and unless told
 // otherwise, it fails with iopath.ErrLocked.
 func (p Place) TakeLease(ctx context.Context, config LeaseConfig) (*Lease, error) {
+	config.Duration = cmp.Or(config.Duration, defaultLease)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if config.Duration < leastLease {
+		return nil, errs.Invalid("a lease must last %v or more, not %v", leastLease, config.Duration)
+	}
 	if err := p.checkConditions(ctx); err != nil {
 		return nil, err
 	}

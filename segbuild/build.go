@@ -29,6 +29,9 @@ type Job struct {
 	Peers  []segment.Member // to seed from, if no input can
 	Seed   *Seed            // for a schema of one column, if no peer can either
 
+	// OmitFields stores no fields, though text columns still take their words from them.
+	OmitFields bool
+
 	Refit   bool // moves the seed's centroids even if they still fit: slower to build, faster to search
 	Workers int
 	Memory  int64                                     // a bound on the build's heap
@@ -113,7 +116,7 @@ func (b *builder) build(ctx context.Context, out io.Writer) error {
 		Index: b.Schema.Index, Segment: b.Name, Rows: b.Rows, Memory: b.Memory / 2, Alloc: b.alloc,
 		Tenant: b.Schema.Tenant,
 		ID:     func(row int) []byte { s, at := b.origin(row); return s.ID(at) },
-		Fields: func(row int) []byte { s, at := b.origin(row); return s.Fields(at) },
+		Fields: b.storedFields,
 	})
 	if err != nil {
 		return err
@@ -215,6 +218,14 @@ func (b *builder) sort(ctx context.Context) (err error) {
 
 func (b *builder) origin(row int) (source, int) {
 	return b.sources[b.order[row].source], int(b.order[row].row)
+}
+
+func (b *builder) storedFields(row int) []byte {
+	if b.OmitFields {
+		return nil
+	}
+	s, at := b.origin(row)
+	return s.Fields(at)
 }
 
 // alloc returns zeroed memory: from the heap while that takes under an eighth of the budget, and

@@ -189,7 +189,7 @@ func (m *Manifest) openAll(dir iopath.Dir, entries []Entry, old *Set, reads *iop
 	if old != nil && (old.Index != m.Schema.Index || !m.Schema.adopt(old.Schema)) {
 		old = nil
 	}
-	held := &State{m.Schema, nil, m.Checkpoint, m.Generation}
+	held := &State{Schema: m.Schema, Checkpoint: m.Checkpoint, Generation: m.Generation}
 	defer func() { held.release() }()
 	workers, members := 1, make([]Member, len(entries))
 	if _, remote := dir.(iopath.RemoteDir); remote {

@@ -3,6 +3,8 @@ package segment
 import (
 	"context"
 	"errors"
+	"iter"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -124,6 +126,22 @@ type named struct {
 
 func (n named) Presence(column string) []uint64 {
 	return n.present[n.now.Columns[n.now.Find(column)].ID]
+}
+
+// IDs implements filter.Segment.
+func (n named) IDs() iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		if n.extent != nil {
+			all := slices.Repeat(bitset.Set{math.MaxUint64}, bitset.Words(n.rows))
+			all[len(all)-1] >>= -n.rows & 63
+			n.FetchRows(n.ctx, all.All(), Parts{ID: true})
+		}
+		for row := range n.rows {
+			if !yield(row, n.ID(row)) {
+				return
+			}
+		}
+	}
 }
 
 // Source returns the segment as filters on some of a schema's columns see it. Use it under Guard.

@@ -325,3 +325,11 @@ func (n named) FieldIndex() []byte {
 	n.extent.NeedOften(n.ctx, n.fieldIndex, &n.indexFetched)
 	return n.fieldIndex
 }
+
+// FetchIDs fetches the ids of all rows. Call it under Guard.
+func (s *Segment) FetchIDs(ctx context.Context) {
+	var w iopath.Wants
+	w.Add(s.extent, s.ids.data)
+	w.Add(s.extent, bytesOf(s.ids.ends))
+	w.Await(ctx)
+}

@@ -29,7 +29,8 @@ type State struct {
 	Schema
 	Members    []Member
 	Checkpoint []byte
-	Generation uint64 // of the last commit
+	Generation uint64  // of the last commit
+	Outside    Outside // nil but for a lake table's rows
 }
 
 // Clone returns a state whose lists may be changed.
@@ -55,6 +56,9 @@ func NewSet(state State) *Set {
 		m.Retain()
 		m.Deletes.folded.retain()
 	}
+	if s.Outside != nil {
+		s.Outside.Retain()
+	}
 	return s
 }
 
@@ -79,6 +83,9 @@ func (s State) release() {
 	for _, m := range s.Members {
 		m.Deletes.folded.Release()
 		m.Release()
+	}
+	if s.Outside != nil {
+		s.Outside.Release()
 	}
 }
 

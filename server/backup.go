@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/server/internal/service"
 )
 
 // Backup makes a directory or a folder of a bucket hold every collection and the aliases, as a server's own does, and
@@ -22,10 +24,20 @@ func (s *Server) Backup(ctx context.Context, to segivf.Location, keep int) (coll
 	return s.service.Backup(ctx, to, keep)
 }
 
-// Visit calls look with a fixed view of each collection in turn, whose ids are [segivf.PointIDs]. Its error names each
-// collection that could not be opened, or for which look failed.
-func (s *Server) Visit(ctx context.Context, look func(name string, view *segivf.Snapshot) error) error {
-	return s.service.Visit(ctx, func(name, _ string, view *segivf.Snapshot) error { return look(name, view) })
+type hiddenOfServer = hidden.Part[forCommands]
+
+// forCommands is what the commands need of a server's folder, beyond its API.
+type forCommands struct{ service *service.Service }
+
+// Visit calls look with a fixed view of each collection in turn. Its error names each collection that could not be
+// opened, or for which look failed.
+func (f forCommands) Visit(ctx context.Context, look func(name string, view *segivf.Snapshot) error) error {
+	return f.service.Visit(ctx, func(name, _ string, view *segivf.Snapshot) error { return look(name, view) })
+}
+
+// Indexes returns where the collections lie, damaged ones included. It opens none.
+func (f forCommands) Indexes(ctx context.Context) ([]segivf.Location, error) {
+	return f.service.Indexes(ctx)
 }
 
 // schedule is what the scheduled backups have done.

@@ -13,12 +13,14 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/test/faultstore"
+	"github.com/segivf/segivf/test/ledger"
 )
 
 func inBucket(store *faultstore.Store, folder string) segivf.Location {
-	return segivf.Location{Store: store, Path: "bucket/" + folder, Scheme: "s3://"}
+	return ledger.In(store, "bucket/"+folder)
 }
 
 // openIn starts a server with a cache of its own, as on another machine.
@@ -213,7 +215,8 @@ func TestABackupIsAServersHome(t *testing.T) {
 				t.Errorf("a backup over a server's writes: %v", err)
 			}
 
-			objects, err := cmp.Or(to.Store, iopath.LocalStore()).List(t.Context(), to.Path+"/.segivf/former")
+			store := cmp.Or(hidden.Of(&to).Store, iopath.LocalStore())
+			objects, err := store.List(t.Context(), to.Path+"/.segivf/former")
 			must(t, err)
 			rows := map[string]string{}
 			for _, object := range objects {

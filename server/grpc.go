@@ -46,6 +46,17 @@ const (
 // unless config is nil. Once ctx ends it takes no more calls, and returns nil when those in flight have been answered.
 // Close drops them. The listener is closed when it returns.
 func (s *Server) ServeGRPC(ctx context.Context, inner net.Listener, config *tls.Config) error {
+	g := s.newGRPC(config)
+	defer g.Stop()
+	defer context.AfterFunc(ctx, g.GracefulStop)()
+	defer context.AfterFunc(s.open, g.Stop)()
+	if err := g.Serve(rpcListener{s.limited(inner)}); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+func (s *Server) newGRPC(config *tls.Config) *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		grpc.MaxRecvMsgSize(maxProbe), grpc.MaxHeaderListSize(maxMetadata), grpc.MaxConcurrentStreams(maxStreams),
@@ -72,15 +83,8 @@ func (s *Server) ServeGRPC(ctx context.Context, inner net.Listener, config *tls.
 		g.RegisterService(service, nil)
 	}
 	pb.RegisterQdrantServer(g, qdrantService{})
-	grpc_health_v1.RegisterHealthServer(g, healthService{server: s})
-
-	defer g.Stop()
-	defer context.AfterFunc(ctx, g.GracefulStop)()
-	defer context.AfterFunc(s.open, g.Stop)()
-	if err := g.Serve(rpcListener{s.limited(inner)}); !errors.Is(err, grpc.ErrServerStopped) {
-		return err
-	}
-	return nil
+	grpc_health_v1.RegisterHealthServer(g, healthService{server: s, services: g.GetServiceInfo})
+	return g
 }
 
 // codec sends a response that is already encoded as it is.
@@ -109,16 +113,21 @@ func metadataValue(ctx context.Context, key string) string {
 // healthService has no Watch, which would hold up a drain. Clients then take the server to be healthy.
 type healthService struct {
 	grpc_health_v1.UnimplementedHealthServer
-	server *Server
+	server   *Server
+	services func() map[string]grpc.ServiceInfo
 }
 
 func (h healthService) Check(
-	context.Context, *grpc_health_v1.HealthCheckRequest,
+	_ context.Context, r *grpc_health_v1.HealthCheckRequest,
 ) (*grpc_health_v1.HealthCheckResponse, error) {
-	if h.server.service.Closed() {
-		return nil, status.Error(codes.Unavailable, "the server is shutting down")
+	if _, known := h.services()[r.GetService()]; !known && r.GetService() != "" {
+		return nil, status.Errorf(codes.NotFound, "no service has the name %.100q", r.GetService())
 	}
-	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil
+	state := grpc_health_v1.HealthCheckResponse_SERVING
+	if h.server.service.Closed() {
+		state = grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	}
+	return &grpc_health_v1.HealthCheckResponse{Status: state}, nil
 }
 
 type rpcListener struct{ *listener }

@@ -301,6 +301,34 @@ func TestGRPCKeys(t *testing.T) {
 	replica.fails("Points/Delete", write, codes.PermissionDenied, "read-only")
 }
 
+func TestGRPCHealthIsByService(t *testing.T) {
+	g := withGRPC(filled(t, Options{}), nil)
+	for name, want := range map[string]codes.Code{"": codes.OK, "qdrant.Points": codes.OK, "Points": codes.NotFound} {
+		asked := &grpc_health_v1.HealthCheckRequest{Service: name}
+		health, err := grpc_health_v1.NewHealthClient(g.conn).Check(g.ctx, asked)
+		if status.Code(err) != want || err == nil && health.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+			t.Errorf("%q: %v, %v", name, health, err)
+		}
+	}
+}
+
+func TestALongErrorFitsInTheTrailersThatClientsTake(t *testing.T) {
+	g := withGRPC(filled(t, Options{}), nil, grpc.WithMaxHeaderListSize(8<<10))
+	long := &pb.QueryPoints{
+		CollectionName: "c", Using: new(strings.Repeat("é", 5000)), Query: pb.NewQuery(1, 0),
+	}
+	g.fails("Points/Query", long, codes.InvalidArgument, "éé")
+}
+
+func TestGRPCSaysWhichCompressionItTakes(t *testing.T) {
+	g := withGRPC(filled(t, Options{}), nil)
+	var header metadata.MD
+	_, err := g.invoke("Points/Count", "C ", grpc.UseCompressor("gzip"), grpc.Header(&header))
+	if got := header.Get("grpc-accept-encoding"); err != nil || len(got) != 1 || got[0] != "gzip" {
+		t.Errorf("%q, %v", got, err)
+	}
+}
+
 func TestGRPCOverTLS(t *testing.T) {
 	web := httptest.NewTLSServer(nil) // for its certificate
 	defer web.Close()

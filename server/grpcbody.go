@@ -8,7 +8,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net/http"
 	"slices"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/segivf/segivf/server/internal/budget"
@@ -76,9 +76,14 @@ func (in *incoming) admit() error {
 	in.length, in.compressed = int(length), header[0] != 0
 	switch {
 	case length > s.options.MaxBodyBytes:
-		return in.tooLarge()
+		return protocolError{in.tooLarge(), codes.ResourceExhausted}
 	case in.compressed && in.transport.RecvCompress() != "gzip":
-		return refuse(http.StatusNotImplemented, "not supported: the compression %.40q", in.transport.RecvCompress())
+		// gRPC itself has refused the compressions that it lacks, unless the program has given it more.
+		name, code := cmp.Or(in.transport.RecvCompress(), encoding.Identity), codes.Unimplemented
+		if name == encoding.Identity {
+			code = codes.Internal
+		}
+		return protocolError{service.Invalid.Errorf("the message says that its compression is %.40q", name), code}
 	}
 	buffered := min(length, streamWindow)
 	if !s.waiting.TryAcquire(buffered) {
@@ -119,7 +124,8 @@ func (in *incoming) read() ([]byte, error) {
 	}
 	if in.transport.RecvCompress() != "" {
 		// gRPC would compress the response too, into memory that no claim counts.
-		_ = grpc.SetSendCompressor(in.stream.Context(), encoding.Identity) // which is always allowed
+		_ = grpc.SetSendCompressor(in.stream.Context(), encoding.Identity)      // which is always allowed
+		_ = in.stream.SetHeader(metadata.Pairs("grpc-accept-encoding", "gzip")) // or the call has ended
 	}
 	if in.compressed {
 		return in.unpack(message)
@@ -142,11 +148,11 @@ func (in *incoming) unpack(packed []byte) (message []byte, err error) {
 		n, err = plain.Read(message[len(message):cap(message)])
 		message = message[:len(message)+n]
 		if int64(len(message)) > limit {
-			return nil, in.tooLarge()
+			return nil, protocolError{in.tooLarge(), codes.ResourceExhausted}
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		return nil, in.unreadable(err)
+		return nil, protocolError{in.unreadable(err), codes.Internal}
 	}
 	return message, nil
 }

@@ -161,6 +161,17 @@ var rpcCodes = map[int]codes.Code{
 	http.StatusServiceUnavailable:  codes.Unavailable,
 }
 
+// A protocolError is a refusal for which gRPC's own specification gives the code.
+type protocolError struct {
+	error
+	code codes.Code
+}
+
+func (e protocolError) Unwrap() error { return e.error }
+
+// maxStatusText keeps an error, whose bytes may each be sent as three, within the 8 KiB of trailers that clients take.
+const maxStatusText = 2000
+
 // statusOf returns a failure's HTTP status, by which it is counted, and what its client is told.
 func (c *rpcCall) statusOf(err error) (int, error) {
 	refusal := c.describe(err)
@@ -171,8 +182,15 @@ func (c *rpcCall) statusOf(err error) (int, error) {
 		c.log(err)
 	}
 	code := cmp.Or(rpcCodes[refusal.status], codes.Internal)
+	if own, ok := errors.AsType[protocolError](err); ok {
+		code = own.code
+	}
 	if errors.Is(err, c.request.Context().Err()) {
 		code = status.FromContextError(err).Code()
 	}
-	return refusal.status, status.Error(code, strings.ToValidUTF8(refusal.text, "\uFFFD"))
+	text := strings.ToValidUTF8(refusal.text, "\uFFFD")
+	if len(text) > maxStatusText {
+		text = strings.ToValidUTF8(text[:maxStatusText], "") + "..."
+	}
+	return refusal.status, status.Error(code, text)
 }

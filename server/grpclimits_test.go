@@ -29,7 +29,12 @@ func settingText(bytes int) *pb.SetPayloadPoints {
 func TestGRPCMessagesAreLimited(t *testing.T) {
 	g := withGRPC(filled(t, Options{MaxBodyBytes: 1 << 20}), nil)
 	for _, compression := range []grpc.CallOption{grpc.EmptyCallOption{}, grpc.UseCompressor("gzip")} {
-		g.fails("Points/SetPayload", settingText(1<<20), codes.InvalidArgument, "larger than the limit", compression)
+		var trailer metadata.MD
+		g.fails("Points/SetPayload", settingText(1<<20), codes.ResourceExhausted, "larger than the limit",
+			compression, grpc.Trailer(&trailer))
+		if after := trailer.Get("retry-after"); after != nil {
+			t.Errorf("it is to be sent again after %s seconds", after)
+		}
 		g.ok("PUT C/points/payload", `{"points":[2],"payload":{}}`)
 		_, err := g.invoke("Points/SetPayload", settingText(1<<20-100), compression)
 		must(t, err)

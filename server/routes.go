@@ -157,7 +157,7 @@ func noRoute(c *call) error {
 func refuseGRPC(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "application/grpc")
 	w.Header().Set("Grpc-Status", "12") // UNIMPLEMENTED
-	w.Header().Set("Grpc-Message", "not supported: gRPC on the REST port; its own is usually the next")
+	w.Header().Set("Grpc-Message", "not supported: gRPC on the REST port; its own is usually 6334")
 	w.WriteHeader(http.StatusUnsupportedMediaType)
 }
 

@@ -26,8 +26,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/internal/hosted"
+	"github.com/segivf/segivf/server/internal/allowlist"
 	"github.com/segivf/segivf/server/internal/budget"
-	"github.com/segivf/segivf/server/internal/places"
 	"github.com/segivf/segivf/server/internal/service"
 )
 
@@ -57,8 +59,6 @@ type Options struct {
 	// writes. It takes over by itself once that server has stopped, or has not renewed its Lease for so long: 15 s.
 	Standby bool
 	Lease   time.Duration
-	// Scratch is a folder for what is on its way to a bucket, such as a snapshot: that of temporary files.
-	Scratch string
 
 	// BackupTo, if it has a Path, gets a [Server.Backup] at each multiple of BackupEvery: an hour. BackupKeep is
 	// how many generations it keeps: 24.
@@ -107,10 +107,11 @@ type Options struct {
 
 // Server is an http.Handler for the collections in one directory. It is safe for concurrent use.
 type Server struct {
+	hiddenOfServer
 	options Options
 	id      string // tells this run from others
 	service *service.Service
-	places  places.Places
+	sources allowlist.List // of snapshots to restore
 	mux     *http.ServeMux
 	metrics *metrics
 
@@ -138,7 +139,12 @@ func Open(dir string, o Options) (*Server, error) {
 // OpenAt is Open for a directory or a folder of a bucket, where one server at a time writes. With TakeOver in the
 // location, that is this one from now on. The context bounds only the opening.
 func OpenAt(ctx context.Context, at segivf.Location, o Options) (*Server, error) {
-	if o.Standby && (at.Store == nil || o.ReadOnly) {
+	return newServer(ctx, at, nil, o)
+}
+
+// newServer serves what lies at a location, or else a hosted collection.
+func newServer(ctx context.Context, at segivf.Location, only *hosted.Collection, o Options) (*Server, error) {
+	if o.Standby && (hidden.Of(&at).Store == nil || o.ReadOnly) {
 		return nil, fmt.Errorf("%w: a standby needs a bucket, and can't be read-only", segivf.ErrInvalid)
 	}
 	if min(o.Memory, o.MaxBodyBytes, o.MaxSnapshotBytes, o.RequestMemory, o.CollectionMemory, o.WriteMemory) < 0 ||
@@ -163,10 +169,11 @@ func OpenAt(ctx context.Context, at segivf.Location, o Options) (*Server, error)
 	if err != nil {
 		return nil, err
 	}
-	if at.Store == nil { // whoever may restore could as well download one of the server's own snapshots, and upload it
+	if hidden.Of(&at).Store == nil && only == nil {
+		// Whoever may restore could as well download one of the server's own snapshots, and upload it.
 		o.RestoreFrom = append([]string{service.SnapshotsFolder(at.Path)}, o.RestoreFrom...)
 	}
-	allowed, err := places.Parse(o.RestoreFrom)
+	allowed, err := allowlist.Parse(o.RestoreFrom)
 	if err != nil {
 		return nil, err
 	}
@@ -174,15 +181,17 @@ func OpenAt(ctx context.Context, at segivf.Location, o Options) (*Server, error)
 		return nil, fmt.Errorf("%w: the read-only key is the same as the other", segivf.ErrInvalid)
 	}
 
+	shared := &segivf.Resources{MemoryBudget: l.writes, OpenFiles: l.files}
+	hidden.Of(shared).CopyBudget = l.cache
 	collections, err := service.Open(ctx, at, service.Options{
 		Engine: segivf.Options{
 			ReadOnly: o.ReadOnly, Audit: o.Audit, MemoryBudget: cmp.Or(o.CollectionMemory, mostCollectionMemory),
-			Resources: &segivf.Resources{MemoryBudget: l.writes, CopyBudget: l.cache, OpenFiles: l.files},
+			Resources: shared,
 		},
 		Follow: o.RefreshInterval, MaxOpen: l.maxOpen, OpenMemory: l.open, CloseAfter: o.CloseAfter,
 		EditStep: int(min(l.requests/4, mostEditStep)), SlowQuery: o.SlowQuery, Logger: o.Logger,
 		MaxSnapshotBytes: o.MaxSnapshotBytes, MachineMemory: machineMemory(),
-		Standby: o.Standby, Lease: o.Lease, Scratch: o.Scratch,
+		Standby: o.Standby, Lease: o.Lease, Hosted: only,
 	})
 	if err != nil {
 		return nil, err
@@ -191,7 +200,7 @@ func OpenAt(ctx context.Context, at segivf.Location, o Options) (*Server, error)
 		options:     o,
 		id:          uuid.NewString(),
 		service:     collections,
-		places:      allowed,
+		sources:     allowed,
 		limits:      l,
 		connections: newConnections(l.connections),
 		budget:      budget.New(l.requests, o.MaxRequests),
@@ -201,6 +210,7 @@ func OpenAt(ctx context.Context, at segivf.Location, o Options) (*Server, error)
 		byPattern:   map[string]route{},
 	}
 	s.open, s.close = context.WithCancel(context.Background())
+	hidden.Of(s).service = collections
 	s.metrics = s.newMetrics(at)
 	s.mux = s.routes()
 	if o.BackupTo.Path != "" {

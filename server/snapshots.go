@@ -106,7 +106,7 @@ func recoverSnapshot(c *call, r *qdrant.Recover) (_ any, err error) {
 	if r.Location != "" && !strings.ContainsAny(r.Location, ":/") {
 		source, _, err = c.Archive(c.scope(), r.Location)
 	} else {
-		source, err = c.server.places.Locate(r.Location, r.Key)
+		source, err = c.server.sources.Locate(r.Location, r.Key)
 	}
 	if err != nil {
 		return nil, err

@@ -324,6 +324,35 @@ func TestAnUploadStreams(t *testing.T) {
 	impatient.noScratch()
 }
 
+func TestSlowUploadsHoldUpNoOtherSnapshot(t *testing.T) {
+	f := filled(t, Options{})
+	archive := f.snapshotOf("C").archive
+	var uploads sync.WaitGroup
+	var senders []*io.PipeWriter
+	for i := range 3 {
+		body, sender := io.Pipe()
+		senders = append(senders, sender)
+		uploads.Go(func() {
+			r := request(fmt.Sprintf("POST /collections/slow%d/snapshots/upload", i), body)
+			r.ContentLength = int64(len(archive))
+			if status, reply := f.send(r); status != http.StatusOK {
+				t.Error(status, reply)
+			}
+		})
+		_, err := io.WriteString(sender, archive[:1]) // which returns once the server has begun to read
+		must(t, err)
+	}
+	f.ok("POST /collections/quick/snapshots/upload", f.snapshotOf("C").archive)
+	for _, sender := range senders {
+		_, err := io.WriteString(sender, archive[1:])
+		must(t, errors.Join(err, sender.Close()))
+	}
+	uploads.Wait()
+	if got, want := f.contents("slow2"), f.contents("c"); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func FuzzSnapshot(f *testing.F) {
 	server := filled(f, Options{MaxSnapshotBytes: 1 << 20})
 	server.ok(changeAlias, aliasActions(makeAlias("a", "c")))

@@ -54,8 +54,8 @@ type Op struct {
 
 // SparseVector lists some of a vector's values. The others are zero.
 type SparseVector struct {
-	Indices []uint32  `json:"indices"` // distinct, in any order
-	Values  []float32 `json:"values"`  // one for each index
+	Indices []uint32  // distinct, in any order
+	Values  []float32 // one for each index
 }
 
 // Batch is applied in order, and whole or not at all.

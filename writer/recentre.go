@@ -49,13 +49,13 @@ func movable(c segment.SchemaColumn) bool {
 }
 
 // sampled returns a cloud of a column's live vectors. Call it under Guard.
-func sampled(members []segment.Member, buffered segbuild.Buffer, c *segment.SchemaColumn) cloud {
+func sampled(members []segment.Member, buffered segbuild.Buffer, c *segment.SchemaColumn) pointCloud {
 	return newCloud(c.Codec.Metric, sample(members, buffered, c.ID, cloudRows))
 }
 
 // liveCloud samples a column for a review. Without force, one with fewer vectors than a first centre
 // needs gives nothing. Call it under Guard.
-func liveCloud(members []segment.Member, buffered segbuild.Buffer, c *segment.SchemaColumn, force bool) cloud {
+func liveCloud(members []segment.Member, buffered segbuild.Buffer, c *segment.SchemaColumn, force bool) pointCloud {
 	if !force && countVectors(members, buffered, c.ID) < codec.CentreRows {
 		return nil
 	}
@@ -63,7 +63,7 @@ func liveCloud(members []segment.Member, buffered segbuild.Buffer, c *segment.Sc
 }
 
 // review moves a column's centre to that of its live vectors, if they prefer it or, with force, if it differs.
-func review(c *segment.SchemaColumn, live cloud, force bool) {
+func review(c *segment.SchemaColumn, live pointCloud, force bool) {
 	own := live.centred(c.Codec)
 	switch {
 	case own == nil, !force && !live.prefers(own, c.Codec):
@@ -88,7 +88,7 @@ func (w *Writer) centresFor(set *segment.Set, b *buffer, rows segbuild.Buffer) (
 			if !movable(*c) {
 				continue
 			}
-			var live cloud
+			var live pointCloud
 			if w.reviews.due(c.ID, int(countVectors(set.Members, nil, c.ID)), len(b.rows)) {
 				supersede()
 				live = liveCloud(after.Members, rows, c, false)

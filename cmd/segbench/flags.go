@@ -144,7 +144,11 @@ func (w *workload) runWith(measure func(ctx context.Context, args []string) (res
 		if err != nil {
 			return err
 		}
-		return w.output.write(cmd.OutOrStdout(), r)
+		err = w.output.write(cmd.OutOrStdout(), r)
+		if judged, ok := r.(interface{ Err() error }); ok {
+			return errors.Join(err, judged.Err())
+		}
+		return err
 	}
 	return w.Command
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/segivf/segivf/bench/report"
 )
 
-// A result encodes as JSON too.
+// A result encodes as JSON too. If it has a method Err, that can fail the command once the result is written.
 type result interface{ Page() report.Page }
 
 // output says in which forms a result is wanted.

@@ -10,6 +10,7 @@ import (
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bench"
 	"github.com/segivf/segivf/bucket"
+	"github.com/segivf/segivf/s3store"
 )
 
 func rangesCommand() *cobra.Command {
@@ -27,7 +28,7 @@ The index is copied to --bucket, and stays there. Without that flag, a temporary
 	w.Flags().DurationVar(&o.Delay, "delay", 30*time.Millisecond, "add this to each request that reads")
 	w.Flags().IntVar(&o.Starts, "starts", 5, "open the index this many times with an empty cache")
 	return w.run(func(ctx context.Context, r bench.Runner, d *bench.Data) (result, error) {
-		if *address != "" && !bucket.IsAddress(*address) {
+		if *address != "" && !s3store.IsAddress(*address) {
 			return nil, errors.New("--bucket must be written s3://BUCKET/FOLDER")
 		} else if *address != "" {
 			o.Locate = func(ctx context.Context) (segivf.Location, error) { return bucket.Locate(ctx, *address) }

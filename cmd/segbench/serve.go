@@ -22,7 +22,8 @@ func serveCommand() *cobra.Command {
   writes       small upserts, and queries beside a steady writer
   collections  many small collections under 1,024 descriptors, and their idle replica
   memory       peak memory under a paced load with bursts of overload
-  kills        acknowledged points that are lost when the server is killed under load`,
+  kills        acknowledged points that are lost when the server is killed under load
+  soak         mixed traffic with kills; it fails if anything is lost, or grows, or if recall falls`,
 		Example: "  segbench serve data/words\n  segbench serve data/words --workload memory --duration 10m",
 	}, 1000)
 	indexFlags := []string{
@@ -34,7 +35,8 @@ func serveCommand() *cobra.Command {
 	}
 	var o bench.ServeOptions
 	flags := w.Flags()
-	name := flags.String("workload", "requests", "`name`: requests, writes, collections, memory or kills")
+	const workloads = "requests, writes, collections, memory, kills or soak"
+	name := flags.String("workload", "requests", "`name`: "+workloads)
 	flags.IntVar(&o.Connections, "connections", 256, "connections of the mixed load, or of a burst")
 	flags.DurationVar(&o.Duration, "duration", time.Minute, "length of the load, or of the replica's idling")
 	flags.IntVar(&o.Collections, "collections", 10_000, "collections of that workload")
@@ -72,7 +74,9 @@ func serveCommand() *cobra.Command {
 			return r.ServeMemory(ctx, d, o)
 		case "kills":
 			return r.ServeKills(ctx, d, o)
+		case "soak":
+			return r.Soak(ctx, d, o)
 		}
-		return nil, fmt.Errorf("--workload is %q, but must be requests, writes, collections, memory or kills", *name)
+		return nil, fmt.Errorf("--workload is %q, but must be %s", *name, workloads)
 	})
 }

@@ -30,7 +30,7 @@ type adder struct {
 	texts      texts
 	kinds      kinds
 
-	places   *places
+	locator  *locator
 	dir      string
 	ix       *segivf.Index // nil until there is an index
 	unmake   func() error  // removes the index, if this run made it
@@ -70,7 +70,13 @@ Rows are then committed as they are sent.`,
 			return arguments(2-min(len(a.texts.names), 1), unlimited)(cmd, args)
 		},
 		ValidArgsFunction: completeIndex,
-		RunE:              func(_ *cobra.Command, args []string) error { return a.run(args[0], args[1:]) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			err := a.run(args[0], args[1:])
+			if errors.Is(err, vecfile.ErrNoVectors) {
+				return fmt.Errorf("%w; to index words without vectors, give --text FIELD", err)
+			}
+			return err
+		},
 	}
 	choiceFlag(a.cmd, &a.wanted.Metric, "metric", "how a new index scores (default cosine)",
 		"cosine", "dot", "l2", "l1")
@@ -81,7 +87,7 @@ Rows are then committed as they are sent.`,
 	fileFlags(a.cmd, &a.file, 0)
 	columnFlag(a.cmd, &a.columnName)
 	roleFlags(a.cmd)
-	a.places = placeFlags(a.cmd, writing)
+	a.locator = locatorFlags(a.cmd, writing)
 	a.texts.addFlags(a.cmd)
 	a.kinds.addFlags(a.cmd)
 	flags := a.cmd.Flags()
@@ -114,7 +120,7 @@ func (a *adder) run(dir string, paths []string) error {
 		return a.upload(dir, paths)
 	}
 	a.dir = dir
-	defer a.places.close()
+	defer a.locator.close()
 	if err := a.open(segivf.Options{}); err != nil && (len(paths) == 0 || !errors.Is(err, segivf.ErrNoIndex)) {
 		return a.fail(err)
 	}
@@ -186,8 +192,8 @@ func (a *adder) fail(cause error) error {
 func (a *adder) open(o segivf.Options) (err error) {
 	o.MemoryBudget = a.budgetMiB << 20
 	o.NoPin = true // nothing searches, and pinned codes would grow with the file
-	o.IDs = segivf.ClientIDs
-	a.ix, err = a.places.open(a.cmd.Context(), a.dir, o)
+	o.ClientIDs = true
+	a.ix, err = a.locator.open(a.cmd.Context(), a.dir, o)
 	if errors.Is(err, segivf.ErrLocked) {
 		return suggestTakeOver(fmt.Errorf("%w; if that is a server, give the collection's URL", err), a.dir)
 	} else if err != nil {
@@ -267,7 +273,7 @@ func (a *adder) columnFor(info vecfile.Info) (c segivf.Column, err error) {
 // create makes an index of one column, or gives the column to the index that there is.
 func (a *adder) create(name string, c segivf.Column) error {
 	if a.ix == nil {
-		a.unmake = a.places.unmaker(a.dir)
+		a.unmake = a.locator.unmaker(a.dir)
 		return a.open(segivf.Options{Columns: map[string]segivf.Column{name: c}})
 	}
 	return a.ix.AddColumn(a.cmd.Context(), name, c)

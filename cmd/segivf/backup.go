@@ -1,10 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +13,7 @@ import (
 // A backup is one run of the command.
 type backup struct {
 	cmd        *cobra.Command
-	places     *places
+	locator    *locator
 	keep       int
 	generation uint64
 	list       bool
@@ -49,7 +46,7 @@ Either side may be s3://BUCKET/FOLDER. INDEX may be a server's whole directory.`
 	flags.BoolVar(&b.list, "list", false, "list the generations of INDEX, and copy nothing")
 	b.cmd.MarkFlagsMutuallyExclusive("list", "keep")
 	b.cmd.MarkFlagsMutuallyExclusive("list", "generation")
-	b.places = placeFlags(b.cmd, writing)
+	b.locator = locatorFlags(b.cmd, writing)
 	return b.cmd
 }
 
@@ -57,15 +54,15 @@ func (b *backup) run(args []string) error {
 	if b.cmd.Flags().Changed("keep") && b.keep < 1 {
 		return atLeast("--keep", b.keep, 1)
 	}
-	defer b.places.close()
-	from, err := b.places.locate(b.cmd.Context(), args[0])
+	defer b.locator.close()
+	from, err := b.locator.locate(b.cmd.Context(), args[0])
 	if err != nil {
 		return err
 	}
 	if b.list {
 		return b.listGenerations(from)
 	}
-	to, err := b.places.locate(b.cmd.Context(), args[1])
+	to, err := b.locator.locate(b.cmd.Context(), args[1])
 	if err != nil {
 		return err
 	}
@@ -96,14 +93,22 @@ func (b *backup) copy(ix *segivf.Index, to segivf.Location) error {
 
 func (b *backup) listGenerations(at segivf.Location) error {
 	backups, err := at.Backups(b.cmd.Context())
-	if len(backups) == 0 {
-		return cmp.Or(err, fmt.Errorf("%w in %s", segivf.ErrNoIndex, at))
+	if len(backups) == 0 && err == nil {
+		return b.listFolder(at)
+	} else if len(backups) == 0 {
+		return err
 	}
 	table := report.NewTable(b.cmd.OutOrStdout())
-	table.Row("generation", "time", "rows", "size")
+	table.Row(generationHeadings...)
 	for _, one := range backups {
-		made := one.Time.UTC().Format(time.RFC3339)
-		table.Row(strconv.FormatUint(one.Generation, 10), made, strconv.Itoa(one.Rows), report.Bytes(one.Bytes))
+		table.Row(generationCells(one)...)
 	}
 	return table.Flush()
+}
+
+var generationHeadings = []any{"generation", "time", "rows", "size"}
+
+func generationCells(one segivf.BackupInfo) []any {
+	made := one.Time.UTC().Format(time.RFC3339)
+	return []any{one.Generation, made, one.Rows, report.Bytes(one.Bytes)}
 }

@@ -16,7 +16,7 @@ import (
 const unlimited = -1
 
 // arguments checks the number of arguments, and answers with the usage line. All
-// must be local paths, except ids, and the indexes, whose addresses places checks.
+// must be local paths, except ids, and the indexes, whose addresses a locator checks.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most != unlimited && len(args) > most {

@@ -3,14 +3,16 @@ package main
 // backup and check also take a folder of indexes, which is a server's directory.
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/cmd/report"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/server"
 )
 
@@ -21,15 +23,13 @@ func onFolder(cmd *cobra.Command, at segivf.Location, noIndex error, work func(*
 	if err != nil {
 		return noIndex
 	}
-	first, found := context.WithCancel(cmd.Context())
-	defer found()
-	if s.Visit(first, func(string, *segivf.Snapshot) error { found(); return nil }) == nil {
-		return errors.Join(noIndex, s.Close())
+	if indexes, err := hidden.Of(s).Indexes(cmd.Context()); len(indexes) == 0 {
+		return errors.Join(cmp.Or(err, noIndex), s.Close())
 	}
 	return errors.Join(work(s), s.Close())
 }
 
-func checkFolder(cmd *cobra.Command, p *places, address string, noIndex error) error {
+func checkFolder(cmd *cobra.Command, p *locator, address string, noIndex error) error {
 	p.cacheDir = "" // the bytes to check are the bucket's
 	defer p.close()
 	at, err := p.locate(cmd.Context(), address)
@@ -37,7 +37,7 @@ func checkFolder(cmd *cobra.Command, p *places, address string, noIndex error) e
 		return err
 	}
 	return onFolder(cmd, at, noIndex, func(s *server.Server) error {
-		return s.Visit(cmd.Context(), func(name string, view *segivf.Snapshot) error {
+		return hidden.Of(s).Visit(cmd.Context(), func(name string, view *segivf.Snapshot) error {
 			if err := view.Check(cmd.Context()); err != nil {
 				return err
 			}
@@ -57,5 +57,23 @@ func (b *backup) copyFolder(from, to segivf.Location, noIndex error) error {
 			note(b.cmd, "copied %s to %s", report.Count(n, "collection"), to)
 		}
 		return err
+	})
+}
+
+// listFolder lists the generations of each index in a folder.
+func (b *backup) listFolder(at segivf.Location) error {
+	ctx := b.cmd.Context()
+	return onFolder(b.cmd, at, fmt.Errorf("%w in %s", segivf.ErrNoIndex, at), func(s *server.Server) error {
+		indexes, err := hidden.Of(s).Indexes(ctx)
+		table, failures := report.NewTable(b.cmd.OutOrStdout()), []error{err}
+		table.Row(append([]any{"index"}, generationHeadings...)...)
+		for _, index := range indexes {
+			backups, err := index.Backups(ctx)
+			failures = append(failures, err)
+			for _, one := range backups {
+				table.Row(append([]any{report.Text(filepath.Base(index.Path))}, generationCells(one)...)...)
+			}
+		}
+		return errors.Join(append(failures, table.Flush())...)
 	})
 }

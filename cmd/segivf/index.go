@@ -22,15 +22,15 @@ const (
 // onIndex makes cmd open the index that its first argument names, and give the
 // other arguments to run.
 func onIndex(cmd *cobra.Command, a access, run func(ix *segivf.Index, args []string) error) *cobra.Command {
-	return placeFlags(cmd, a).onIndex(cmd, a, run)
+	return locatorFlags(cmd, a).onIndex(cmd, a, run)
 }
 
-func (p *places) onIndex(cmd *cobra.Command, a access, run func(*segivf.Index, []string) error) *cobra.Command {
+func (p *locator) onIndex(cmd *cobra.Command, a access, run func(*segivf.Index, []string) error) *cobra.Command {
 	cmd.ValidArgsFunction = completeIndex
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		defer p.close()
 		// One command is too short to repay the copy that pinning makes.
-		o := segivf.Options{ReadOnly: a == reading, NoPin: true, IDs: segivf.ClientIDs}
+		o := segivf.Options{ReadOnly: a == reading, NoPin: true, ClientIDs: true}
 		ix, err := p.open(cmd.Context(), args[0], o)
 		if err != nil {
 			return suggestTakeOver(err, args[0])

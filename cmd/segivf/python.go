@@ -32,7 +32,7 @@ func pythonCommand() *cobra.Command {
 		defer end()
 		go func() {
 			_ = s.close(ended, &call{request: &request{Discard: true}}) // no one is left to tell
-			s.places.close()
+			s.locator.close()
 			end()
 		}()
 		<-ended.Done()

@@ -21,7 +21,7 @@ var errLostWrites = errors.New("an add that failed took the uncommitted writes b
 // A session is the one index that a child holds. Unlike the library, it lets reads see every earlier write.
 type session struct {
 	ix       *segivf.Index // Python makes no other call until it is open
-	places   places
+	locator  locator
 	path     string
 	readOnly bool
 	wanted   segivf.Column // for a dense column that waits for its first vectors
@@ -127,7 +127,7 @@ func (s *session) backup(ctx context.Context, c *call) error {
 	if s.pending() {
 		return invalid("the index has writes that aren't committed; call commit() first")
 	}
-	to, err := s.places.locate(ctx, c.Path)
+	to, err := s.locator.locate(ctx, c.Path)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (s *session) backup(ctx context.Context, c *call) error {
 }
 
 func (s *session) open(ctx context.Context, c *call) error {
-	o := segivf.Options{ReadOnly: c.ReadOnly, Create: len(c.Columns) > 0, IDs: segivf.ClientIDs}
+	o := segivf.Options{ReadOnly: c.ReadOnly, Create: len(c.Columns) > 0, ClientIDs: true}
 	o.Columns = map[string]segivf.Column{}
 	for name, asked := range c.Columns {
 		column, err := asked.column()
@@ -152,8 +152,8 @@ func (s *session) open(ctx context.Context, c *call) error {
 	}
 	return s.holding(ctx, allWriters, func() (err error) {
 		s.path, s.readOnly = c.Path, c.ReadOnly
-		s.places = places{cacheDir: c.CacheDir, cacheMiB: c.CacheSize, takeOver: c.TakeOver, lasting: true}
-		s.ix, err = s.places.open(ctx, c.Path, o)
+		s.locator = locator{cacheDir: c.CacheDir, cacheMiB: c.CacheSize, takeOver: c.TakeOver, lasting: true}
+		s.ix, err = s.locator.open(ctx, c.Path, o)
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -153,7 +154,11 @@ of each row in the file, and a row that has a vector too is a hybrid query.`,
 			return q.printHits(&printer, rows, results)
 		}
 		if len(args) > 0 {
-			return q.each(args[0], answer)
+			err := q.each(args[0], answer)
+			if errors.Is(err, fs.ErrNotExist) && len(columnsOf(ix, segivf.TextColumn)) > 0 {
+				return fmt.Errorf("%w; to search for words, give them with --query", err)
+			}
+			return err
 		}
 		if q.text.queries != nil {
 			return answer("--query", q.text.rows())

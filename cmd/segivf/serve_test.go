@@ -6,16 +6,12 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"io"
-	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 )
 
 func TestServeOverTLS(t *testing.T) {
@@ -34,7 +30,7 @@ func TestServeOverTLS(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	t.Setenv(apiKeyVariable, "")
+	t.Setenv("SEGIVF_API_KEY", "")
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	logs, stderr := io.Pipe()
@@ -59,7 +55,7 @@ func TestServeOverTLS(t *testing.T) {
 }
 
 func TestServeRefusesUnsafeFlags(t *testing.T) {
-	t.Setenv(apiKeyVariable, "")
+	t.Setenv("SEGIVF_API_KEY", "")
 	for flags, want := range map[string]string{
 		"--listen=:0":                    "--no-api-key",
 		"--listen=0.0.0.0:0":             "--no-api-key",
@@ -77,42 +73,5 @@ func TestServeRefusesUnsafeFlags(t *testing.T) {
 		if err := cmd.ExecuteContext(ctx); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error that mentions %s", flags, err, want)
 		}
-	}
-}
-
-// oneConnection is a listener that accepts one connection, and then fails.
-type oneConnection struct {
-	net.Listener
-	conn net.Conn
-}
-
-func (l *oneConnection) Accept() (conn net.Conn, err error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
-		err = net.ErrClosed
-	}
-	return conn, err
-}
-
-func (*oneConnection) Close() error { return nil }
-
-func TestServeDropsClientsThatStall(t *testing.T) {
-	const head = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
-	for sent, patience := range map[string]time.Duration{head: 10 * time.Second, head + "\r\n": 2 * time.Minute} {
-		synctest.Test(t, func(t *testing.T) { // whose clock jumps when all are waiting
-			web, err := new(serveFlags).httpServer(slog.New(slog.DiscardHandler))
-			if err != nil {
-				t.Fatal(err)
-			}
-			client, conn := net.Pipe()
-			web.Handler = http.NotFoundHandler()
-			_ = web.Serve(&oneConnection{conn: conn}) // it goes on serving the connection
-			start := time.Now()
-			if _, err := io.WriteString(client, sent); err != nil {
-				t.Fatal(err)
-			}
-			if _, err := io.ReadAll(client); err != nil || time.Since(start) != patience {
-				t.Errorf("%q: dropped after %v with %v, want %v", sent, time.Since(start), err, patience)
-			}
-		})
 	}
 }

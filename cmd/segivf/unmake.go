@@ -8,15 +8,15 @@ import (
 	"path/filepath"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/bucket"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/s3store"
 	"github.com/segivf/segivf/segment"
 )
 
 // unmaker is called before an index is created in dir. Its result removes that
 // index again, once it is closed, with the directories that were made for it.
-func (p *places) unmaker(dir string) func() error {
-	if bucket.IsAddress(dir) {
+func (p *locator) unmaker(dir string) func() error {
+	if s3store.IsAddress(dir) {
 		return func() error { return p.deleteIfEmpty(dir) }
 	}
 	var made []string // innermost first
@@ -43,7 +43,7 @@ func (p *places) unmaker(dir string) func() error {
 }
 
 // deleteIfEmpty deletes an index in a bucket, unless another process has taken it up.
-func (p *places) deleteIfEmpty(address string) error {
+func (p *locator) deleteIfEmpty(address string) error {
 	ctx := context.Background() // the run's own may have been interrupted
 	ix, err := p.open(ctx, address, segivf.Options{ReadOnly: true})
 	if err != nil {

@@ -48,7 +48,7 @@ func checkCommand() *cobra.Command {
 	}
 	to := cmd.Flags().String("salvage", "",
 		"copy the undamaged segments to a new index in this `DIRECTORY`, and list what is lost")
-	p := placeFlags(cmd, reading)
+	p := locatorFlags(cmd, reading)
 	check := p.onIndex(cmd, reading, func(ix *segivf.Index, _ []string) error {
 		if err := ix.Check(cmd.Context()); err != nil {
 			return err
@@ -72,7 +72,7 @@ func checkCommand() *cobra.Command {
 	return cmd
 }
 
-func salvage(cmd *cobra.Command, p *places, from, to string) error {
+func salvage(cmd *cobra.Command, p *locator, from, to string) error {
 	defer p.close()
 	source, err := p.locate(cmd.Context(), from)
 	if err != nil {

@@ -109,7 +109,7 @@ func (s *selection) narrow(n *filter.Node, set bitset.Set) {
 	case n.Op == filter.OpIDs:
 		s.ids(n, set)
 	case n.Op == filter.OpIDTest:
-		s.verify(n, set)
+		s.testIDs(n, set)
 	case n.Op == filter.OpPlace:
 		s.narrow(hoist(nil, n), set)
 		s.verify(n, set)
@@ -165,6 +165,14 @@ func (s *selection) ids(n *filter.Node, set bitset.Set) {
 	}
 	intersect(set, found)
 	s.release(found)
+}
+
+func (s *selection) testIDs(n *filter.Node, set bitset.Set) {
+	if whole, ok := s.source.(filter.Segment); ok && n.Select != nil {
+		intersect(set, n.Select(whole))
+	} else {
+		s.verify(n, set)
+	}
 }
 
 // hoist returns a condition that a row must meet if an object that steps reach in it meets n, or nil if it knows none.

@@ -3,6 +3,7 @@ package filter
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
@@ -20,6 +21,20 @@ func MatchID(name string, test func(id string) bool) Filter {
 	}
 	passes := func(id []byte) bool { return test(string(id)) }
 	return seal(&Node{Op: OpIDTest, Names: []string{name}, Text: passes, cost: costRows})
+}
+
+// Segment is the rows among which a Node's Select chooses.
+type Segment interface {
+	// Path tells it from any other.
+	Path() string
+	Rows() int
+	// IDs yields each row with its id.
+	IDs() iter.Seq2[int, []byte]
+}
+
+// SelectIDs is MatchID with a quicker way to test a whole segment: all returns the bitset of the rows that pass.
+func SelectIDs(name string, test func(id []byte) bool, all func(Segment) []uint64) Filter {
+	return seal(&Node{Op: OpIDTest, Names: []string{name}, Text: test, Select: all})
 }
 
 // HasVector matches rows that have a vector in the column.
@@ -165,7 +180,7 @@ func ValueCount(path string, b Bounds) Filter {
 
 // Nested matches rows where one object at path matches all of f, whose paths start from that object.
 func Nested(path string, f Filter) Filter {
-	if f.err != nil {
+	if f.Err() != nil {
 		return f
 	}
 	objects := func(p Path) []Step {

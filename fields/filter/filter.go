@@ -20,8 +20,9 @@ const (
 // Filter is an immutable condition on rows. The zero Filter is no filter, and matches every row.
 // Constructors never panic: a bad argument gives a Filter whose Err is set, as is that of any Filter built from it.
 type Filter struct {
-	root *Node
-	err  error
+	root  *Node
+	err   error
+	chain *chain
 }
 
 // Op is what a Node tests.
@@ -52,7 +53,8 @@ type Node struct {
 	Steps    []Step
 	Spans    []Span // sorted and disjoint
 	Text     func(text []byte) bool
-	Phrase   []string // if Text is that of HasPhrase, its words
+	Phrase   []string               // if Text is that of HasPhrase, its words
+	Select   func(Segment) []uint64 // if not nil, gives at once the rows whose ids pass Text
 	Area     func(Place) bool
 	Box      *Node // what the members of any place in Area meet, which a field index can answer
 
@@ -70,11 +72,14 @@ const (
 	costRows               // it reads rows
 )
 
+// Unwrap returns the Filter within one of the root package, which sets it.
+var Unwrap func(public any) Filter
+
 // IsZero reports whether f is the zero Filter.
-func (f Filter) IsZero() bool { return f.root == nil && f.err == nil }
+func (f Filter) IsZero() bool { return f.root == nil && f.err == nil && f.chain == nil }
 
 // Err returns what was wrong with the arguments that f was built from. Such a filter matches nothing.
-func (f Filter) Err() error { return f.err }
+func (f Filter) Err() error { return f.built().err }
 
 // Invalid returns a Filter that carries err.
 func Invalid(err error) Filter { return Filter{err: err} }
@@ -92,6 +97,7 @@ var everything, nothing = seal(&Node{}).root, seal(&Node{Min: 1}).root
 
 // Root returns the condition that f stands for. It is never nil.
 func (f Filter) Root() *Node {
+	f = f.built()
 	switch {
 	case f.err != nil:
 		return nothing
@@ -139,7 +145,7 @@ func (f Filter) MapIDs(replace, show func(id string) string) Filter {
 	if !f.HasIDs() {
 		return f
 	}
-	n := *f.root
+	n := *f.Root()
 	if n.Op == OpIDs {
 		first := slices.IndexFunc(n.Names, func(id string) bool { return replace(id) != id })
 		if first < 0 {
@@ -152,7 +158,7 @@ func (f Filter) MapIDs(replace, show func(id string) string) Filter {
 		n.Names = sortedSet(n.Names)
 	}
 	if test := n.Text; n.Op == OpIDTest {
-		n.Text = func(id []byte) bool { return test([]byte(show(string(id)))) }
+		n.Text, n.Select = func(id []byte) bool { return test([]byte(show(string(id)))) }, nil
 	}
 	n.Children, n.size = slices.Clone(n.Children), 0
 	for i, child := range n.Children {
@@ -184,12 +190,20 @@ func Or(filters ...Filter) Filter { return AtLeast(1, filters...) }
 // AtLeast matches rows that match count or more of filters.
 func AtLeast(count int, filters ...Filter) Filter {
 	all := count == len(filters)
+	if (all || count == 1) && slices.ContainsFunc(filters, func(f Filter) bool { return f.isLong(all) }) {
+		return chained(all, filters)
+	}
+	return atLeast(count, filters)
+}
+
+func atLeast(count int, filters []Filter) Filter {
+	all := count == len(filters)
 	either := count == 1 && !all
 	n := &Node{Min: count, Children: make([]*Node, 0, len(filters))}
 	for _, f := range filters {
 		switch child := f.Root(); {
-		case f.err != nil:
-			return f
+		case f.Err() != nil:
+			return f.built()
 		case len(n.Children) > MaxConditions:
 			return Invalid(errTooLarge)
 		case all && child.IsAnd(), either && child.Op == OpAtLeast && child.Min == 1:
@@ -225,7 +239,7 @@ func (n *Node) IsAnd() bool { return n.Op == OpAtLeast && n.Min == len(n.Childre
 // Not matches exactly the rows that f doesn't.
 func Not(f Filter) Filter {
 	switch child := f.Root(); {
-	case f.err != nil:
+	case f.Err() != nil:
 		return f
 	case child.Op == OpNot:
 		return Filter{root: child.Children[0]}

@@ -126,14 +126,16 @@ func InBox(path string, southWest, northEast Place) Filter {
 // InPolygon matches rows with a place at path that is inside the outline, and outside every hole. Edges are straight
 // in latitude and longitude. Longitudes may run to ±360, which is how a polygon crosses the antimeridian.
 func InPolygon(path string, outline []Place, holes ...[]Place) Filter {
-	rings := append([][]Place{outline}, holes...)
-	var numbers []float64
-	for i, ring := range rings {
-		if len(ring) < 3 {
+	var (
+		rings   []ring
+		numbers []float64
+	)
+	for _, corners := range append([][]Place{outline}, holes...) {
+		if len(corners) < 3 {
 			return invalidAt(path, errors.New("a polygon and each of its holes need three corners or more"))
 		}
-		rings[i], numbers = slices.Clone(ring), append(numbers, float64(len(ring)))
-		for _, corner := range ring {
+		rings, numbers = append(rings, ringOf(corners)), append(numbers, float64(len(corners)))
+		for _, corner := range corners {
 			if err := corner.check(360); err != nil {
 				return invalidAt(path, err)
 			}
@@ -155,20 +157,53 @@ func InPolygon(path string, outline []Place, holes ...[]Place) Filter {
 	return inArea(path, inside, b, "polygon", numbers...)
 }
 
+// A ring is a closed line, in stretches. Few of those reach any one latitude, so a test passes over most edges.
+type ring []stretch
+
+// A stretch is the edges between some corners in a row.
+type stretch struct {
+	corners      []Place
+	south, north float64
+}
+
+func ringOf(corners []Place) (r ring) {
+	edges, closed := len(corners), append(slices.Clone(corners), corners[0])
+	length := int(math.Sqrt(float64(edges)))
+	for first := 0; first < edges; first += length {
+		s := stretch{corners: closed[first : min(first+length, edges)+1], south: 90, north: -90}
+		for _, corner := range s.corners {
+			s.south, s.north = min(s.south, corner.Lat), max(s.north, corner.Lat)
+		}
+		r = append(r, s)
+	}
+	return r
+}
+
 // encloses reports whether p is inside the first ring, outside the others, and on none.
-func encloses(rings [][]Place, p Place) bool {
-	for i, ring := range rings {
-		if inside, onEdge := locate(ring, p); onEdge || inside != (i == 0) {
+func encloses(rings []ring, p Place) bool {
+	for i, r := range rings {
+		inside := false // it is if an odd number of edges lie to its east
+		for _, s := range r {
+			if p.Lat < s.south || p.Lat > s.north {
+				continue
+			}
+			odd, onEdge := s.eastOf(p)
+			if onEdge {
+				return false
+			}
+			inside = inside != odd
+		}
+		if inside != (i == 0) {
 			return false
 		}
 	}
 	return true
 }
 
-// locate counts the edges that lie east of p, of which there is an odd number if p is inside.
-func locate(ring []Place, p Place) (inside, onEdge bool) {
-	for i, b := range ring {
-		a := ring[(i+len(ring)-1)%len(ring)]
+// eastOf reports whether an odd number of the edges lie east of p.
+func (s stretch) eastOf(p Place) (odd, onEdge bool) {
+	for i, b := range s.corners[1:] {
+		a := s.corners[i]
 		if p.Lat < min(a.Lat, b.Lat) || p.Lat > max(a.Lat, b.Lat) {
 			continue
 		}
@@ -178,8 +213,8 @@ func locate(ring []Place, p Place) (inside, onEdge bool) {
 			return false, true
 		}
 		if (a.Lat > p.Lat) != (b.Lat > p.Lat) && (left > 0) == (b.Lat > a.Lat) {
-			inside = !inside
+			odd = !odd
 		}
 	}
-	return inside, false
+	return odd, false
 }

@@ -181,6 +181,8 @@ def _put_each(block: Request, rows: list[Any], kind: int | None, what: str) -> l
             continue
         where = f"{what}: row {row}"
         if isinstance(value, Mapping):
+            if isinstance(next(iter(value), None), str):
+                raise InvalidError(f"{where}: a sparse vector's indices are integers; give fields with fields=")
             array, its_kind = floats(list(value.values()), where), SPARSE
             data.append(raw(_indices(value, where)))
         else:

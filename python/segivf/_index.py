@@ -14,7 +14,7 @@ import numpy as np
 from . import _encode, _queries
 from ._encode import DENSE, MULTIVECTOR, SPARSE, Buffer, Request
 from ._engine import SIZES, Engine
-from ._errors import ClosedError, Error, InvalidError
+from ._errors import ClosedError, Error, InvalidError, NotFoundError
 from ._progress import in_session
 from ._types import ID, Choice, Column, Floats, Hit, Match, Metric, Params, Path, Precision, Progress, Row, Stats
 
@@ -70,8 +70,10 @@ def open(
     engine = Engine(progress)
     try:
         engine.call({"op": "open", "path": where, "columns": wanted, "readOnly": bool(read_only)} | bucket)
-    except BaseException:
+    except BaseException as error:
         engine.stop("the index was never opened")
+        if isinstance(error, NotFoundError) and not wanted and not read_only:
+            raise NotFoundError(f"{error}; to create one, give a setting such as dim or text") from None
         raise
     return Index._of(engine, os.fsdecode(path), None if read_only else where)
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/internal/simd"
 )
 
@@ -32,7 +32,7 @@ func (c *corpus) addSegments(data *cloud, sizes ...int) {
 		c.addWith(data.draw(size), func(n int) map[string]any { return map[string]any{"n": n, "third": n % 3} })
 		c.refresh()
 	}
-	c.ok(probe.Idle(c.t.Context(), c.Index))
+	c.ok(hidden.Of(c.Index).AwaitIdle(c.t.Context()))
 }
 
 func TestRecallTargetsHold(t *testing.T) {
@@ -199,7 +199,7 @@ func TestEveryWayToSearchAgrees(t *testing.T) {
 				restore()
 			}
 			c.reopen(segivf.Options{ReadOnly: true, Reads: segivf.ReadRing})
-			c.ok(probe.Idle(t.Context(), c.Index))
+			c.ok(hidden.Of(c.Index).AwaitIdle(t.Context()))
 			agree("pinned, through the ring", 0)
 		})
 	}

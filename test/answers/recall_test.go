@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/reader"
 )
 
@@ -57,7 +57,7 @@ const (
 // nearest rows from exact searches, which other tests compare with a scan in float64.
 func (c *corpus) examFrom(first int, queries [][]float32) *exam {
 	c.refresh()
-	c.ok(probe.Idle(c.t.Context(), c.Index))
+	c.ok(hidden.Of(c.Index).AwaitIdle(c.t.Context()))
 	e := &exam{corpus: c, metric: c.Columns()[""].Metric, queries: queries}
 	e.keep = func(d segivf.Doc) bool { return numberOf(d) >= first }
 	if first > 0 {

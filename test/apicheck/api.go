@@ -57,6 +57,9 @@ func API(t testing.TB, dir string) []string {
 			a.describe(o.Name(), types.Unalias(o.Type()))
 		}
 	}
+	for _, leak := range a.leaks {
+		t.Errorf("the API of %s has %s, whose package may change", path, leak)
+	}
 	return a.lines
 }
 
@@ -64,6 +67,7 @@ type api struct {
 	pkg   *types.Package
 	names map[*types.TypeName]string // of the types that are described
 	lines []string
+	leaks []string // types that a caller could name only by importing a package that may change
 }
 
 func (a *api) add(format string, args ...any) {
@@ -146,6 +150,9 @@ func (a *api) text(t types.Type) string {
 		if name := a.names[o]; name != "" {
 			return name
 		}
+		if o.Pkg() != nil && mayChange(o.Pkg().Path()) {
+			a.leaks = append(a.leaks, t.String())
+		}
 	}
 	return types.TypeString(t, (*types.Package).Name)
 }
@@ -153,4 +160,10 @@ func (a *api) text(t types.Type) string {
 // private reports whether a caller can reach a type only through this package's API.
 func (a *api) private(o *types.TypeName) bool {
 	return o.Pkg() != nil && (!o.Exported() || strings.Contains(o.Pkg().Path(), "/internal/"))
+}
+
+// mayChange reports whether a package is one of the project's that don't stay compatible.
+func mayChange(path string) bool {
+	folder, own := strings.CutPrefix(path, "github.com/segivf/segivf/")
+	return own && folder != "server" && folder != "bucket" && folder != "lake"
 }

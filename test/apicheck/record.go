@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/segivf/segivf/cmd/environment"
 )
 
 // Keep compares what holds now with the record in file.
@@ -45,7 +47,7 @@ func without(lines, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
 }
 
-// Flags lists the commands from cmd down, and each one's flags with their types and defaults.
+// Flags lists the commands from cmd down, and each one's flags with their types, defaults and variables.
 // It leaves out hidden ones.
 func Flags(cmd *cobra.Command) []string {
 	if cmd.Hidden {
@@ -59,6 +61,9 @@ func Flags(cmd *cobra.Command) []string {
 			return
 		}
 		lines = append(lines, fmt.Sprintf("%s --%s %s = %q", path, f.Name, f.Value.Type(), f.DefValue))
+		for _, variable := range environment.Variables(f) {
+			lines = append(lines, fmt.Sprintf("%s --%s is $%s", path, f.Name, variable))
+		}
 		if f.Shorthand != "" {
 			lines = append(lines, fmt.Sprintf("%s --%s is -%s", path, f.Name, f.Shorthand))
 		}

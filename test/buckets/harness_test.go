@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/test/faultstore"
 	"github.com/segivf/segivf/test/ledger"
 )
@@ -55,7 +57,8 @@ type machine struct {
 }
 
 func newMachine(t *testing.T) machine {
-	return machine{segivf.Location{Path: "bucket/index", Scheme: "test://"}, faultstore.New(), t}.another()
+	store := faultstore.New()
+	return machine{ledger.In(store, "bucket/index"), store, t}.another()
 }
 
 func (m machine) another() machine {
@@ -63,7 +66,7 @@ func (m machine) another() machine {
 	ok(m.t, err)
 	m.t.Cleanup(cache.Close)
 	m.store = m.store.Client()
-	m.Store, m.Cache = m.store, cache
+	hidden.Of(&m).Store, m.Cache = m.store, cache
 	return m
 }
 
@@ -81,6 +84,8 @@ func (m machine) in(name string) machine {
 	m.Location = m.Join(name)
 	return m
 }
+
+func (m machine) place() remote.Place { return hidden.Of(&m).Place(m.Path) }
 
 func (m machine) open(o segivf.Options) *segivf.Index {
 	m.t.Helper()

@@ -128,7 +128,7 @@ func TestAReaderNoticesAFolderThatWasEmptiedAndFilledAgain(t *testing.T) {
 	fill(1)
 	follower, head := m.another().withGrace(noGrace).reader(), m.objects("/commits/")[0]
 	for _, name := range m.objects("") {
-		ok(t, m.Store.Remove(bg, name))
+		ok(t, m.store.Remove(bg, name))
 	}
 	// Two objects that are made within one tick of the clock would look alike.
 	start := time.Now()
@@ -212,21 +212,21 @@ func TestDamageIsNamed(t *testing.T) {
 		sound := m.store.Objects()[name]
 		spoilt := slices.Clone(sound)
 		spoilt[len(spoilt)/2] ^= 1
-		ok(t, m.Store.Put(bg, name, strings.NewReader(string(spoilt))))
+		ok(t, m.store.Put(bg, name, strings.NewReader(string(spoilt))))
 		// The writer's own copies are sound, and must not hide it.
 		if err := ix.Check(bg); !errors.Is(err, segivf.ErrCorrupt) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
-		ok(t, m.Store.Put(bg, name, strings.NewReader(string(sound))))
+		ok(t, m.store.Put(bg, name, strings.NewReader(string(sound))))
 	}
 	ok(t, ix.Check(bg))
-	ok(t, m.Store.Remove(bg, data))
+	ok(t, m.store.Remove(bg, data))
 	refused(t, ix.Check(bg), segivf.ErrCorrupt)
 	report, err := m.another().Salvage(bg, segivf.Location{Path: t.TempDir()})
 	if err != nil || len(report.Lost) == 0 || report.Rows == 0 {
 		t.Errorf("salvaged %+v, %v", report, err)
 	}
-	ok(t, m.Store.Remove(bg, chain[1]))
+	ok(t, m.store.Remove(bg, chain[1]))
 	_, err = m.Open(bg, segivf.Options{ReadOnly: true})
 	refused(t, err, segivf.ErrCorrupt)
 }

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/test/faultstore"
 	"github.com/segivf/segivf/test/ledger"
@@ -87,7 +86,7 @@ func TestEachRequestIsSpoiled(t *testing.T) {
 }
 
 func TestAFolderServesAsAStore(t *testing.T) {
-	at := segivf.Location{Store: iopath.LocalStore(), Path: filepath.ToSlash(t.TempDir())}
+	at := ledger.In(iopath.LocalStore(), filepath.ToSlash(t.TempDir()))
 	book.Play(t, at, at)
 }
 

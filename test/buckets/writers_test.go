@@ -12,6 +12,9 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/test/faultstore"
 	"github.com/segivf/segivf/test/ledger"
 )
@@ -207,7 +210,7 @@ func TestDamagedCommitsCanBeDeletedOrReplaced(t *testing.T) {
 	a, b := root.in("a"), root.in("b")
 	for _, m := range []machine{a, b} {
 		succeed(m, 4)
-		ok(t, m.Store.Put(bg, m.objects(m.Path + "/commits/")[0], strings.NewReader("spoilt")))
+		ok(t, m.store.Put(bg, m.objects(m.Path + "/commits/")[0], strings.NewReader("spoilt")))
 		_, err := m.takingOver().Open(bg, ledger.Options())
 		refused(t, err, segivf.ErrCorrupt)
 		refused(t, m.Delete(bg), segivf.ErrLocked) // since its writer may be alive
@@ -216,7 +219,7 @@ func TestDamagedCommitsCanBeDeletedOrReplaced(t *testing.T) {
 	if left := a.objects("/a/data/"); len(left) > 0 {
 		t.Errorf("%q are left", left)
 	}
-	ok(t, b.takingOver().Replace(bg, root.in("sound").reader()))
+	ok(t, hidden.Of(root.in("sound").reader()).CopyOver(bg, b.takingOver().Location))
 	b.mustStore(3)
 }
 
@@ -236,7 +239,7 @@ func TestDeleting(t *testing.T) {
 	commit(t, root.in("b").writer(), 1, 2)
 	listed := func(want ...string) {
 		t.Helper()
-		if names, err := root.Indexes(bg); !slices.Equal(names, want) || err != nil {
+		if names, err := root.place().Indexes(bg); !slices.Equal(names, want) || err != nil {
 			t.Fatalf("the indexes are %q, %v", names, err)
 		}
 	}
@@ -258,7 +261,7 @@ func TestDeleting(t *testing.T) {
 }
 
 // careless ignores the condition of a put.
-type careless struct{ segivf.Store }
+type careless struct{ iopath.Store }
 
 func (c careless) PutNew(ctx context.Context, name string, body io.ReadSeeker) error {
 	return c.Put(ctx, name, body)
@@ -267,9 +270,9 @@ func (c careless) PutNew(ctx context.Context, name string, body io.ReadSeeker) e
 func TestAStoreWithoutConditionsIsOnlyRead(t *testing.T) {
 	m := newMachine(t)
 	succeed(m.in("old"), 2)
-	m.Store = careless{m.Store}
+	hidden.Of(&m).Store = careless{m.store}
 	_, err := m.in("new").Open(bg, ledger.Options())
-	_, leaseErr := m.in("new").TakeLease(bg, segivf.LeaseOptions{})
+	_, leaseErr := m.in("new").place().TakeLease(bg, remote.LeaseConfig{})
 	for _, err := range []error{err, leaseErr} {
 		if err == nil || !strings.Contains(err.Error(), "lacks conditional puts") || len(m.objects("/new/")) > 0 {
 			t.Errorf("got %v, and the objects %q", err, m.objects("/new/"))
@@ -278,37 +281,39 @@ func TestAStoreWithoutConditionsIsOnlyRead(t *testing.T) {
 	mustShow(t, m.in("old").reader(), 2)
 
 	// A lease from elsewhere says nothing about this store.
-	m.Lease = lease(newMachine(t).in("elsewhere"), segivf.LeaseOptions{}).Lease
+	elsewhere := lease(newMachine(t).in("elsewhere"), remote.LeaseConfig{})
+	hidden.Of(&m).Lease = hidden.Of(&elsewhere).Lease
 	if _, err := m.in("new").Open(bg, ledger.Options()); err == nil {
 		t.Error("a lease has let a writer in")
 	}
 }
 
-func lease(m machine, o segivf.LeaseOptions) machine {
+func lease(m machine, o remote.LeaseConfig) machine {
 	m.t.Helper()
-	held, err := m.TakeLease(bg, o)
+	o.TakeOver = m.TakeOver
+	held, err := m.place().TakeLease(bg, o)
 	ok(m.t, err)
 	m.t.Cleanup(func() { _ = held.Release(bg) })
-	m.Lease = held
+	hidden.Of(&m).Lease = held
 	return m
 }
 
 func TestAStandbyTakesOverAfterTheLease(t *testing.T) {
 	a := newMachine(t)
 	b := a.another()
-	a = lease(a, segivf.LeaseOptions{Duration: 30 * time.Millisecond})
+	a = lease(a, remote.LeaseConfig{Duration: 30 * time.Millisecond})
 	one, two := a.in("one").writer(), a.in("two").writer()
 	commit(t, one, 1, 2)
 	commit(t, two, 1, 1)
-	_, err := b.TakeLease(bg, segivf.LeaseOptions{})
+	_, err := b.place().TakeLease(bg, remote.LeaseConfig{})
 	refused(t, err, segivf.ErrLocked)
 
 	paused, resume := a.pause(func(faultstore.Request) bool { return true })
 	<-paused
-	b = lease(b, segivf.LeaseOptions{Duration: time.Minute, Wait: true})
+	b = lease(b, remote.LeaseConfig{Duration: time.Minute, Wait: true})
 	commit(t, b.in("one").writer(), 3, 3)
 	resume()
-	<-a.Lease.Lost()
+	<-hidden.Of(&a).Lease.Lost()
 	refused(t, book.Commit(bg, one, 3), segivf.ErrTakenOver)
 	refused(t, book.Commit(bg, two, 2), segivf.ErrTakenOver) // which the standby has yet to open
 	_, err = a.in("one").Open(bg, ledger.Options())
@@ -320,7 +325,7 @@ func TestAStandbyTakesOverAfterTheLease(t *testing.T) {
 func TestAStandbyWaitsWhileTheLeaseIsRenewed(t *testing.T) {
 	a := newMachine(t)
 	b := a.another()
-	a = lease(a, segivf.LeaseOptions{Duration: 30 * time.Millisecond})
+	a = lease(a, remote.LeaseConfig{Duration: 30 * time.Millisecond})
 	// The holder renews before each look, however slow the machine is.
 	var looks atomic.Int64
 	var released atomic.Bool
@@ -334,7 +339,7 @@ func TestAStandbyWaitsWhileTheLeaseIsRenewed(t *testing.T) {
 		return faultstore.None
 	})
 	taken := start(func() error {
-		held, err := b.TakeLease(bg, segivf.LeaseOptions{Duration: 30 * time.Millisecond, Wait: true})
+		held, err := b.place().TakeLease(bg, remote.LeaseConfig{Duration: 30 * time.Millisecond, Wait: true})
 		if err == nil && !released.Load() {
 			err = errors.New("the standby has taken a lease that was being renewed")
 			looks.Add(100)
@@ -346,16 +351,16 @@ func TestAStandbyWaitsWhileTheLeaseIsRenewed(t *testing.T) {
 	})
 	eventually(t, "the standby has looked often", func() bool { return looks.Load() > 5 })
 	released.Store(true)
-	ok(t, a.Lease.Release(bg))
+	ok(t, hidden.Of(&a).Lease.Release(bg))
 	ok(t, taken())
-	lease(a, segivf.LeaseOptions{}) // a lease that was released is free at once
+	lease(a, remote.LeaseConfig{}) // a lease that was released is free at once
 }
 
 func TestALostLeaseClaimsNothing(t *testing.T) {
 	a := newMachine(t)
 	b := a.another().takingOver()
-	a = lease(a, segivf.LeaseOptions{Duration: time.Hour})
-	ix := lease(b, segivf.LeaseOptions{}).in("one").writer()
+	a = lease(a, remote.LeaseConfig{Duration: time.Hour})
+	ix := lease(b, remote.LeaseConfig{}).in("one").writer()
 	_, err := a.in("one").Open(bg, ledger.Options()) // before a renewal has told it
 	refused(t, err, segivf.ErrTakenOver)
 	commit(t, ix, 1, 1)

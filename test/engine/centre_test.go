@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	. "github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
 )
@@ -81,14 +81,14 @@ func (s *shifting) put(next func() []float32, from, to, batch, refresh int) {
 			ok(s.t, s.Refresh(bg))
 		}
 	}
-	ok(s.t, probe.Idle(bg, s.Index))
+	ok(s.t, hidden.Of(s.Index).AwaitIdle(bg))
 }
 
 func (s *shifting) drop(from, to int) {
 	for i := from; i < to; i++ {
 		ok(s.t, s.Delete(bg, idOf(i)))
 	}
-	ok(s.t, errors.Join(s.Refresh(bg), probe.Idle(bg, s.Index)))
+	ok(s.t, errors.Join(s.Refresh(bg), hidden.Of(s.Index).AwaitIdle(bg)))
 }
 
 func (s *shifting) centre() []float32 { return s.Columns()[""].Centre }
@@ -316,13 +316,13 @@ func TestAGivenCentreStaysAndALearntOneIsReviewedOnOpening(t *testing.T) {
 
 	s.learnt()
 	s.open(Options{NoCentre: true})
-	ok(t, probe.Idle(bg, s.Index))
+	ok(t, hidden.Of(s.Index).AwaitIdle(bg))
 	s.expect(0, origin)
 	before := s.loss(0, 2500)
 
 	s.learnt()
 	s.open(Options{})
-	ok(t, probe.Idle(bg, s.Index))
+	ok(t, hidden.Of(s.Index).AwaitIdle(bg))
 	s.expect(1, e.mean)
 	if after := s.loss(0, 2500); after > math.Hypot(before, rounding) {
 		t.Errorf("the loss went from %v to %v", before, after)

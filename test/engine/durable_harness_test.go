@@ -16,7 +16,8 @@ import (
 	"time"
 
 	. "github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/reader"
 
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
@@ -297,11 +298,9 @@ func (e *edit) drop(from, to int) {
 }
 
 func openIn(dir iopath.Dir, o Options) (*Index, error) {
-	ix, err := probe.Open(dir, o)
-	if err != nil {
-		return nil, err
-	}
-	return ix.(*Index), nil
+	var at Location
+	hidden.Of(&at).Dir = dir
+	return at.Open(bg, o)
 }
 
 // view is what an Index and a Snapshot can both read.
@@ -316,7 +315,15 @@ type view interface {
 
 // withState calls do with the segments that a view sees.
 func withState(v view, do func(*segment.State) error) error {
-	return probe.Read(v, func(state any) error { return do(state.(*segment.State)) })
+	if ix, changes := v.(interface{ Snapshot() (*Snapshot, error) }); changes {
+		s, err := ix.Snapshot()
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		v = s
+	}
+	return hidden.Of(v.(*Snapshot)).Read(bg, func(r reader.Reader) error { return do(r.State) })
 }
 
 // A rig is an index with its model. Its methods fail the test on any error.
@@ -382,7 +389,7 @@ func (r *rig) fill(from, to, shift int) { r.apply(func(e *edit) { e.fill(from, t
 func (r *rig) drop(from, to int)        { r.apply(func(e *edit) { e.drop(from, to) }) }
 func (r *rig) refresh()                 { r.t.Helper(); ok(r.t, r.Refresh(bg)) }
 func (r *rig) commit()                  { r.t.Helper(); ok(r.t, r.Commit(bg)) }
-func (r *rig) rest()                    { r.t.Helper(); ok(r.t, probe.Idle(bg, r.Index)) }
+func (r *rig) rest()                    { r.t.Helper(); ok(r.t, hidden.Of(r.Index).AwaitIdle(bg)) }
 
 func (r *rig) toggle() {
 	r.t.Helper()

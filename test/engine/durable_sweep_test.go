@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	. "github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -192,7 +192,7 @@ func (p *pipeline) did(err error) bool {
 		p.t.Fatalf("%v\n%v", err, p.dir.Log())
 	}
 	if p.ix != nil {
-		_ = probe.Idle(bg, p.ix) // fails only after Close
+		_ = hidden.Of(p.ix).AwaitIdle(bg) // fails only after Close
 	}
 	return err == nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	. "github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 const someUUID = "550e8400-e29b-41d4-a716-446655440000"
@@ -44,6 +45,17 @@ func scrolled(t *testing.T, ix *Index, s Scroll) (ids []string) {
 	return ids
 }
 
+func asStored(dir string) (*Index, error)  { return Open(dir, Options{}) }
+func forPeople(dir string) (*Index, error) { return Open(dir, Options{ClientIDs: true}) }
+
+func asPoints(dir string) (*Index, error) {
+	ix, err := asStored(dir)
+	if err == nil {
+		hidden.Of(ix).UsePointIDs()
+	}
+	return ix, err
+}
+
 func TestEveryMethodSpellsIDsInTheIndexsForm(t *testing.T) {
 	const zero, ten = "00000000000000000000", "00000000000000000010"
 	padded := []string{zero, ten, "007", "doc-1", "uuid:" + someUUID}
@@ -51,20 +63,20 @@ func TestEveryMethodSpellsIDsInTheIndexsForm(t *testing.T) {
 	alias := func(id string) string { return "uuid:" + aliasOf(id) }
 	for name, c := range map[string]struct {
 		collection    bool
-		form          IDForm
+		open          func(dir string) (*Index, error)
 		stored, shown []string
 	}{
-		"a collection, as stored":  {true, StoredIDs, padded, padded},
-		"a collection, for people": {true, ClientIDs, padded, []string{"0", "10", "007", "doc-1", someUUID}},
-		"a collection, as points": {true, PointIDs, padded,
+		"a collection, as stored":  {true, asStored, padded, padded},
+		"a collection, for people": {true, forPeople, padded, []string{"0", "10", "007", "doc-1", someUUID}},
+		"a collection, as points": {true, asPoints, padded,
 			[]string{zero, ten, alias("007"), alias("doc-1"), padded[4]}},
-		"an index, for people": {false, ClientIDs, plain, plain},
-		"an index, as points": {false, PointIDs, plain,
+		"an index, for people": {false, forPeople, plain, plain},
+		"an index, as points": {false, asPoints, plain,
 			[]string{zero, alias("007"), ten, alias(plain[3]), "uuid:" + someUUID, alias("doc-1")}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := indexOfIDs(t, c.collection, c.stored)
-			ix, err := Open(dir, Options{IDs: c.form})
+			ix, err := c.open(dir)
 			ok(t, err)
 			for i, id := range c.shown {
 				d, err := ix.Get(bg, id)
@@ -108,7 +120,7 @@ func TestOneCallRespellsAFilterOnce(t *testing.T) {
 	for i := range ids {
 		ids[i], padded[i] = strconv.Itoa(i), fmt.Sprintf("%020d", i)
 	}
-	ix, err := Open(indexOfIDs(t, true, padded), Options{IDs: ClientIDs, ReadOnly: true})
+	ix, err := Open(indexOfIDs(t, true, padded), Options{ClientIDs: true, ReadOnly: true})
 	ok(t, err)
 	defer ix.Close()
 	all := IDs(ids...)
@@ -136,16 +148,16 @@ func TestOneCallRespellsAFilterOnce(t *testing.T) {
 }
 
 func TestAnAliasCarriesItsIDToAnotherIndex(t *testing.T) {
-	from, err := Open(indexOfIDs(t, false, []string{"a", "b", "c"}), Options{IDs: PointIDs})
+	from, err := asPoints(indexOfIDs(t, false, []string{"a", "b", "c"}))
 	ok(t, err)
 	defer from.Close()
 	dir := indexOfIDs(t, true, nil)
-	to, err := Open(dir, Options{IDs: PointIDs})
+	to, err := asPoints(dir)
 	ok(t, err)
 	d, err := from.Get(bg, "uuid:"+aliasOf("b"))
 	ok(t, errors.Join(err, to.Upsert(bg, d), to.Close()))
 
-	to, err = Open(dir, Options{IDs: ClientIDs})
+	to, err = Open(dir, Options{ClientIDs: true})
 	ok(t, err)
 	defer to.Close()
 	for _, id := range []string{"b", aliasOf("b")} {
@@ -163,7 +175,7 @@ func TestAnAliasCarriesItsIDToAnotherIndex(t *testing.T) {
 }
 
 func TestAnErrorNamesTheIDAsItWasGiven(t *testing.T) {
-	ix, err := Open(indexOfIDs(t, true, nil), Options{IDs: ClientIDs})
+	ix, err := Open(indexOfIDs(t, true, nil), Options{ClientIDs: true})
 	ok(t, err)
 	defer ix.Close()
 	err = ix.Upsert(bg, Doc{ID: "7", Vector: []float32{1, 2}})
@@ -176,8 +188,9 @@ func TestSettingsAreKeptApartFromTheCheckpoint(t *testing.T) {
 	dir := indexOfIDs(t, true, []string{"a"})
 	ix, err := Open(dir, Options{})
 	ok(t, err)
-	ok(t, errors.Join(ix.SetSettings(bg, `{"a":1}`), ix.Commit(bg), ix.SetSettings(bg, `{}`), ix.Rollback(bg)))
-	if err := ix.SetSettings(bg, "\xff"); !errors.Is(err, ErrInvalid) {
+	set := hidden.Of(ix).SetSettings
+	ok(t, errors.Join(set(bg, `{"a":1}`), ix.Commit(bg), set(bg, `{}`), ix.Rollback(bg)))
+	if err := set(bg, "\xff"); !errors.Is(err, ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
 	backup := t.TempDir()
@@ -185,7 +198,7 @@ func TestSettingsAreKeptApartFromTheCheckpoint(t *testing.T) {
 	for _, dir := range []string{dir, backup} {
 		ix, err := Open(dir, Options{ReadOnly: true})
 		ok(t, err)
-		if got := ix.Settings() + string(ix.Checkpoint()); got != `{"a":1}{"segivf_collection":1}` {
+		if got := hidden.Of(ix).Settings() + string(ix.Checkpoint()); got != `{"a":1}{"segivf_collection":1}` {
 			t.Errorf("got %s", got)
 		}
 		ok(t, ix.Close())

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	. "github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 func TestResourcesBoundOpenFiles(t *testing.T) {
@@ -20,7 +20,7 @@ func TestResourcesBoundOpenFiles(t *testing.T) {
 		for from := 0; from < 300; from += 100 {
 			ok(t, errors.Join(ix.Upsert(bg, numberedDocs(from, from+100)...), ix.Commit(bg)))
 		}
-		ok(t, probe.Idle(bg, ix))
+		ok(t, hidden.Of(ix).AwaitIdle(bg))
 		hits, err := ix.Search(bg, Query{Vector: factOf(7).vector(""), K: 20})
 		ok(t, err)
 		if i == 0 {
@@ -30,15 +30,14 @@ func TestResourcesBoundOpenFiles(t *testing.T) {
 			t.Errorf("index %d finds %v, and the first %v", i, hits, want)
 		}
 	}
-	if held := descriptors(t) - before; held > count+limit+ring {
-		t.Errorf("%d indexes hold %d descriptors", count, held)
-	}
+	// The count is the whole process's, in which background work opens files for a moment.
+	eventually(t, "the indexes keep to the limit", func() bool { return descriptors(t)-before <= count+limit+ring })
 
 	// A segment with no descriptor can still be merged, and be read through after its file has gone.
 	last := indexes[count-1]
 	snapshot, err := last.Snapshot()
 	ok(t, err)
-	ok(t, errors.Join(last.Delete(bg, "large"), last.Compact(bg, 1), last.Commit(bg), probe.Idle(bg, last)))
+	ok(t, errors.Join(last.Delete(bg, "large"), last.Compact(bg, 1), last.Commit(bg), hidden.Of(last).AwaitIdle(bg)))
 	backup := t.TempDir()
 	ok(t, errors.Join(snapshot.Check(bg), snapshot.Backup(bg, backup), snapshot.Close()))
 	restored, err := Open(backup, Options{ReadOnly: true})
@@ -49,9 +48,7 @@ func TestResourcesBoundOpenFiles(t *testing.T) {
 	for _, ix := range append(indexes, restored) {
 		ok(t, ix.Close())
 	}
-	if held := descriptors(t) - before; held > 0 {
-		t.Errorf("%d descriptors stay open", held)
-	}
+	eventually(t, "every descriptor is closed", func() bool { return descriptors(t) <= before })
 }
 
 func TestASmallIndexHoldsOnlyItsLock(t *testing.T) {

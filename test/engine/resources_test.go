@@ -8,7 +8,7 @@ import (
 	"time"
 
 	. "github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 // openSharing opens n new indexes with the same options.
@@ -43,7 +43,7 @@ func TestResourcesBoundCachedFilters(t *testing.T) {
 	growth := func(shared *Resources) int64 {
 		indexes := openSharing(t, 20, Options{Dim: 8, Resources: shared})
 		for _, ix := range indexes {
-			ok(t, errors.Join(ix.Upsert(bg, numberedDocs(0, rows)...), ix.Commit(bg), probe.Idle(bg, ix)))
+			ok(t, errors.Join(ix.Upsert(bg, numberedDocs(0, rows)...), ix.Commit(bg), hidden.Of(ix).AwaitIdle(bg)))
 		}
 		before := liveHeap()
 		for n := range 32 {
@@ -56,7 +56,9 @@ func TestResourcesBoundCachedFilters(t *testing.T) {
 		return liveHeap() - before
 	}
 	shared, apart := growth(&Resources{CacheBudget: budget}), growth(nil)
-	copies := growth(&Resources{CopyBudget: budget})
+	forCopies := new(Resources)
+	hidden.Of(forCopies).CopyBudget = budget
+	copies := growth(forCopies)
 	if max(shared, copies) > budget/2 || apart < budget/2 {
 		t.Errorf("filters hold %d and %d bytes under shared budgets, and %d without one", shared, copies, apart)
 	}
@@ -89,7 +91,7 @@ func TestResourcesBoundBuffersAndMerges(t *testing.T) {
 		}
 	}
 	for _, ix := range indexes {
-		ok(t, errors.Join(ix.Refresh(bg), probe.Idle(bg, ix)))
+		ok(t, errors.Join(ix.Refresh(bg), hidden.Of(ix).AwaitIdle(bg)))
 	}
 	if overlaps.Load() > 0 || merges.Load() < int64(len(indexes)) {
 		t.Errorf("%d of %d merges ran beside another", overlaps.Load(), merges.Load())
@@ -100,7 +102,7 @@ func TestResourcesAreChecked(t *testing.T) {
 	for i, o := range []Options{
 		{Resources: &Resources{MemoryBudget: -1}}, {Resources: &Resources{CacheBudget: -1}},
 		{Resources: &Resources{Merges: -1}}, {Resources: &Resources{OpenFiles: -1}},
-		{Resources: &Resources{CopyBudget: -1}}, {Resources: &Resources{}, CacheBudget: 1},
+		{Resources: &Resources{}, CacheBudget: 1},
 	} {
 		o.Dim = 8
 		if _, err := Open(t.TempDir(), o); !errors.Is(err, ErrInvalid) {

@@ -34,9 +34,6 @@ func TestFrozenKindsOfColumn(t *testing.T) {
 			}
 			for i, s := range want.Searches {
 				hits := got.Searches[i].Hits
-				if s.Multivector != nil { // other cells may lead to other runners-up
-					hits, s.Hits = hits[:2], s.Hits[:2]
-				}
 				if !slices.EqualFunc(hits, s.Hits, sameHit) {
 					t.Errorf("%s: got %v, want %+v", state, hits, s)
 				}

@@ -199,7 +199,8 @@ func (want answers) check(t *testing.T, ix *segivf.Index, only segivf.Filter, to
 			t.Errorf("column %q where %q: got %v, want %v", s.Column, s.Where, hits, s.Hits)
 		}
 	}
-	if found*100 < total*85 {
+	// Once rows have been added the cells are others, and a default search has only its target to meet.
+	if found*100 < total*95 || found < total && only.IsZero() {
 		t.Errorf("default searches found %d of %d", found, total)
 	}
 }
@@ -214,24 +215,29 @@ func (want answers) checkNarrowSearches(t *testing.T, ix *segivf.Index) {
 		then[s.Column] += s.Narrow
 	}
 	for column := range then {
-		if now[column]*4 < then[column]*3 {
+		if now[column] < then[column] {
 			t.Errorf("narrow searches of column %q found %d hits, and %d when it was frozen",
 				column, now[column], then[column])
 		}
 	}
 }
 
-func TestFrozenServer(t *testing.T) {
-	eachFrozen(t, "server", func(t *testing.T, dir string, want []exchange) {
-		// Each request gets a server of its own, so that every write must survive a restart.
-		for _, e := range want {
-			got, err := converse(dir, []string{e.Request})
-			ok(t, err)
-			if !includes(got[0].Result, e.Result) {
-				t.Errorf("%s:\n got %v\nwant %v", e.Request, got[0].Result, e.Result)
+func TestFrozenServers(t *testing.T) {
+	homes := map[string]home{
+		"server": directory, "any-index": directory, "service": directory, "service-bucket": bucket,
+	}
+	for name, at := range homes {
+		eachFrozen(t, name, func(t *testing.T, dir string, want []exchange) {
+			// Each request gets a server of its own, so that every write must survive a restart.
+			for _, e := range want {
+				got, err := converse(at(dir), []string{e.Request})
+				ok(t, err)
+				if !includes(got[0].Result, e.Result) {
+					t.Errorf("%s:\n got %v\nwant %v", e.Request, got[0].Result, e.Result)
+				}
 			}
-		}
-	})
+		})
+	}
 }
 
 // includes compares JSON values. An object may have gained keys, unless it is the user's own.

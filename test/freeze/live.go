@@ -26,7 +26,7 @@ const liveTenants = 5
 func liveClock() time.Time { return time.Unix(1, 0) }
 
 // freezeLive copies an index while its writer is open, as a crash would leave it.
-func freezeLive(dir string) error {
+func freezeLive(dir string, at home) error {
 	scratch, err := os.MkdirTemp("", "freeze")
 	if err != nil {
 		return err
@@ -35,9 +35,16 @@ func freezeLive(dir string) error {
 	ctx, random := context.Background(), rand.New(rand.NewPCG(5, 5))
 	early := func() time.Time { return time.Unix(0, 0) }
 	options := segivf.Options{Dim: dim, NoCentre: true, Tenant: "owner", Expiry: "until", Clock: early}
-	ix, err := segivf.Open(scratch, options)
+	ix, err := at(scratch).Open(ctx, options)
 	if err != nil {
 		return err
+	}
+	if at(scratch).TakeOver { // which leaves a fence
+		defer ix.Close()
+		ix, err = at(scratch).Open(ctx, options)
+		if err != nil {
+			return err
+		}
 	}
 	for i, rows := range [][2]int{{0, 1100}, {1090, 1110}, {1105, 1120}} {
 		var b segivf.Batch
@@ -53,16 +60,16 @@ func freezeLive(dir string) error {
 		}
 		err = errors.Join(err, ix.Commit(ctx))
 	}
-	err = errors.Join(err, os.CopyFS(dir, os.DirFS(scratch)), ix.Close(), os.Remove(filepath.Join(dir, "LOCK")))
+	err = errors.Join(err, os.CopyFS(dir, os.DirFS(scratch)), ix.Close(), os.RemoveAll(filepath.Join(dir, "LOCK")))
 	if err != nil {
 		return err
 	}
-	a, err := askLive(ctx, dir, vector(random, dim))
+	a, err := askLive(ctx, at(dir), vector(random, dim))
 	return errors.Join(err, save(dir, a))
 }
 
-func askLive(ctx context.Context, dir string, query []float32) (a liveAnswers, err error) {
-	ix, err := segivf.Open(dir, segivf.Options{ReadOnly: true, Clock: liveClock})
+func askLive(ctx context.Context, at segivf.Location, query []float32) (a liveAnswers, err error) {
+	ix, err := at.Open(ctx, segivf.Options{ReadOnly: true, Clock: liveClock})
 	if err != nil {
 		return a, err
 	}

@@ -7,15 +7,23 @@ import (
 )
 
 func TestFrozenLogTenantsAndExpiry(t *testing.T) {
-	eachFrozen(t, "live", func(t *testing.T, dir string, want liveAnswers) {
-		logs, _ := filepath.Glob(filepath.Join(dir, "*.log"))
-		got, err := askLive(t.Context(), dir, want.Query)
-		sameRows := func(a, b []hit) bool {
-			return len(a) == hitsWanted && slices.EqualFunc(a, b, func(a, b hit) bool { return a.ID == b.ID })
-		}
-		if err != nil || len(logs) != 1 || got.Rows != want.Rows || got.Checkpoint != want.Checkpoint ||
+	checkLive(t, "live", directory, "*.log")
+}
+
+func TestFrozenIndexInABucket(t *testing.T) {
+	checkLive(t, "live-bucket", bucket, "data/*")
+}
+
+// checkLive wants one file of a pattern, as proof that the copy has what the test is about.
+func checkLive(t *testing.T, name string, at home, pattern string) {
+	eachFrozen(t, name, func(t *testing.T, dir string, want liveAnswers) {
+		files, _ := filepath.Glob(filepath.Join(dir, pattern))
+		got, err := askLive(t.Context(), at(dir), want.Query)
+		sameHit := func(a, b hit) bool { return a.ID == b.ID && near(float64(a.Score), float64(b.Score), rounding) }
+		sameRows := func(a, b []hit) bool { return len(a) == hitsWanted && slices.EqualFunc(a, b, sameHit) }
+		if err != nil || len(files) != 1 || got.Rows != want.Rows || got.Checkpoint != want.Checkpoint ||
 			!slices.EqualFunc(got.Hits, want.Hits, sameRows) {
-			t.Errorf("with the logs %q, got %+v and %v, want %+v", logs, got, err, want)
+			t.Errorf("with the files %q, got %+v and %v, want %+v", files, got, err, want)
 		}
 	})
 }

@@ -1,12 +1,13 @@
-// Freeze writes small indexes and a server's directory in the current format, with their answers,
-// to testdata/frozen/vN. Its tests hold every later release to them. Run it from the repository's
-// root, once for each format version:
+// Freeze writes small indexes, backups, and servers' directories, snapshots and buckets, in the current format
+// and with their answers, to testdata/frozen/vN. Its tests hold every later release to them. Run it from
+// the repository's root, once for each format version:
 //
 //	go run ./test/freeze
 package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -33,13 +34,16 @@ func freeze(root string) error {
 			return fmt.Errorf("%s: %w", k.name, err)
 		}
 	}
-	if err := freezeKinds(filepath.Join(dir, "kinds")); err != nil {
-		return err
-	}
-	if err := freezeLive(filepath.Join(dir, "live")); err != nil {
-		return err
-	}
-	return freezeServer(filepath.Join(dir, "server"))
+	return errors.Join(
+		freezeKinds(filepath.Join(dir, "kinds")),
+		freezeLive(filepath.Join(dir, "live"), directory),
+		freezeLive(filepath.Join(dir, "live-bucket"), bucket),
+		freezeBackup(filepath.Join(dir, "backup"), directory),
+		freezeBackup(filepath.Join(dir, "backup-bucket"), bucket),
+		freezeServer(filepath.Join(dir, "server")),
+		freezeAnyIndex(filepath.Join(dir, "any-index")),
+		freezeService(filepath.Join(dir, "service"), directory),
+		freezeService(filepath.Join(dir, "service-bucket"), bucket))
 }
 
 // save writes the answers of the directory dir beside it.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/server"
 )
 
@@ -31,7 +33,7 @@ POST /collections/films/points/delete {"points":[3]}
 PUT /collections/My%20Docs {"vectors":{"text":{"size":2,"distance":"Dot"},"image":{"size":3,"distance":"Euclid"}},"quantization_config":{"scalar":{"type":"int8"}}}
 PUT /collections/My%20Docs/points {"points":[{"id":1,"vector":{"text":[1,2],"image":[0,3,4]},"payload":{"a":true}},{"id":2,"vector":{"text":[2,2]}}]}`
 
-// These use every route of the API, and read before they write.
+// These use every route of the first release, and read before they write.
 //
 //nolint:lll // each line is one request
 const serverRequests = `
@@ -69,13 +71,27 @@ DELETE /collections/My%20Docs
 PUT /collections/new {"vectors":{"size":2,"distance":"Dot"}}
 GET /collections`
 
-// converse opens a server on dir, and sends it requests that must all succeed.
-func converse(dir string, requests []string) (exchanges []exchange, err error) {
-	s, err := server.Open(dir, server.Options{})
+func lines(text string) []string { return strings.Split(text, "\n")[1:] }
+
+type served struct{ *server.Server }
+
+func openServer(at segivf.Location) (served, error) {
+	s, err := server.OpenAt(context.Background(), at, server.Options{})
+	return served{s}, err
+}
+
+// converse opens a server, for as long as it takes to answer the requests.
+func converse(at segivf.Location, requests []string) ([]exchange, error) {
+	s, err := openServer(at)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.Close()) }()
+	exchanges, err := s.converse(requests)
+	return exchanges, errors.Join(err, s.Close())
+}
+
+// converse sends requests that must all succeed.
+func (s served) converse(requests []string) (exchanges []exchange, err error) {
 	for _, request := range requests {
 		method, rest, _ := strings.Cut(request, " ")
 		path, body, _ := strings.Cut(rest, " ")
@@ -95,9 +111,14 @@ func converse(dir string, requests []string) (exchanges []exchange, err error) {
 }
 
 func freezeServer(dir string) error {
-	if _, err := converse(dir, strings.Split(serverContents, "\n")[1:]); err != nil {
+	if _, err := converse(directory(dir), lines(serverContents)); err != nil {
 		return err
 	}
+	return record(dir, directory, lines(serverRequests))
+}
+
+// record saves what a server answers on a copy of dir.
+func record(dir string, at home, requests []string) error {
 	scratch, err := os.MkdirTemp("", "freeze")
 	if err != nil {
 		return err
@@ -106,7 +127,7 @@ func freezeServer(dir string) error {
 	if err := os.CopyFS(scratch, os.DirFS(dir)); err != nil {
 		return err
 	}
-	exchanges, err := converse(scratch, strings.Split(serverRequests, "\n")[1:])
+	exchanges, err := converse(at(scratch), requests)
 	if err != nil {
 		return err
 	}

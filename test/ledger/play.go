@@ -6,7 +6,16 @@ import (
 	"testing"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/iopath"
 )
+
+// In returns a folder of a store.
+func In(store iopath.Store, path string) segivf.Location {
+	at := segivf.Location{Path: path}
+	hidden.Of(&at).Store, hidden.Of(&at).Scheme = store, "s3://"
+	return at
+}
 
 // Steps is how many steps Play commits.
 const Steps = 7

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	. "github.com/segivf/segivf"
-	"github.com/segivf/segivf/internal/probe"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/segment"
 )
@@ -77,9 +77,10 @@ func (r *rig) stopMeddling() { r.store.meddler.Store(nil) }
 
 func (r *rig) open(t *testing.T, o Options) *Index {
 	t.Helper()
-	opened, err := probe.Open(r, o)
+	var at Location
+	hidden.Of(&at).Dir = r
+	ix, err := at.Open(t.Context(), o)
 	ok(t, err)
-	ix := opened.(*Index)
 	t.Cleanup(func() { _ = ix.Close() })
 	return ix
 }

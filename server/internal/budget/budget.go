@@ -126,7 +126,8 @@ func (c *Claim) Spend(n int) error {
 		return nil
 	}
 	if c.spent > b.bytes {
-		return fmt.Errorf("%w: it needs more memory than the limit of %d bytes", ErrTooLarge, b.bytes)
+		return fmt.Errorf("%w: it needs more memory than the limit of %d bytes; send it in parts, or raise "+
+			"the server's --request-memory", ErrTooLarge, b.bytes)
 	}
 	return b.await(c.ctx, patience, func() bool {
 		more := min(c.spent-c.held+growth, b.bytes-b.used)

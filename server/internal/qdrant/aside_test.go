@@ -25,7 +25,7 @@ func FuzzLiftingChangesNothing(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		var lifted, usual Query
 		// An Aside that is not nil stops the lifting.
-		got, want := Decode([]byte(body), &lifted, free), Aside{}.Decode([]byte(body), &usual, free)
+		got, want := Aside(nil).Decode([]byte(body), &lifted, free), Aside{}.Decode([]byte(body), &usual, free)
 		if (got == nil) != (want == nil) || got == nil && !reflect.DeepEqual(lifted, usual) {
 			t.Errorf("%s:\n got %+v, %v\nwant %+v, %v", body, lifted, got, usual, want)
 		}

@@ -63,9 +63,7 @@ func countTrue(facts ...bool) (n int) {
 // Decode fills the request v from body, and keeps no part of body. An unknown field is an error, since it may be one
 // that changes the answer. It spends for each value as it goes, since a few bytes of JSON can take hundreds in
 // memory, but not for the text of strings. Every error is a *service.Error, or one of spend's.
-func Decode(body []byte, v any, spend service.Spend) error { return Aside(nil).Decode(body, v, spend) }
-
-// Decode is the package's Decode, for a body that refers to the vectors of a.
+// The body may refer to the vectors of a, unless that is nil.
 func (a Aside) Decode(body []byte, v any, spend service.Spend) error {
 	r := readers.Get().(*reader)
 	defer func() {

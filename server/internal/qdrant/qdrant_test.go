@@ -20,7 +20,7 @@ func dense(v ...float32) service.Vector { return service.Vector{Dense: v} }
 func decoded[T any](t *testing.T, body string) *T {
 	t.Helper()
 	v := new(T)
-	if err := Decode([]byte(body), v, free); err != nil {
+	if err := Aside(nil).Decode([]byte(body), v, free); err != nil {
 		t.Fatalf("%s: %v", body, err)
 	}
 	return v
@@ -40,7 +40,7 @@ func TestDecodeNamesTheCauseAndThePlace(t *testing.T) {
 		`{"with_payload":{}}`:             `either include or exclude`,
 		`{"filter":{"must":{"key":"["}}}`: `"[" is not a valid key`,
 	} {
-		e, ok := errors.AsType[*service.Error](Decode([]byte(body), new(Query), free))
+		e, ok := errors.AsType[*service.Error](Aside(nil).Decode([]byte(body), new(Query), free))
 		if !ok || e.Kind != service.Invalid || !strings.Contains(e.Text, want) {
 			t.Errorf("%s: got %v, want %s", body, e, want)
 		}
@@ -49,7 +49,7 @@ func TestDecodeNamesTheCauseAndThePlace(t *testing.T) {
 
 func TestDecodeStopsWhenMemoryIsRefused(t *testing.T) {
 	full, calls := errors.New("full"), 0
-	err := Decode([]byte(`{"ids":[`+strings.Repeat("1,", 1000)+`1]}`), new(Retrieve), func(int) error {
+	err := Aside(nil).Decode([]byte(`{"ids":[`+strings.Repeat("1,", 1000)+`1]}`), new(Retrieve), func(int) error {
 		calls++
 		if calls == 10 {
 			return full

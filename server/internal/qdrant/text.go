@@ -61,14 +61,16 @@ func (c *compiler) text(m *match, key, within service.Path) segivf.Filter {
 		return s.hasPhrases(path, words)
 	}
 	parts := s.Parts(query)
-	each := make([]segivf.Filter, len(parts))
-	for i, part := range parts {
-		each[i] = s.hasPhrases(path, part)
-	}
 	switch {
 	case m.TextAny != nil:
-		return segivf.Or(each...)
+		has := s.AnyPart(parts)
+		name := fmt.Sprintf("qdrant %x any %q", s.name, parts)
+		return segivf.MatchText(path, name, func(stored string) bool { return has([]byte(stored)) })
 	case c.indexes[field].Type == "text": // an index pools the words of a list's strings
+		each := make([]segivf.Filter, len(parts))
+		for i, part := range parts {
+			each[i] = s.hasPhrases(path, part)
+		}
 		return segivf.And(each...)
 	}
 	return s.hasPhrases(path, parts...)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/remote"
 )
 
 const (
@@ -19,6 +21,17 @@ const (
 	// backupMark is the object that lets a backup change the indexes in a home. A server that writes there removes it.
 	backupMark = "backup"
 )
+
+// Indexes returns the locations of the home's folders that hold an index, even a damaged one.
+func (s *Service) Indexes(ctx context.Context) (all []segivf.Location, err error) {
+	bases, err := s.home.folders(ctx)
+	for _, base := range bases {
+		if _, err := s.home.stored(ctx, base); !isAbsence(err) {
+			all = append(all, s.home.location(base))
+		}
+	}
+	return all, err
+}
 
 // Visit calls look with a fixed view of each collection in turn, and joins their errors. It passes over one that is
 // deleted meanwhile.
@@ -134,8 +147,8 @@ func mayHoldBackup(ctx context.Context, to home) error {
 
 // openBackup opens a home as its writer.
 func (s *Service) openBackup(ctx context.Context, at segivf.Location) (to home, done func() error, err error) {
-	if at.Store == nil && !s.home.remote() && sameFolder(at.Path, s.home.location("").Path) ||
-		at.Store != nil && at.String() == s.home.location("").String() {
+	inBucket, own := hidden.Of(&at).Store != nil, s.home.location("")
+	if !inBucket && !s.home.remote() && sameFolder(at.Path, own.Path) || inBucket && at.String() == own.String() {
 		return nil, nil, Invalid.Errorf("%s can't be its own backup", at)
 	}
 	to, err = openHome(ctx, at, Options{Logger: s.Logger})
@@ -148,7 +161,7 @@ func (s *Service) openBackup(ctx context.Context, at segivf.Location) (to home, 
 		// A backup that was cut short has left its lease, which soon expires.
 		patience, cancel := context.WithTimeout(ctx, 3*backupLease)
 		defer cancel()
-		_, err = b.takeLease(patience, false, segivf.LeaseOptions{Duration: backupLease, Wait: true})
+		_, err = b.takeLease(patience, remote.LeaseConfig{Duration: backupLease, Wait: true})
 		if err != nil && ctx.Err() == nil && patience.Err() != nil {
 			err = fmt.Errorf("%s: %w", at, segivf.ErrLocked)
 		}

@@ -15,7 +15,9 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/iopath"
+	"github.com/segivf/segivf/remote"
 )
 
 // aliasesIndex has no rows. Its checkpoint is the aliases, so that a writer that has been replaced can't change them.
@@ -27,7 +29,7 @@ type bucket struct {
 	only   string          // as in a directory
 	local  *iopath.Staging // holds the scratch folders; nil if read-only
 	logger *slog.Logger
-	lease  atomic.Pointer[segivf.Lease] // nil unless this process writes
+	lease  atomic.Pointer[remote.Lease] // nil unless this process writes
 
 	// trust is how long a folder that was seen is taken to be there.
 	trust    time.Duration
@@ -53,7 +55,11 @@ func openBucket(ctx context.Context, root segivf.Location, o Options) (*bucket, 
 		b.only = path.Base(root.Path)
 	}
 	if err == nil && !o.Engine.ReadOnly {
-		b.local, err = iopath.NewStaging(o.Scratch)
+		var folder string // that of temporary files
+		if root.Cache != nil {
+			folder = hidden.Of(root.Cache).Folder
+		}
+		b.local, err = iopath.NewStaging(folder)
 	}
 	return b, err
 }
@@ -69,13 +75,15 @@ func (b *bucket) remote() bool { return true }
 
 func (b *bucket) single() bool { return b.only != "" }
 
-func (b *bucket) own() objects { return objects{b.root.Store, b.root.Join(ownFolder).Path} }
+func (b *bucket) place() remote.Place { return hidden.Of(&b.root).Place(b.root.Path) }
+
+func (b *bucket) own() objects { return objects{hidden.Of(&b.root).Store, b.root.Join(ownFolder).Path} }
 
 func (b *bucket) scratch() string { return b.local.Path(rand.Text()) }
 
 func (b *bucket) location(base string) segivf.Location {
 	at := b.root
-	at.Lease = b.lease.Load()
+	hidden.Of(&at).Lease = b.lease.Load()
 	if base == b.only || base == "" {
 		return at
 	}
@@ -87,7 +95,7 @@ func (b *bucket) folders(ctx context.Context) ([]string, error) {
 		return []string{b.only}, nil
 	}
 	removals := b.removals.Load()
-	bases, err := b.root.Indexes(ctx)
+	bases, err := b.place().Indexes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +144,7 @@ func (b *bucket) open(ctx context.Context, base string, o segivf.Options) (*segi
 		return nil, nil, errAbsent
 	}
 	at := b.location(base)
-	if !o.ReadOnly && at.Lease == nil {
+	if !o.ReadOnly && hidden.Of(&at).Lease == nil {
 		return nil, nil, segivf.ErrTakenOver
 	}
 	index, err := at.Open(ctx, o)
@@ -158,7 +166,7 @@ func (b *bucket) vacant(context.Context, string) error { return fixed(b.only) }
 // leased returns the location of a folder, for a change.
 func (b *bucket) leased(base string) (segivf.Location, error) {
 	at := b.location(base)
-	if at.Lease == nil {
+	if hidden.Of(&at).Lease == nil {
 		return at, segivf.ErrTakenOver
 	}
 	return at, nil
@@ -189,7 +197,9 @@ func (b *bucket) create(ctx context.Context, base, scratch string) error {
 
 // replace is one commit, so a failure leaves nothing to be finished.
 func (b *bucket) replace(ctx context.Context, base, scratch string) error {
-	err := b.put(base, scratch, func(index *segivf.Index, to segivf.Location) error { return to.Replace(ctx, index) })
+	err := b.put(base, scratch, func(index *segivf.Index, to segivf.Location) error {
+		return hidden.Of(index).CopyOver(ctx, to)
+	})
 	if err == nil {
 		b.logger.Info("collection restored", "folder", base)
 	}
@@ -265,10 +275,9 @@ func (b *bucket) writeAliases(ctx context.Context, data []byte) error {
 }
 
 // takeLease makes this process the one that writes.
-func (b *bucket) takeLease(ctx context.Context, takeOver bool, o segivf.LeaseOptions) (*segivf.Lease, error) {
-	at := b.root.Join(ownFolder)
-	at.TakeOver, o.Logger = takeOver, b.logger
-	lease, err := at.TakeLease(ctx, o)
+func (b *bucket) takeLease(ctx context.Context, config remote.LeaseConfig) (*remote.Lease, error) {
+	config.Logger = b.logger
+	lease, err := b.place().In(ownFolder).TakeLease(ctx, config)
 	if err != nil {
 		return nil, err
 	}

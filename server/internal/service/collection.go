@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 // collection is an open index.
@@ -72,6 +73,7 @@ func (s *Service) openCollection(ctx context.Context, f *folder, name string, fo
 	if err != nil {
 		return nil, err
 	}
+	hidden.Of(c.index).UsePointIDs()
 	if _, err := storedOf(c.index).nameIn(f.base); err != nil {
 		return nil, err
 	}

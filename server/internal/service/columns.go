@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 // configureVectors checks the change to each named vector, and keeps its tuning in s.
@@ -36,7 +37,7 @@ func (c *Call) configureVectors(s *settings, config Config) error {
 func (c *Call) setModifiers(idf map[string]bool) alteration {
 	return func(ctx context.Context) error {
 		for name, on := range idf {
-			if err := c.index.SetIDF(ctx, name, on); err != nil {
+			if err := hidden.Of(c.index).SetIDF(ctx, name, on); err != nil {
 				return err
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 // What a facet's value takes, in bytes: for itself, and for each byte of a string.
@@ -42,7 +43,8 @@ func (c *Call) Facet(key Path, limit int, f Filter) (values []segivf.FacetValue,
 		return refusal == nil
 	}
 	err = c.inTurn(func() (err error) {
-		values, err = c.index.Facet(c.ctx, segivf.Facet{Path: key.Engine(), Filter: filter, Limit: limit, Only: only})
+		asked := segivf.Facet{Path: key.Engine(), Filter: filter, Limit: limit}
+		values, err = hidden.Of(c.index).FacetAmong(c.ctx, asked, only)
 		return err
 	})
 	return values, cmp.Or(refusal, err)

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	plainName     = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]{0,127}$`)
+	plainName     = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]*$`)
 	windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)$`)
 	notPlain      = regexp.MustCompile(`[^a-z0-9_]+`)
 	hashedFolder  = regexp.MustCompile(`^[a-z0-9_]+~[0-9a-f]{32}$`)
@@ -30,7 +30,8 @@ var (
 // folderOf maps a name to one path element that is valid, and distinct from every other
 // name's, on every file system, including those that ignore case.
 func folderOf(name string) string {
-	if plainName.MatchString(name) && !windowsDevice.MatchString(name) {
+	const longestPlain = 128
+	if len(name) <= longestPlain && plainName.MatchString(name) && !windowsDevice.MatchString(name) {
 		return name
 	}
 	digest := sha256.Sum256([]byte(name))

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -118,6 +119,11 @@ func (c *Call) follow(col *collection) (present bool, err error) {
 }
 
 func (c *Call) catchUp(col *collection) (present bool, err error) {
+	if hosted := c.service.Hosted; hosted != nil {
+		if err := hosted.CatchUp(c.ctx); err != nil {
+			return true, cmp.Or(c.ctx.Err(), c.cannotCatchUp(err))
+		}
+	}
 	for col.opened.Before(c.since) {
 		r := c.service.refreshing(col)
 		select {

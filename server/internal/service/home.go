@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 // home is where the collections lie, each as an index in a folder. base is a folder's name. The service sees to it
@@ -50,7 +51,10 @@ type home interface {
 }
 
 func openHome(ctx context.Context, at segivf.Location, o Options) (home, error) {
-	if at.Store != nil {
+	if o.Hosted != nil {
+		return openHosted(*o.Hosted)
+	}
+	if hidden.Of(&at).Store != nil {
 		return openBucket(ctx, at, o)
 	}
 	return openDirectory(at.Path, o.Engine.ReadOnly, o.Logger)

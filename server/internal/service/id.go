@@ -9,7 +9,7 @@ import (
 	"github.com/segivf/segivf/internal/pointid"
 )
 
-// ID is a point's id as segivf.PointIDs spells it: a number padded to 20 digits, or "uuid:" and
+// ID is a point's id as a collection stores it: a number padded to 20 digits, or "uuid:" and
 // the canonical UUID. Byte order is then Qdrant's scroll order. The zero ID is none.
 type ID string
 

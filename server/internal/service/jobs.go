@@ -12,16 +12,22 @@ const (
 	maxRunningJobs = 2
 	// maxJobs limits those and the ones that wait their turn.
 	maxJobs = 64
+	// maxUploads limits the archives that are arriving, each of which holds files open. They go at their clients' pace,
+	// and so don't count as running.
+	maxUploads = 16
 )
 
 // jobs are the work that goes on when its client has gone, until the service closes.
 type jobs struct {
-	ctx               context.Context
-	accepted, running *semaphore.Weighted
+	ctx                         context.Context
+	accepted, running, arriving *semaphore.Weighted
 }
 
 func newJobs(ctx context.Context) jobs {
-	return jobs{ctx, semaphore.NewWeighted(maxJobs), semaphore.NewWeighted(maxRunningJobs)}
+	return jobs{
+		ctx: ctx, accepted: semaphore.NewWeighted(maxJobs), running: semaphore.NewWeighted(maxRunningJobs),
+		arriving: semaphore.NewWeighted(maxUploads),
+	}
 }
 
 // inTurn runs work once few enough others are running.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/remote"
 )
 
 // standbyPause is how long a standby rests after it has failed to take the lease.
@@ -15,7 +16,7 @@ const standbyPause = time.Second
 
 // elect makes the service the writer of a bucket, or else its standby if the options allow that.
 func (s *Service) elect(ctx context.Context, b *bucket, takeOver bool) error {
-	lease, err := b.takeLease(ctx, takeOver, segivf.LeaseOptions{Duration: s.Lease})
+	lease, err := b.takeLease(ctx, remote.LeaseConfig{Duration: s.Lease, TakeOver: takeOver})
 	if err == nil {
 		err = s.lead(ctx)
 	} else if s.Standby && errors.Is(err, segivf.ErrLocked) {
@@ -44,7 +45,7 @@ func (s *Service) lead(ctx context.Context) error {
 }
 
 // keepRole follows the lease, which is nil while another has it, until ctx ends.
-func (s *Service) keepRole(ctx context.Context, b *bucket, lease *segivf.Lease) {
+func (s *Service) keepRole(ctx context.Context, b *bucket, lease *remote.Lease) {
 	for ctx.Err() == nil {
 		if lease != nil {
 			select {
@@ -67,8 +68,8 @@ func (s *Service) keepRole(ctx context.Context, b *bucket, lease *segivf.Lease) 
 }
 
 // standBy returns the lease once the service writes, or nil after a failure.
-func (s *Service) standBy(ctx context.Context, b *bucket) *segivf.Lease {
-	lease, err := b.takeLease(ctx, false, segivf.LeaseOptions{Duration: s.Lease, Wait: true})
+func (s *Service) standBy(ctx context.Context, b *bucket) *remote.Lease {
+	lease, err := b.takeLease(ctx, remote.LeaseConfig{Duration: s.Lease, Wait: true})
 	if err == nil {
 		err = s.lead(ctx)
 	}
@@ -125,6 +126,8 @@ var errNotWriter = Unavailable.Errorf("another server writes to this bucket")
 // Writable says why no write can succeed, if none can. A front end asks before it decodes one.
 func (s *Service) Writable() error {
 	switch {
+	case s.Hosted != nil:
+		return ReadOnly.Errorf("this server is read-only: `%s` is a table, so write to the table", s.Hosted.Name)
 	case s.Engine.ReadOnly:
 		return ReadOnly.Errorf("this server is read-only")
 	case !s.leads.Load():

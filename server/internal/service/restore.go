@@ -50,12 +50,12 @@ func (c *Call) Upload(archive io.Reader, r Restore) error {
 		return err
 	}
 	s := c.service
-	scratch := s.scratch()
-	var contents unpacked
-	err := s.jobs.inTurn(c.ctx, func() (err error) {
-		contents, err = c.receive(archive, r, scratch)
+	if err := s.jobs.arriving.Acquire(c.ctx, 1); err != nil {
 		return err
-	})
+	}
+	scratch := s.scratch()
+	contents, err := c.receive(archive, r, scratch)
+	s.jobs.arriving.Release(1)
 	if err != nil {
 		s.discard(scratch)
 		return err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 )
 
 const (
@@ -123,7 +124,7 @@ func (c *Call) run(searches []search) (err error) {
 			plain, queries = append(plain, s), append(queries, s.query)
 			continue
 		}
-		s.groups, err = c.snapshot.SearchKeywordGroups(c.ctx, s.query, s.GroupBy.Engine(), s.GroupSize)
+		s.groups, err = hidden.Of(c.snapshot).SearchKeywordGroups(c.ctx, s.query, s.GroupBy.Engine(), s.GroupSize)
 		if err != nil {
 			return err
 		}

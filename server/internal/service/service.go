@@ -19,22 +19,24 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hosted"
 )
 
 // Options configure a Service. No limit may be zero.
 type Options struct {
 	// Engine opens every collection.
 	Engine segivf.Options
+	// Hosted, unless it is nil, is served in place of a location. The engine must then be read-only.
+	Hosted *hosted.Collection
 	// Follow is how far a read-only service may be behind the writer.
 	Follow time.Duration
 	// MaxOpen and OpenMemory limit the open collections, and the heap that they take while nothing is written.
 	MaxOpen    int
 	OpenMemory int64
 	// Standby and Lease are for a bucket. A standby follows the writer until that one's lease, which lasts so long or
-	// else the engine's default, runs out. Scratch is then where its own local folder goes, or "".
+	// else the engine's default, runs out.
 	Standby bool
 	Lease   time.Duration
-	Scratch string
 	// CloseAfter is how long a collection stays open without a call.
 	CloseAfter time.Duration
 	// EditStep is about how much memory an edit by filter takes at a time.
@@ -94,7 +96,6 @@ func Open(ctx context.Context, at segivf.Location, o Options) (*Service, error) 
 		folders: map[string]*folder{},
 		staying: map[*collection]struct{}{},
 	}
-	s.Engine.IDs = segivf.PointIDs
 	var err error
 	s.home, err = openHome(ctx, at, o)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/internal/pointid"
 	"github.com/segivf/segivf/segment"
 )
@@ -51,7 +52,9 @@ func storedIn(checkpoint []byte, settings string) stored {
 	return stored{text: settings}
 }
 
-func storedOf(index *segivf.Index) stored { return storedIn(index.Checkpoint(), index.Settings()) }
+func storedOf(index *segivf.Index) stored {
+	return storedIn(index.Checkpoint(), hidden.Of(index).Settings())
+}
 
 func (own stored) read() (*settings, error) {
 	s := &settings{Format: settingsFormat, Indexes: Indexes{}, Metadata: Payload{}, stored: own}
@@ -97,7 +100,7 @@ func (s *settings) commit(ctx context.Context, index *segivf.Index) error {
 		batch.SetCheckpoint(encoded)
 		err = index.Write(ctx, &batch)
 	} else {
-		err = index.SetSettings(ctx, string(encoded))
+		err = hidden.Of(index).SetSettings(ctx, string(encoded))
 	}
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/segivf/segivf/iopath"
@@ -42,7 +43,8 @@ const (
 	checksumEnding = ".sha256"
 )
 
-var snapshotName = regexp.MustCompile(`^\w[\w.~-]{0,200}\.snapshot$`)
+// snapshotName is compiled on first use, which spares the start of every command.
+var snapshotName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.~-]{0,200}\.snapshot$`) })
 
 // shelf returns the folder of a scope's snapshots. They outlast their collection, so that need not exist.
 func (c *Call) shelf(scope Scope) string {
@@ -117,7 +119,7 @@ func (c *Call) Snapshots(scope Scope) (list []Snapshot, err error) {
 		return nil, err
 	}
 	for _, object := range objects {
-		if !snapshotName.MatchString(object.Name) {
+		if !snapshotName().MatchString(object.Name) {
 			continue
 		}
 		checksum, err := c.checksumOf(shelf + "/" + object.Name)
@@ -145,7 +147,7 @@ func (c *Call) checksumOf(object string) (string, error) {
 // findSnapshot returns a snapshot's object and size.
 func (c *Call) findSnapshot(scope Scope, name string) (object string, size int64, err error) {
 	absent := NotFound.Errorf("Not found: Snapshot `%.255s` doesn't exist!", name)
-	if !snapshotName.MatchString(name) {
+	if !snapshotName().MatchString(name) {
 		return "", 0, absent
 	}
 	object = c.shelf(scope) + "/" + name

@@ -18,6 +18,8 @@ import (
 
 	"github.com/segivf/segivf"
 	"github.com/segivf/segivf/bucket"
+	"github.com/segivf/segivf/internal/hidden"
+	"github.com/segivf/segivf/remote"
 	"github.com/segivf/segivf/test/ledger"
 	"github.com/segivf/segivf/test/s3test"
 )
@@ -235,11 +237,12 @@ func lastNumber(out io.Reader) (last int) {
 func TestAStandbyReplacesAPausedWriter(t *testing.T) {
 	t.Parallel()
 	ctx, proxy := t.Context(), s3test.NewProxy(t, endpoint, 0)
-	write := func(at segivf.Location, step int) (*segivf.Index, *segivf.Lease) {
-		lease, err := at.TakeLease(ctx, segivf.LeaseOptions{Duration: 300 * time.Millisecond, Wait: true})
+	write := func(at segivf.Location, step int) (*segivf.Index, *remote.Lease) {
+		config := remote.LeaseConfig{Duration: 300 * time.Millisecond, Wait: true}
+		lease, err := hidden.Of(&at).Place(at.Path).TakeLease(ctx, config)
 		ok(t, err)
 		t.Cleanup(func() { _ = lease.Release(context.Background()) })
-		at.Lease, at.Grace = lease, time.Nanosecond
+		hidden.Of(&at).Lease, at.Grace = lease, time.Nanosecond
 		ix, err := at.Open(ctx, ledger.Options())
 		ok(t, err)
 		ok(t, book.Commit(ctx, ix, step))

@@ -33,6 +33,17 @@ func TestEntriesAreOneLevel(t *testing.T) {
 	}
 }
 
+func TestOddKeysAreListedAsTheyWerePut(t *testing.T) {
+	ctx, store, under := t.Context(), s3test.Store(t, endpoint), folder(t)+"/é +%41"
+	const odd = "a b+c%2F=é&"
+	ok(t, store.Put(ctx, under+"/"+odd, strings.NewReader("")))
+	ok(t, store.Put(ctx, under+"/z"+odd+"/inner", strings.NewReader("")))
+	entries, err := store.Entries(ctx, under, 0)
+	if len(entries) != 2 || entries[0].Name != odd || entries[1].Name != "z"+odd+"/" {
+		t.Errorf("the entries are %v, %v", entries, err)
+	}
+}
+
 func TestALargeObjectGoesInParts(t *testing.T) {
 	const partSize = 5 << 20 // the least that S3 takes
 	ctx, proxy, name := t.Context(), s3test.NewProxy(t, endpoint, 0), folder(t)+"/large"
@@ -69,10 +80,16 @@ func TestALargeObjectGoesInParts(t *testing.T) {
 		t.Errorf("an upload that could not be aborted gave %v, and left %q", err, left)
 	}
 
-	before := store.Traffic()
+	before, earlier := store.Traffic(), len(proxy.Requests())
 	ok(t, store.PutNew(ctx, name, struct{ io.ReadSeeker }{bytes.NewReader(data)}))
-	if puts := store.Traffic().Puts - before.Puts; puts != 5 {
-		t.Errorf("three parts took %d requests", puts)
+	// A busy store may refuse a part, which is then sent again. Each request has a query of its own.
+	requests := proxy.Requests()[earlier:]
+	distinct := map[string]bool{}
+	for _, r := range requests {
+		distinct[r.Query] = true
+	}
+	if puts := store.Traffic().Puts - before.Puts; len(distinct) != 5 || puts != int64(len(requests)) {
+		t.Errorf("three parts took %d puts: %v", puts, requests)
 	}
 	body, err := store.Read(ctx, name, 0, iopath.ToEnd)
 	ok(t, err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/s3store"
 	"github.com/segivf/segivf/test/ledger"
 	"github.com/segivf/segivf/test/s3test"
@@ -17,7 +18,9 @@ func locate(t testing.TB, endpoint string) segivf.Location {
 	cache, err := segivf.OpenCache(segivf.CacheOptions{OnDemand: true})
 	ok(t, err)
 	t.Cleanup(cache.Close)
-	return segivf.Location{Store: s3test.Store(t, endpoint), Path: folder(t), Scheme: "s3://", Cache: cache}
+	at := ledger.In(s3test.Store(t, endpoint), folder(t))
+	at.Cache = cache
+	return at
 }
 
 func playThrough(t *testing.T, seed uint64, silence time.Duration, choose func(s3test.Request) s3test.Fault) {
@@ -33,7 +36,7 @@ func playThrough(t *testing.T, seed uint64, silence time.Duration, choose func(s
 	config.Silence, config.Backoff = silence, time.Millisecond
 	store, err := s3store.New(t.Context(), config)
 	ok(t, err)
-	faulty.Store = store
+	hidden.Of(&faulty).Store = store
 	ledger.Ledger(seed).Play(t, faulty, locate(t, endpoint))
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/internal/hidden"
 	"github.com/segivf/segivf/test/s3test"
 )
 
@@ -57,7 +58,7 @@ func BenchmarkAcknowledgedWrite(b *testing.B) {
 		b.Run(fmt.Sprintf("callers=%d/rows=%d", c.callers, c.rows), func(b *testing.B) {
 			var next atomic.Int64
 			at, ix := writerWithRows(b, &next)
-			before, start := at.Traffic(), time.Now()
+			before, start := hidden.Of(&at).Traffic(), time.Now()
 			times := make([]time.Duration, c.callers*b.N)
 			var callers sync.WaitGroup
 			for own := range slices.Chunk(times, b.N) {
@@ -68,7 +69,7 @@ func BenchmarkAcknowledgedWrite(b *testing.B) {
 				})
 			}
 			callers.Wait()
-			rows, after := float64(len(times)*c.rows), at.Traffic()
+			rows, after := float64(len(times)*c.rows), hidden.Of(&at).Traffic()
 			b.ReportMetric(rows/time.Since(start).Seconds(), "rows/s")
 			b.ReportMetric(float64(after.Puts-before.Puts)/float64(len(times)), "puts/write")
 			b.ReportMetric(float64(after.BytesWritten-before.BytesWritten)/rows, "B/row")

@@ -259,6 +259,7 @@ def test_bad_calls_change_nothing(ix, vectors):
         (lambda: ix.search(v, recall=95), "recall must be"),
         (lambda: ix.search(text="a", match="some"), "match is one of"),
         (lambda: ix.search(sparse={1: 1}), "sparse|column"),
+        (lambda: ix.upsert([1], [{"body": "a"}]), "row 0: .* give fields with fields="),
         (lambda: ix.search_batch(v), "row 0: expected a vector"),
         (lambda: ix.search_batch(vectors, text=["a"]), "text: expected 300 rows"),
     ]:
@@ -270,7 +271,7 @@ def test_bad_calls_change_nothing(ix, vectors):
 def test_opening_fails_clearly(ix):
     with pytest.raises(segivf.LockedError):
         segivf.open("index")
-    with pytest.raises(FileNotFoundError, match="no index in .*absent"):
+    with pytest.raises(FileNotFoundError, match="no index in .*absent; to create one"):
         segivf.open("absent")
     for settings in ({"dim": 2, "metric": "taxi"}, {"dim": 10**6}, {"columns": {"a": {"size": 2}}}):
         with pytest.raises(segivf.InvalidError):

@@ -1,10 +1,12 @@
 """The manual, the record of the API, and installing from source."""
 
+import importlib.metadata
 import inspect
 import os
 import re
 import subprocess
 import sys
+import tarfile
 import zlib
 from pathlib import Path
 
@@ -69,6 +71,28 @@ def test_the_api_is_kept():
     else:
         assert now - recorded == set(), "to keep these for good, run with SEGIVF_RECORD=1"
     assert Path(segivf.__file__).with_name("py.typed").exists()
+
+
+def test_the_wheel_has_its_licences():
+    installed = importlib.metadata.distribution("segivf")
+    assert installed.read_text("licenses/LICENSE") == (ROOT / "LICENSE").read_text()
+    notices = Path(segivf.__file__).with_name("bin").joinpath("NOTICES").read_text()
+    assert "\n== github.com/spf13/pflag: LICENSE\n" in notices and "The Go Authors" in notices
+
+
+def test_the_sdist_has_all_that_go_needs(tmp_path):
+    build = [sys.executable, "-B", "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT / "python", check=True)
+    (sdist,) = tmp_path.glob("segivf-*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        archive.extractall(tmp_path, filter="data")
+    (source,) = tmp_path.glob("segivf-*/go")
+    assert source.with_name("build_hook.py").exists() and source.with_name("notices.py").exists()
+    files = "{{.ImportPath}} {{.GoFiles}} {{.SFiles}} {{.HFiles}} {{.EmbedFiles}}"
+    for system, machine in [("linux", "amd64"), ("darwin", "arm64"), ("windows", "amd64")]:
+        command = ["go", "list", "-buildvcs=false", "-deps", "-f", files, "./cmd/segivf"]
+        env = os.environ | {"GOOS": system, "GOARCH": machine, "CGO_ENABLED": "0"}
+        assert subprocess.check_output(command, cwd=source, env=env) == subprocess.check_output(command, cwd=ROOT, env=env)
 
 
 def test_install_from_a_git_url():

@@ -190,3 +190,12 @@ def test_the_first_release_does_not_serve_a_newer_collection():
     done = attempt(OLD, "serve data --listen 127.0.0.1:0")
     assert done.returncode != 0 and REFUSAL in done.stderr
     assert files("data/films") == before
+
+
+def test_rows_go_back_through_an_export():
+    fill(NEW, "index")
+    run(NEW, "export index rows.jsonl")
+    run(OLD, "add back rows.jsonl")
+    stored, back = rows(NEW, "index"), rows(OLD, "back")
+    np.testing.assert_allclose([row.pop("vector") for row in back], [row.pop("vector") for row in stored], atol=0.02)
+    assert back == stored

@@ -32,7 +32,7 @@ func main() {
 		create(dir, read(args[0]))
 		return
 	}
-	ix := must(segivf.Open(dir, segivf.Options{ReadOnly: true, IDs: segivf.ClientIDs}))
+	ix := must(segivf.Open(dir, segivf.Options{ReadOnly: true, ClientIDs: true}))
 	switch verb {
 	case "search":
 		q := segivf.Query{K: must(strconv.Atoi(args[1])), Filter: must(segivf.ParseFilter(args[2])), Exact: true}

@@ -1,0 +1,19 @@
+# Keeps a real server under mixed traffic and kills, and fails if anything is lost, or grows, or if recall falls.
+#
+#   make soak            for 20 minutes
+#   make soak SOAK=1m    under 5 minutes, growth is shown but not judged
+#
+# SOAK_FLAGS goes to `segbench serve`, and may name a data set.
+
+SOAK ?= 20m
+SOAK_FLAGS ?= --dim 384
+
+INTEROP += interop-soak
+.PHONY: soak interop-soak
+
+soak:
+	go build -o $(CACHE)/soak/ ./cmd/segivf ./cmd/segbench
+	$(CACHE)/soak/segbench serve --workload soak --server $(CACHE)/soak/segivf --duration $(SOAK) $(SOAK_FLAGS)
+
+interop-soak:
+	$(MAKE) --no-print-directory soak SOAK=4s SOAK_FLAGS="--rows 5000"
