@@ -6,7 +6,6 @@ import (
 	"iter"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,11 +27,11 @@ func TestEveryGoBlockIsAnExample(t *testing.T) {
 	source = append(source, must(os.ReadFile("bucket_test.go"))...)
 	examples := words(checks.ReplaceAllString(string(source), ""))
 	found := 0
-	for _, page := range []string{
-		"README.md", "docs/library.md", "docs/filters.md", "docs/command-line.md", "docs/files.md", "docs/server.md",
-		"docs/operations.md", "docs/text.md", "docs/buckets.md",
-	} {
-		for _, block := range goBlock.FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join("..", page)))), -1) {
+	for page, text := range pages() {
+		if strings.HasPrefix(page, "docs/lake") { // another module's, which test/interop/lake runs
+			continue
+		}
+		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
 			found++
 			if !strings.Contains(examples, words(block[1])) {
 				t.Errorf("no example runs this block of %s:\n%s", page, block[1])
