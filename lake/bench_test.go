@@ -29,7 +29,7 @@ type searchBench struct {
 	queries [][]float32
 }
 
-func BenchmarkSearch(b *testing.B) {
+func newSearchBench(b *testing.B) searchBench {
 	if *benchData == "" {
 		b.Skip("it needs the table that make bench-lake or make bench-hudi writes")
 	}
@@ -43,16 +43,33 @@ func BenchmarkSearch(b *testing.B) {
 	for i := range set.Len() {
 		s.queries = append(s.queries, set.Vector(i))
 	}
+	return s
+}
+
+func BenchmarkSearch(b *testing.B) {
+	s := newSearchBench(b)
 	ids := SearchOptions{Column: "emb", IDColumn: "id", RequireIndex: true}
 	defaultIDs, exact := ids, ids
 	defaultIDs.IDColumn, exact.Exact = "", true
 
 	b.Run("open and query, cold cache", func(b *testing.B) { s.opening(b, ids, true) })
+	s.fillCache(b, defaultIDs)
 	b.Run("open and query, shards cached", func(b *testing.B) { s.opening(b, ids, false) })
 	b.Run("query, with ids", func(b *testing.B) { s.single(b, ids) })
 	b.Run("query, with the default ids", func(b *testing.B) { s.single(b, defaultIDs) })
 	b.Run("exact scan", func(b *testing.B) { s.single(b, exact) })
 	b.Run("batch", func(b *testing.B) { s.batch(b, ids) })
+}
+
+// fillCache waits for the fetching that a second query starts, which later timings would otherwise include.
+func (s searchBench) fillCache(b *testing.B, o SearchOptions) {
+	s.with(b, o, func(tb *Table, search func([][]float32) Answer) {
+		search(s.queries[:1])
+		search(s.queries[1:2])
+		for read := int64(-1); read != tb.BytesRead(); time.Sleep(2 * time.Second) {
+			read = tb.BytesRead()
+		}
+	})
 }
 
 // measure reports the median time and the mean bytes of at least five calls.

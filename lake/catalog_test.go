@@ -10,24 +10,24 @@ import (
 	"testing"
 )
 
-// The environment and the weaker layers of properties name a server that refuses everything.
+// The weaker layers of settings name a server that refuses everything.
 func TestTheCatalogSaysWhereS3Is(t *testing.T) {
 	config := thaw(t)["iceberg"]
 	wrong := httptest.NewServer(http.NotFoundHandler())
 	defer wrong.Close()
-	t.Setenv("AWS_ENDPOINT_URL", wrong.URL)
-	metadata, err := os.ReadFile(glob(t, frozen, "bucket/iceberg/db/docs/metadata/00006-*")[0])
+	metadata, err := os.ReadFile(glob(t, frozen, "v1/bucket/iceberg/db/docs/metadata/00006-*")[0])
 	must(t, err)
 	right := config.Properties["s3.endpoint"]
 	at := func(endpoint string) string {
 		return fmt.Sprintf(`{"s3.endpoint": %q, "s3.region": "mars-1"}`, endpoint)
 	}
-	for _, c := range []struct{ defaults, user, overrides, table string }{
-		{at(right), "", "{}", "{}"},
-		{at(wrong.URL), right, "{}", "{}"},
-		{"{}", wrong.URL, at(right), "{}"},
-		{"{}", "", at(wrong.URL), at(right)},
+	for _, c := range []struct{ defaults, variable, user, overrides, table string }{
+		{at(wrong.URL), right, "", "{}", "{}"},
+		{at(wrong.URL), wrong.URL, right, "{}", "{}"},
+		{"{}", wrong.URL, wrong.URL, at(right), "{}"},
+		{"{}", wrong.URL, "", at(wrong.URL), at(right)},
 	} {
+		t.Setenv("AWS_ENDPOINT_URL", c.variable)
 		catalog := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if strings.HasSuffix(r.URL.Path, "/config") {
 				fmt.Fprintf(w, `{"defaults": %s, "overrides": %s}`, c.defaults, c.overrides)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/segivf/segivf/lake/internal/generation"
 	"github.com/segivf/segivf/lake/internal/storage"
 	"github.com/segivf/segivf/lake/internal/table"
+	"github.com/segivf/segivf/parquetfile"
 )
 
 // fake is a table format over real Parquet files, whose history a test can
@@ -39,6 +41,16 @@ type fakeRow struct {
 	Vector []float32 `parquet:"v,list,optional"`
 }
 
+// storedRow adds the columns that follow from a row's id.
+type storedRow struct {
+	ID     int64     `parquet:"id"`
+	Vector []float32 `parquet:"v,list,optional"`
+	Body   *string   `parquet:"body,optional"`
+	Group  int64     `parquet:"group"`
+}
+
+const fakeGroups = 7
+
 const fakeDim = 20
 
 func newFake(t *testing.T, seed uint64) (*fake, *Table) {
@@ -57,6 +69,20 @@ func (f *fake) vector() []float32 {
 	return v
 }
 
+// bodyOf returns a few words, of which some are common and one may be an identifier, or else null.
+func bodyOf(id int64) *string {
+	if id%11 == 0 {
+		return nil
+	}
+	random, words := rand.New(rand.NewPCG(uint64(id), 0)), strings.Fields(
+		"connection reset peer timeout disks full the running quickly errors network lake table shard")
+	body := fmt.Sprint("ERR_", id)
+	for range 1 + random.IntN(9) {
+		body += " " + words[random.IntN(1+random.IntN(len(words)))]
+	}
+	return &body
+}
+
 // file writes n new rows, a few of them null.
 func (f *fake) file(n int) table.File {
 	rows := make([]fakeRow, n)
@@ -72,7 +98,11 @@ func (f *fake) file(n int) table.File {
 
 func (f *fake) fileOf(rows ...fakeRow) table.File {
 	path := filepath.Join(f.folder, fmt.Sprint(f.random.Uint64(), ".parquet"))
-	must(f.T, parquet.WriteFile(path, rows, parquet.PageBufferSize(4096)))
+	stored := make([]storedRow, len(rows))
+	for i, row := range rows {
+		stored[i] = storedRow{row.ID, row.Vector, bodyOf(row.ID), row.ID % fakeGroups}
+	}
+	must(f.T, parquet.WriteFile(path, stored, parquet.PageBufferSize(4096)))
 	info, err := os.Stat(path)
 	must(f.T, err)
 	f.rows[path] = rows
@@ -117,9 +147,19 @@ func (f *fake) History(context.Context) (table.History, error) {
 	return table.History{Current: f.history.Current, Retained: maps.Clone(f.history.Retained)}, nil
 }
 
-func (f *fake) Column(_ context.Context, _, name string) (table.Column, error) {
-	return table.Column{Column: datafile.Column{Name: name, Paths: [][]string{{name}}}, Key: name,
-		Vector: name == "v"}, nil
+func (f *fake) Schema(context.Context, string) (table.Schema, error) {
+	names := []string{"id", "v", "part", "body", "group"}
+	return table.Schema{Names: names, Column: func(_ context.Context, name string) (table.Column, error) {
+		c := table.Column{Column: datafile.Column{Name: name, Paths: [][]string{{name}}}, Key: name,
+			Vector: name == "v"}
+		if name == "body" {
+			c.As.Kind = parquetfile.String
+		}
+		if !slices.Contains(names, name) {
+			return c, table.NoColumn("fake", name, names)
+		}
+		return c, nil
+	}}, nil
 }
 
 func (f *fake) Files(_ context.Context, snapshot string) ([]table.File, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/segivf/segivf/codec"
@@ -24,6 +25,9 @@ type IndexOptions struct {
 	Coarse    Coarse    `json:"coarse,omitzero"`
 	// Kind is KindShards by default. Changing it takes Rebuild.
 	Kind Kind `json:"kind"`
+	// Language is the analyser of a KindText index, one of segivf.Languages. A column has one index
+	// for each. The default is that of its only index, or else english.
+	Language string `json:"language"`
 	// Snapshot is the current one by default.
 	Snapshot string `json:"snapshot"`
 	// Rebuild reads the whole snapshot, and reuses no shard.
@@ -33,7 +37,26 @@ type IndexOptions struct {
 	Verify bool `json:"verify"`
 	// ShardRows is the size of a full shard. By default its records take 512 MiB.
 	ShardRows int64 `json:"shard_rows"`
+	// Regions is RegionsByPartition by default, but for files that would fill over 32 shards each, which
+	// then stay whole. A change applies to the files that are yet to be sorted.
+	Regions Regions `json:"regions"`
+	// SkipBadVectors leaves out, and counts, each row whose vector has the wrong
+	// length, a null, a NaN or an infinity. By default such a row is an error.
+	SkipBadVectors bool `json:"skip_bad_vectors"`
 }
+
+// Regions says which data files have their rows sorted together, into shards that each own a region of the space.
+// A query visits few of those, and all other shards. Files are sorted once they would fill four shards.
+type Regions string
+
+const (
+	// RegionsByPartition keeps partitions apart, so that a filter on them needs only their own shards.
+	RegionsByPartition = Regions(generation.ByPartition)
+	// RegionsByTable suits a table of small partitions, whose searches seldom filter on them.
+	RegionsByTable = Regions(generation.ByTable)
+	// RegionsNone sorts nothing: each shard holds whole files.
+	RegionsNone = Regions(generation.NoRegions)
+)
 
 // Kind is how much of the vectors an index holds.
 type Kind string
@@ -43,11 +66,21 @@ const (
 	KindShards Kind = "shards"
 	// KindFiles holds only a centroid for each file, which prunes exact scans.
 	KindFiles Kind = "files"
+	// KindGraph is like KindShards, but each shard is a Vamana graph, into which a refresh inserts.
+	KindGraph Kind = "graph"
+	// KindText holds the words of a column of strings, and no vectors.
+	KindText Kind = "text"
 )
 
 func kindOf(g *generation.Generation) Kind {
+	if g.IsText() {
+		return KindText
+	}
 	if g.FilesOnly {
 		return KindFiles
+	}
+	if g.Graphs {
+		return KindGraph
 	}
 	return KindShards
 }
@@ -85,19 +118,28 @@ type Contents struct {
 	Metric    Metric    `json:"metric,omitzero"`
 	Precision Precision `json:"precision,omitzero"`
 	Coarse    Coarse    `json:"coarse,omitzero"`
+	Language  string    `json:"language,omitzero"`
 	Files     int       `json:"files"`
 	Shards    int       `json:"shards"`
 	// Rows counts the shards' live rows, and Bytes their size.
 	Rows       int64 `json:"rows"`
 	Tombstones int64 `json:"tombstones"`
 	Bytes      int64 `json:"bytes"`
+	// BadVectors counts the live rows that were skipped.
+	BadVectors int64 `json:"bad_vectors,omitzero"`
 }
 
 func contentsOf(g *generation.Generation) Contents {
 	c := Contents{Kind: kindOf(g), Dim: g.Spec.Dim, Metric: g.Spec.Metric, Precision: g.Spec.Precision,
-		Coarse: g.Spec.Coarse, Files: len(g.Files), Shards: len(g.Shards)}
+		Coarse: g.Spec.Coarse, Language: g.Language, Files: len(g.Files), Shards: len(g.Shards)}
 	for _, s := range g.Shards {
-		c.Rows, c.Tombstones, c.Bytes = c.Rows+s.Live(), c.Tombstones+s.Tombstones.Len(), c.Bytes+s.Length
+		c.Rows, c.Tombstones, c.Bytes = c.Rows+s.Live(), c.Tombstones+s.Tombstones.Len(), c.Bytes+s.Bytes()
+	}
+	for _, dead := range g.Unmasked() {
+		c.Rows, c.Tombstones = c.Rows-dead, c.Tombstones+dead
+	}
+	for _, f := range g.Files {
+		c.BadVectors += f.Bad.Len() - int64(f.Bad.Get().AndCardinality(f.Deleted.Get()))
 	}
 	return c
 }
@@ -113,13 +155,14 @@ func (t *Table) Index(ctx context.Context, o IndexOptions) (IndexReport, error) 
 	}
 	var results []build.Result
 	if p.Plan != nil {
-		for _, task := range p.Plan.Tasks {
-			result, err := p.Plan.Run(ctx, p.Plan.Next, task)
-			if err != nil {
-				return IndexReport{}, err
-			}
-			results = append(results, result)
-		}
+		results, err = p.Plan.RunAll(ctx)
+	}
+	if errors.Is(err, build.ErrLostRegion) && !o.Verify {
+		o.Verify = true
+		return t.Index(ctx, o)
+	}
+	if err != nil {
+		return IndexReport{}, err
 	}
 	return t.commit(ctx, p, results)
 }
@@ -137,10 +180,14 @@ func (t *Table) planBuild(ctx context.Context, o IndexOptions, tasks int) (*pend
 	if o.ShardRows < 0 {
 		return nil, fmt.Errorf("a shard can't have %d rows", o.ShardRows)
 	}
-	if o.Kind != "" && o.Kind != KindShards && o.Kind != KindFiles {
-		return nil, fmt.Errorf("the kind of index %q is neither %s nor %s", o.Kind, KindShards, KindFiles)
+	if kinds := []Kind{KindShards, KindGraph, KindFiles, KindText}; o.Kind != "" && !slices.Contains(kinds, o.Kind) {
+		return nil, fmt.Errorf("the kind of index %q is none of %v", o.Kind, kinds)
 	}
-	g, err := t.target(ctx, o.Column, o.Snapshot, o.Metric)
+	if !slices.Contains([]Regions{"", RegionsByPartition, RegionsByTable, RegionsNone}, o.Regions) {
+		return nil, fmt.Errorf("regions are by %s, by %s or %s, not %q",
+			RegionsByPartition, RegionsByTable, RegionsNone, o.Regions)
+	}
+	g, err := t.toIndex(ctx, o)
 	if err != nil {
 		return nil, err
 	}
@@ -166,18 +213,26 @@ func (t *Table) planBuild(ctx context.Context, o IndexOptions, tasks int) (*pend
 	} else if err := agree(g.column, base, o); err != nil {
 		return nil, err
 	}
+	if old := from.Generation; old != nil {
+		base.ShardRows, base.Regions = old.ShardRows, old.Regions
+	}
+	// A new choice of regions is published even if it sorts nothing, since later refreshes go by it.
+	unchanged := from.pointer.Snapshot == g.snapshot.ID && (o.Regions == "" || o.Regions == Regions(base.Regions))
+	base.ShardRows = cmp.Or(o.ShardRows, base.ShardRows)
+	base.Regions = cmp.Or(generation.Regions(o.Regions), base.Regions)
 	live, err := t.liveFiles(ctx, g.snapshot.ID)
 	if err != nil {
 		return nil, err
 	}
-	job := build.Job{Store: t.store(g.index), Origin: origin(g), Column: g.column.Column}
-	p.Plan, err = job.NewPlan(ctx, base, live, build.Options{ShardRows: o.ShardRows, Tasks: tasks, Verify: o.Verify})
+	g.column.SkipBad = o.SkipBadVectors
+	job := build.Job{Store: t.store(g.index), Origin: origin(g), Column: g.column.Column, Key: g.column.Key}
+	p.Plan, err = job.NewPlan(ctx, base, live, build.Options{Tasks: tasks, Verify: o.Verify})
 	switch {
 	case err != nil:
 		return nil, err
 	case p.Plan == nil:
 		p.Report.Outcome = NoVectors
-	case p.Report.Outcome == Refreshed && from.pointer.Snapshot == g.snapshot.ID && len(p.Plan.Tasks) == 0:
+	case p.Report.Outcome == Refreshed && unchanged && len(p.Plan.Tasks) == 0:
 		p.Plan, p.Report.Outcome, p.Report.Contents = nil, UpToDate, contentsOf(base)
 	default:
 		p.Report.Warnings = append(from.warnings, p.Plan.Repairs...)
@@ -188,6 +243,9 @@ func (t *Table) planBuild(ctx context.Context, o IndexOptions, tasks int) (*pend
 // blank returns an empty generation with the choices of o, then of old, which
 // may be nil, and then of the table's format.
 func (t *Table) blank(g *target, old *generation.Generation, o IndexOptions) *generation.Generation {
+	if g.language != "" {
+		return &generation.Generation{Language: g.language}
+	}
 	spec, kind := t.info.Spec, KindShards
 	if old != nil {
 		spec, kind = old.Spec, kindOf(old)
@@ -195,7 +253,8 @@ func (t *Table) blank(g *target, old *generation.Generation, o IndexOptions) *ge
 	spec.Dim, spec.Metric = g.column.Dim, g.metric
 	spec.Precision = cmp.Or(o.Precision, spec.Precision, Float32)
 	spec.Coarse = cmp.Or(o.Coarse, codec.CoarseFor(spec.Precision, spec.Coarse), Nitrox2)
-	return &generation.Generation{Spec: spec, FilesOnly: cmp.Or(o.Kind, kind) == KindFiles}
+	kind = cmp.Or(o.Kind, kind)
+	return &generation.Generation{Spec: spec, FilesOnly: kind == KindFiles, Graphs: kind == KindGraph}
 }
 
 // agree refuses a refresh that would change what is fixed when an index is built.
@@ -232,12 +291,17 @@ func (t *Table) commit(ctx context.Context, p *pendingBuild, results []build.Res
 		return IndexReport{}, err
 	}
 	report.Contents = contentsOf(g)
-	for i, task := range p.Plan.Tasks {
-		report.ShardsMerged += len(task.Shards)
-		if task.Shards == nil {
-			report.FilesRead += len(task.Files)
+	for _, task := range p.Plan.Tasks {
+		if !task.Insert {
+			report.ShardsMerged += len(task.Shards)
 		}
-		if results[i].Shard != nil {
+		if task.Shards == nil || g.Graphs {
+			report.FilesRead += len(task.NewFiles())
+		}
+	}
+	for _, result := range results {
+		report.ShardsWritten += len(result.Regions)
+		if result.Shard != nil {
 			report.ShardsWritten++
 		}
 	}

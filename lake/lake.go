@@ -66,7 +66,7 @@ type Config struct {
 	Format string `json:"format"`
 	// Table is namespace.name for Iceberg, and the table's path for Hudi.
 	Table string `json:"table"`
-	// Catalog is the address of an Iceberg REST catalog, or sqlite:///FILE.
+	// Catalog is the address of an Iceberg REST catalog, sqlite:///FILE, or postgresql://USER@HOST/DATABASE.
 	Catalog string `json:"catalog"`
 	// CatalogName is "default" by default.
 	CatalogName string `json:"catalog_name"`
@@ -121,15 +121,24 @@ func Open(ctx context.Context, c Config) (*Table, error) {
 	return &Table{format, info, storage.Join(store, info.ID), cache}, nil
 }
 
+func (c Config) iceberg(store string) iceberg.Config {
+	name := cmp.Or(c.CatalogName, "default")
+	return iceberg.Config{Table: c.Table, Catalog: c.Catalog, CatalogName: name, Properties: c.Properties, Store: store}
+}
+
+// files reaches the table's files and the store, for a step that doesn't open the table.
+func (c Config) files() *storage.Client {
+	store, _ := storage.Canonical(c.Store) // The step that planned has checked it.
+	return c.iceberg(store).Files()
+}
+
 func openFormat(ctx context.Context, c Config, store string) (table.Table, error) {
 	switch strings.ToLower(c.Format) {
 	case "", "iceberg":
 		if c.Catalog == "" {
 			return nil, fmt.Errorf("the Iceberg table %s needs a catalog", c.Table)
 		}
-		return iceberg.Open(ctx, iceberg.Config{
-			Table: c.Table, Catalog: c.Catalog, CatalogName: cmp.Or(c.CatalogName, "default"), Properties: c.Properties,
-		})
+		return iceberg.Open(ctx, c.iceberg(store))
 	case "hudi":
 		if c.Catalog != "" {
 			return nil, errors.New("a Hudi table is named by its path, and takes no catalog")

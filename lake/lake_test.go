@@ -107,6 +107,8 @@ func TestRandomHistories(t *testing.T) {
 	for seed, o := range []IndexOptions{
 		{Metric: Cosine}, {Metric: L2, Precision: Int8, Coarse: RaBitQ},
 		{Metric: Dot, ShardRows: 1500}, {Metric: Cosine, Kind: KindFiles}, {Metric: Dot, Precision: Int6},
+		{Metric: Cosine, Kind: KindGraph, ShardRows: 2500},
+		{Metric: Cosine, ShardRows: 200},
 	} {
 		t.Run(fmt.Sprint(o.Metric, seed), func(t *testing.T) {
 			f, tb := newFake(t, uint64(seed))
@@ -119,7 +121,7 @@ func TestRandomHistories(t *testing.T) {
 				case 0, 1, 2:
 					r, err := tb.Index(t.Context(), o)
 					must(t, err)
-					if o.Kind == "" && r.Rows != int64(len(now)) || r.Tombstones*4 > r.Rows {
+					if o.Kind != KindFiles && r.Rows != int64(len(now)) || r.Tombstones*4 > r.Rows {
 						t.Fatalf("%+v, for %d rows", r, len(now))
 					}
 				case 3:

@@ -24,9 +24,12 @@ func (t *Table) selected(ctx context.Context, which Selection) (state, func(inde
 	s, err := t.state(ctx)
 	var column table.Column
 	if which.Column != "" && err == nil {
-		column, err = t.format.Column(ctx, "", which.Column)
+		column, err = table.Find(ctx, t.format, "", which.Column)
 	}
 	chosen := func(index string) bool {
+		if key, _, isText := strings.Cut(index, textInfix); isText {
+			return which.Metric == 0 && (which.Column == "" || key == column.Key)
+		}
 		return slices.ContainsFunc(metrics, func(m Metric) bool {
 			key, ok := strings.CutSuffix(index, "-"+m.String())
 			return ok && (which.Metric == 0 || which.Metric == m) && (which.Column == "" || key == column.Key)
@@ -90,7 +93,7 @@ func (t *Table) status(ctx context.Context, at state, index string, live []table
 	}
 	s.Column, s.Contents, s.FilesUncovered = now.Column, contentsOf(now), len(uncovered)
 	for _, shard := range now.Shards {
-		if err := t.store(index).Present(ctx, shard.Blob); err != nil {
+		if err := t.store(index).Check(ctx, shard, false); err != nil {
 			s.Warnings = append(s.Warnings, err.Error())
 		}
 	}
@@ -162,9 +165,9 @@ func (t *Table) remove(ctx context.Context, o GCOptions, all bool) (Removed, err
 	var garbage []string
 	for _, object := range objects {
 		index, name, _ := strings.Cut(object.Name, "/")
-		uri := storage.Join(t.folder, object.Name)
+		uri, owned := storage.Join(t.folder, object.Name), generation.Owns(name) || all && name == nameFile
 		switch {
-		case !chosen(index) || !generation.Owns(name) || needed[uri]:
+		case !chosen(index) || !owned || needed[uri]:
 		case o.Grace > 0 && object.Modified.After(cutOff):
 			removed.Spared++
 		default:
@@ -207,7 +210,9 @@ func mark(ctx context.Context, store generation.Store, pointers []table.Pointer,
 		}
 		needed[store.URI(p.Generation)] = true
 		for _, shard := range g.Shards {
-			needed[store.URI(shard.File)] = true
+			for _, blob := range shard.Blobs() {
+				needed[store.URI(blob.File)] = true
+			}
 		}
 	}
 	return nil

@@ -1,19 +1,24 @@
 package lake
 
 import (
-	"cmp"
-	"context"
-	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/segivf/segivf"
+	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/lake/internal/search"
 	"github.com/segivf/segivf/lake/internal/table"
+	"github.com/segivf/segivf/postings"
+	"github.com/segivf/segivf/query"
 )
 
 // SearchOptions say which rows a Searcher searches.
 type SearchOptions struct {
+	// Column has the vectors. It may be "" if TextColumn isn't.
 	Column string `json:"column"`
+	// TextColumn has the strings that queries' texts search.
+	TextColumn string `json:"text_column"`
+	// Language is by default that of the text column's index, or english if it has none.
+	Language string `json:"language"`
 	// Metric is by default that of the column's index, or Cosine if it has none.
 	Metric Metric `json:"metric,omitzero"`
 	// Snapshot is the current one by default.
@@ -28,6 +33,25 @@ type SearchOptions struct {
 	// RequireIndex gives ErrNoIndex where a missing or damaged index would give
 	// a scan. Files that are newer than the index are still scanned.
 	RequireIndex bool `json:"require_index"`
+	// SkipBadVectors has scans pass over the rows that IndexOptions' would, and count them.
+	SkipBadVectors bool `json:"skip_bad_vectors"`
+}
+
+// Query is one search of a batch. With both a vector and a text it is a hybrid
+// query. The fields mean what those of segivf.Query do.
+type Query struct {
+	Vector []float32
+	Text   string
+	Match  segivf.Match
+	Fusion segivf.Fusion
+	// Filter holds for this query alone, beside the Searcher's Where, and means
+	// what that would. It can't have HasVector or HasWords.
+	Filter segivf.Filter
+}
+
+func (q Query) internal() search.Query {
+	return search.Query{Vector: q.Vector, Text: q.Text, Match: postings.Mode(q.Match), Fusion: query.Method(q.Fusion),
+		Filter: filter.Unwrap(q.Filter)}
 }
 
 // QueryOptions tune one batch of queries. Zero values mean the defaults.
@@ -48,7 +72,8 @@ type Hit struct {
 	// ID is the id column's value as text, or "" for null. Without an id
 	// column it is the file's path, '#' and the position.
 	ID string `json:"id"`
-	// Score is cosine similarity, the dot product, or the L2 distance.
+	// Score is cosine similarity, the dot product, or the L2 distance. For a
+	// query with a text it is BM25, or the fused score.
 	Score float32 `json:"score"`
 	// File and Position locate the row. Positions count from 0.
 	File     string `json:"file"`
@@ -72,10 +97,14 @@ type SearchReport struct {
 	Snapshot string `json:"snapshot"`
 	// IndexSnapshot is the snapshot whose generation served, or "" if none did.
 	IndexSnapshot string `json:"index_snapshot"`
-	Shards        int    `json:"shards"`
-	FilesScanned  int    `json:"files_scanned"`
+	// Shards counts those that some query visited, and ShardVisits adds up each query's.
+	Shards       int `json:"shards"`
+	ShardVisits  int `json:"shard_visits"`
+	FilesScanned int `json:"files_scanned"`
 	// FilesPruned were ruled out by their partitions or their centroids.
 	FilesPruned int `json:"files_pruned"`
+	// BadVectors counts the rows that scans skipped. Contents counts those that an index left out.
+	BadVectors int64 `json:"bad_vectors,omitzero"`
 	// Warnings say why an index, or a part of one, couldn't be used, and which
 	// conditions of the filter can match no value of their column's type.
 	Warnings []string `json:"warnings"`
@@ -87,7 +116,9 @@ func (r SearchReport) with(probes ...search.Probed) SearchReport {
 	scans := 0
 	for _, p := range probes {
 		r.Shards, r.FilesScanned, r.FilesPruned = r.Shards+p.Shards, r.FilesScanned+p.Scanned, r.FilesPruned+p.Pruned
-		r.Warnings, scans = append(r.Warnings, p.Warnings...), scans+p.Scanned+p.Pruned
+		r.BadVectors, scans = r.BadVectors+p.Bad, scans+p.Scanned+p.Pruned
+		r.Warnings = search.WithWarnings(r.Warnings, p.Warnings...)
+		r.ShardVisits += p.Visits
 	}
 	switch {
 	case r.Shards > 0 && scans > 0:
@@ -104,101 +135,35 @@ func (r SearchReport) with(probes ...search.Probed) SearchReport {
 type Answer struct {
 	// Hits has a list for each query, best first.
 	Hits [][]Hit `json:"hits"`
+	// Fields is nil unless columns were asked for. Fields[q][i] has their values for Hits[q][i], by name.
+	// A value is nil, a bool, an int64, a float32, a float64, a string, a json.Number for a decimal, a []any
+	// for a list or a vector, or a map[string]any for a struct or a map. Dates, timestamps and UUIDs are
+	// strings in their usual forms, other bytes are hexadecimal, and a time of day is a count of its unit.
+	Fields [][]map[string]any `json:"fields,omitempty"`
 	SearchReport
 }
 
-func answerOf(found [][]search.Hit, report SearchReport) Answer {
-	hits := make([][]Hit, len(found))
+func answerOf(found [][]search.Hit, columns []table.Column, report SearchReport) Answer {
+	a := Answer{Hits: make([][]Hit, len(found)), SearchReport: report}
 	for q, list := range found {
-		hits[q] = make([]Hit, len(list))
+		a.Hits[q] = make([]Hit, len(list))
 		for rank, hit := range list {
-			hits[q][rank] = Hit(hit)
+			a.Hits[q][rank] = Hit{hit.ID, hit.Score, hit.File, hit.Position}
+		}
+		if len(columns) > 0 {
+			a.Fields = append(a.Fields, fieldsOf(list, columns))
 		}
 	}
-	return Answer{hits, report}
+	return a
 }
 
-// Searcher searches one snapshot. It keeps its shards open, so that it is the
-// fast way to run many queries. It is safe for concurrent use.
-type Searcher struct {
-	searcher *search.Searcher
-	report   SearchReport
-}
-
-// Searcher plans the search of a snapshot, and fetches the shards that it needs.
-func (t *Table) Searcher(ctx context.Context, o SearchOptions) (*Searcher, error) {
-	plan, report, err := t.planSearch(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	s := search.New(plan)
-	if err := s.Load(ctx); err != nil {
-		return nil, err
-	}
-	return &Searcher{s, report}, nil
-}
-
-// Search answers a batch of queries, and reads each Parquet page at most once for it.
-func (s *Searcher) Search(ctx context.Context, queries [][]float32, o QueryOptions) (Answer, error) {
-	probed, err := s.searcher.Probe(ctx, queries, search.Options(o))
-	if err != nil {
-		return Answer{}, err
-	}
-	hits, err := s.searcher.Finish(ctx, queries, []search.Probed{probed}, search.Options(o))
-	if err != nil {
-		return Answer{}, err
-	}
-	return answerOf(hits, s.report.with(probed)), nil
-}
-
-// Close releases the shards, once searches that have begun are done with them.
-func (s *Searcher) Close() error {
-	s.searcher.Close()
-	return nil
-}
-
-func (t *Table) planSearch(ctx context.Context, o SearchOptions) (*search.Plan, SearchReport, error) {
-	g, err := t.target(ctx, o.Column, o.Snapshot, o.Metric)
-	if err != nil {
-		return nil, SearchReport{}, err
-	}
-	plan := &search.Plan{Store: t.store(g.index), Column: g.column.Column, Strict: o.RequireIndex}
-	lookUp := func(name string) (table.Column, error) { return t.format.Column(ctx, o.Snapshot, name) }
-	if name := cmp.Or(o.IDColumn, t.info.IDColumn); name != "" {
-		id, err := lookUp(name)
-		if err != nil {
-			return nil, SearchReport{}, err
+func fieldsOf(hits []search.Hit, columns []table.Column) []map[string]any {
+	fields := make([]map[string]any, len(hits))
+	for rank, hit := range hits {
+		fields[rank] = make(map[string]any, len(columns))
+		for i, c := range columns {
+			fields[rank][c.Name] = hit.Values[i]
 		}
-		plan.ID = &id
 	}
-	plan.Where, err = search.ParseWhere(o.Where, plan.ID, lookUp)
-	if err != nil {
-		return nil, SearchReport{}, err
-	}
-
-	index, err := t.nearest(ctx, g.state, g.index, g.snapshot.ID)
-	if index.Generation != nil {
-		err = agree(g.column, index.Generation, IndexOptions{})
-	}
-	if err != nil {
-		index = ancestor{warnings: append(index.warnings, err.Error())}
-	}
-	if index.Generation == nil && o.RequireIndex {
-		reasons := strings.Join(append([]string{""}, index.warnings...), ": ")
-		return nil, SearchReport{}, fmt.Errorf("%w for column %q of table %s, by %s, at snapshot %q%s",
-			ErrNoIndex, o.Column, t.info.Name, g.metric, g.snapshot.ID, reasons)
-	}
-	if index.Generation == nil {
-		index.Generation = t.blank(g, nil, IndexOptions{Precision: Float32, Coarse: Nitrox2})
-	}
-	live, err := t.liveFiles(ctx, g.snapshot.ID)
-	if err != nil {
-		return nil, SearchReport{}, err
-	}
-	report := SearchReport{Snapshot: g.snapshot.ID, IndexSnapshot: index.pointer.Snapshot, Warnings: index.warnings}
-	if plan.Where != nil {
-		report.Warnings = append(report.Warnings, plan.Where.Warnings...)
-	}
-	report.FilesPruned, err = plan.Cover(ctx, index.Generation, live, o.Exact)
-	return plan, report, err
+	return fields
 }

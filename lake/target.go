@@ -46,22 +46,40 @@ type target struct {
 	state
 	// snapshot has no ID if the table has never been written to.
 	snapshot table.Snapshot
+	schema   table.Schema
 	column   table.Column
+	// A column of vectors has a metric, and one of texts a language.
 	metric   Metric
+	language string
 	index    string
 }
 
+// target returns that of a column of vectors.
 func (t *Table) target(ctx context.Context, column, snapshot string, metric Metric) (*target, error) {
-	s, err := t.state(ctx)
+	g, err := t.at(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
+	return t.ofVectors(ctx, g, column, metric)
+}
+
+// at returns a target that has no column yet.
+func (t *Table) at(ctx context.Context, snapshot string) (target, error) {
+	s, err := t.state(ctx)
+	if err != nil {
+		return target{}, err
+	}
 	found, ok := s.Retained[cmp.Or(snapshot, s.Current)]
 	if !ok && snapshot != "" {
-		return nil, fmt.Errorf("table %s has no snapshot %q: it never had, or that snapshot has expired",
+		return target{}, fmt.Errorf("table %s has no snapshot %q: it never had, or that snapshot has expired",
 			t.info.Name, snapshot)
 	}
-	c, err := t.format.Column(ctx, snapshot, column)
+	schema, err := t.format.Schema(ctx, snapshot)
+	return target{state: s, snapshot: found, schema: schema}, err
+}
+
+func (t *Table) ofVectors(ctx context.Context, g target, column string, metric Metric) (*target, error) {
+	c, err := g.schema.Column(ctx, column)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +88,7 @@ func (t *Table) target(ctx context.Context, column, snapshot string, metric Metr
 			column, t.info.Name, c.Type)
 	}
 	if metric == 0 {
-		unindexed := func(m Metric) bool { return s.pointers[indexName(c, m)] == nil }
+		unindexed := func(m Metric) bool { return g.pointers[indexName(c, m)] == nil }
 		indexed := slices.DeleteFunc(slices.Clone(metrics), unindexed)
 		if len(indexed) > 1 {
 			return nil, fmt.Errorf("column %q has indexes for the metrics %v: choose one", column, indexed)
@@ -80,7 +98,8 @@ func (t *Table) target(ctx context.Context, column, snapshot string, metric Metr
 	if !slices.Contains(metrics, metric) {
 		return nil, fmt.Errorf("a table can't be searched by the metric %v: use one of %v", metric, metrics)
 	}
-	return &target{s, found, c, metric, indexName(c, metric)}, nil
+	g.column, g.metric, g.index = c, metric, indexName(c, metric)
+	return &g, nil
 }
 
 // ancestorTries bounds the search for a generation that can be read, which a

@@ -14,8 +14,17 @@ import (
 	"github.com/segivf/segivf/lake"
 )
 
-// onTable gives cmd the flags that find a table, and has it run do on that table.
-func onTable(cmd *cobra.Command, do func(cmd *cobra.Command, t *lake.Table, args []string) error) *cobra.Command {
+// tableWork takes the arguments that follow the table's name.
+type tableWork func(cmd *cobra.Command, t *lake.Table, args []string) error
+
+// onTable is withTable for a command that prints a result.
+func onTable(cmd *cobra.Command, do tableWork) *cobra.Command {
+	cmd.Flags().Bool("json", false, "print JSON")
+	return withTable(cmd, do)
+}
+
+// withTable gives cmd the flags that find a table, and has it run do on that table.
+func withTable(cmd *cobra.Command, do tableWork) *cobra.Command {
 	var (
 		config     lake.Config
 		properties []string
@@ -24,7 +33,7 @@ func onTable(cmd *cobra.Command, do func(cmd *cobra.Command, t *lake.Table, args
 	flags := cmd.Flags()
 	flags.StringVar(&config.Format, "format", "iceberg", "the table's format: iceberg or hudi")
 	flags.StringVar(&config.Catalog, "catalog", "",
-		"the Iceberg catalog's `URI`: a REST catalog's address, or sqlite:///FILE")
+		"the Iceberg catalog's `URI`: a REST catalog's address, sqlite:///FILE, or postgresql://USER@HOST/DATABASE")
 	flags.StringVar(&config.CatalogName, "catalog-name", "default", "the catalog's `name`")
 	flags.StringVar(&config.Store, "store", "",
 		"the `URI` of the folder for index files, outside the table: a path or s3://")
@@ -33,7 +42,6 @@ func onTable(cmd *cobra.Command, do func(cmd *cobra.Command, t *lake.Table, args
 	flags.StringVar(&config.CacheDir, "cache-dir", "",
 		"the `folder` of the shard cache (default: segivf-lake in the user's cache folder)")
 	flags.Var(&cacheSize, "cache-size", "the cap on the shard cache; 0 turns it off")
-	flags.Bool("json", false, "print JSON")
 	require(cmd, "store")
 
 	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
@@ -75,8 +83,13 @@ func columnFlags(cmd *cobra.Command, column *string, metric *lake.Metric, snapsh
 	cmd.Flags().StringVar(column, "column", "", "the `name` of the vector column")
 	cmd.Flags().Var(choice{metric}, "metric", "cosine, dot or l2 (default: that of the column's index, or cosine)")
 	cmd.Flags().StringVar(snapshot, "snapshot", "", "a snapshot's `ID`, or a Hudi instant (default: the current one)")
-	require(cmd, "column")
 }
+
+// The usages of flags that index and search share.
+const (
+	skipBadUsage  = "skip and count the rows whose vectors have the wrong length, a null, a NaN or an infinity"
+	languageUsage = "the text's stop words and stemmer; neutral has neither (default: that of its index, or english)"
+)
 
 // choice is a flag that has a named value, or none.
 type choice struct{ encoding.TextUnmarshaler }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,17 +26,34 @@ func indexCommand() *cobra.Command {
 			"(default: float32; int8 for Hudi)")
 	flags.Var(choice{&o.Coarse}, "coarse", "nitrox2 or rabitq (default: nitrox2; rabitq for Hudi and int6)")
 	flags.StringVar((*string)(&o.Kind), "kind", "",
-		"shards, or files for only a centroid per data file (default: shards)")
+		"shards; graph for shards that are Vamana graphs; or files for a centroid per data file (default: shards)")
 	flags.BoolVar(&o.Rebuild, "rebuild", false, "read the whole table, and reuse no shard")
 	flags.BoolVar(&o.Verify, "verify", false, "read every shard, and make the damaged ones again")
 	flags.Int64Var(&o.ShardRows, "shard-rows", 0, "the rows of a full shard (default: 512 MiB of vectors)")
+	flags.StringVar((*string)(&o.Regions), "regions", "",
+		"sort rows into regions within each `partition` (the default), across the whole table, or none")
+	flags.BoolVar(&o.SkipBadVectors, "skip-bad-vectors", false, skipBadUsage)
+	text := flags.String("text", "", "index the words of this `column` of strings, in place of --column")
+	flags.StringVar(&o.Language, "language", "", languageUsage)
+	cmd.MarkFlagsMutuallyExclusive("text", "column")
+	cmd.MarkFlagsMutuallyExclusive("text", "kind")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if o.Kind != "" && o.Kind != lake.KindShards && o.Kind != lake.KindFiles {
-			return fmt.Errorf("--kind must be %s or %s, not %q", lake.KindShards, lake.KindFiles, o.Kind)
+		if *text == "" && !flags.Changed("column") {
+			return errors.New(`the flag "column" or "text" is required`)
+		}
+		if o.Kind != "" && o.Kind != lake.KindShards && o.Kind != lake.KindFiles && o.Kind != lake.KindGraph {
+			return fmt.Errorf("--kind must be shards, graph or files, not %q", o.Kind)
+		}
+		regions := []lake.Regions{"", lake.RegionsByPartition, lake.RegionsByTable, lake.RegionsNone}
+		if !slices.Contains(regions, o.Regions) {
+			return fmt.Errorf("--regions must be %s, %s or %s, not %q", regions[1], regions[2], regions[3], o.Regions)
 		}
 		return atLeast("--shard-rows", o.ShardRows, 0)
 	}
 	return onTable(cmd, func(cmd *cobra.Command, t *lake.Table, _ []string) error {
+		if *text != "" {
+			o.Column, o.Kind = *text, lake.KindText
+		}
 		r, err := t.Index(cmd.Context(), o)
 		if err != nil {
 			return err
@@ -60,12 +79,29 @@ func describeBuild(r lake.IndexReport) string {
 		dataFiles(r.FilesRead), report.Count(r.ShardsMerged, "shard"), report.Count(r.ShardsWritten, "shard"))
 }
 
-func describe(c lake.Contents) string {
+func describe(c lake.Contents) string { return describeKind(c) + describeBad(c.BadVectors) }
+
+func describeBad(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return "; skipped " + report.Count(n, "bad vector")
+}
+
+func describeKind(c lake.Contents) string {
+	if c.Kind == lake.KindText {
+		return fmt.Sprintf("%s of %s in %s (%s, %s); %s", report.Count(c.Rows, "text"), dataFiles(c.Files),
+			report.Count(c.Shards, "shard"), report.Bytes(c.Bytes), report.Count(c.Tombstones, "tombstone"), c.Language)
+	}
 	if c.Kind == lake.KindFiles {
 		return fmt.Sprintf("centroids of %s; dimension %d, %s", dataFiles(c.Files), c.Dim, c.Metric)
 	}
+	shard := "shard"
+	if c.Kind == lake.KindGraph {
+		shard = "graph shard"
+	}
 	return fmt.Sprintf("%s of %s in %s (%s, %s); dimension %d, %s, %s, %s",
-		report.Count(c.Rows, "vector"), dataFiles(c.Files), report.Count(c.Shards, "shard"), report.Bytes(c.Bytes),
+		report.Count(c.Rows, "vector"), dataFiles(c.Files), report.Count(c.Shards, shard), report.Bytes(c.Bytes),
 		report.Count(c.Tombstones, "tombstone"), c.Dim, c.Metric, c.Precision, c.Coarse)
 }
 

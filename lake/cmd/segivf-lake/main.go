@@ -33,7 +33,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(indexCommand(), searchCommand(), statusCommand(), gcCommand(), dropCommand(),
-		versionCommand(), stepCommand())
+		serveCommand(), versionCommand(), stepCommand())
 	root.SetVersionTemplate("{{.Version}}\n")
 	return root
 }

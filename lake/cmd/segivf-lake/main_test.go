@@ -46,7 +46,8 @@ func writeTable(t *testing.T, folder string) {
 	must(err)
 	_, err = created.AppendTable(t.Context(), rows, 100, nil)
 	must(err)
-	must(os.WriteFile(filepath.Join(folder, "q.jsonl"), []byte(`{"vector": [1, 0]}`), 0o600))
+	const query = `{"vector": [1, 0], "only": "name > 'bz'", "words": "c x", "n": 1}`
+	must(os.WriteFile(filepath.Join(folder, "q.jsonl"), []byte(query), 0o600))
 }
 
 func TestCommands(t *testing.T) {
@@ -70,6 +71,21 @@ func TestCommands(t *testing.T) {
 		{"search q.jsonl --column emb --where id()='c' --json", 0, `[{"id":"c","score":0.5}]`, "by index:"},
 		{"search q.jsonl --column emb --where id='c'", 1, "", `id is the column "name"`},
 		{"search q.jsonl --column emb --where namr='c'", 1, "", `no column "namr"; the nearest is "name"`},
+		{"search q.jsonl --column emb --columns emb,name -k 1", 0, `{"emb":[10,10],"name":"b\u001b"}`, ""},
+		{"search q.jsonl --column emb --where-column only --columns emb --json", 0,
+			`[{"id":"c","score":0.5,"fields":{"emb":[0.5,0.1]}}]`, "by index:"},
+		{"search q.jsonl --column emb --where-column olny", 1, "", `no column "olny"`},
+		{"search q.jsonl --column emb --where-column n", 1, "", "q.jsonl: line 1 (row 0): expected a string in n"},
+		{"search q.jsonl --column emb --columns nam", 1, "", `no column "nam"`},
+		{"search --query D --in name --language neutral --columns emb --json", 0, `"fields":{"emb":null}}]`, "by scan"},
+		{"index --text name --language neutral", 0, "4 texts of 1 data file in 1 shard", ""},
+		{"search --query a --text name --json", 0, `[{"id":"a","score":`, "by index:"},
+		{"search q.jsonl --text words --in name --column emb --json", 0, `[{"id":"c","score":3},{"id":"b`, "by index:"},
+		{"search q.jsonl --text words --in name --match all --json", 0, `"hits":[]`, "by index:"},
+		{"drop --column name", 0, "removed 1 pointer and 2 files", ""},
+		{"search --query a", 2, "", "needs --in"},
+		{"search q.jsonl --column emb --in name", 2, "", "go with --query or --text"},
+		{"search q.jsonl", 2, "", `"column" is required`},
 		{"index --column emb --metric l2 --json", 0, `"outcome":"built"`, ""},
 		{"search q.jsonl --column emb", 1, "", "[dot l2]: choose one"},
 		{"drop --metric l2", 0, "removed 1 pointer and 2 files", ""},
@@ -78,7 +94,7 @@ func TestCommands(t *testing.T) {
 		{"search q.jsonl --column emb -k 0", 2, "", "-k must be"},
 		{"search q.jsonl --column emb --recall 0", 2, "", "--recall must be"},
 		{"search q.jsonl --column emb --refine 0", 2, "", "--refine must be"},
-		{"index --column emb --kind graph", 2, "", `"graph"`},
+		{"index --column emb --kind tree", 2, "", `"tree"`},
 		{"gc --grace -1h", 2, "", "--grace must be"},
 		{"status --property secret", 2, "", "not KEY=VALUE"},
 		{"search missing.npy --column emb", 1, "", "missing.npy"},
@@ -87,6 +103,7 @@ func TestCommands(t *testing.T) {
 		{"index --column emb --store gs:/bucket", 1, "", `"gs" is not supported`},
 		{"search https://localhost/q.jsonl --column emb", 1, "", "https://... is a URL"},
 		{"index", 2, "", `"column"`},
+		{"serve --text name", 2, "", `"column"`},
 	} {
 		words := strings.Fields(c.line)
 		args := append([]string{words[0], "db.docs", "--catalog", "sqlite:///catalog.db", "--store", "store",

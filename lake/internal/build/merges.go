@@ -34,7 +34,7 @@ func chooseMerges(shards []generation.Shard, full int64) (merges [][]generation.
 	var alone []generation.Shard
 	tiers := map[int][]generation.Shard{}
 	for _, s := range shards {
-		if s.Live() >= small {
+		if s.Live() >= small || s.Layer != "" {
 			alone = append(alone, s)
 			continue
 		}

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/segivf/segivf/codec"
@@ -23,12 +22,12 @@ type Job struct {
 	generation.Store
 	Origin generation.Origin `json:"origin"`
 	Column datafile.Column   `json:"column"`
+	// Key is the column's.
+	Key string `json:"key"`
 }
 
 // Options shape a plan.
 type Options struct {
-	// ShardRows is the size at which a shard is full, or 0 for the default.
-	ShardRows int64
 	// Tasks is how many tasks are worth making, to keep workers busy.
 	Tasks int
 	// Verify reads every shard to find damage, and not only its size.
@@ -40,14 +39,20 @@ type Plan struct {
 	Job
 	Next  *generation.Generation `json:"next"`
 	Tasks []Task                 `json:"tasks"`
+	// Layers are those that the tasks sort rows into.
+	Layers []Layer `json:"layers,omitempty"`
 	// Repairs says why shards are being made again from the table.
 	Repairs []string `json:"repairs"`
 }
 
-// Task makes one shard, out of new data files or out of old shards.
+// Task makes one shard, out of new data files or out of old shards, or sorts their rows for a layer.
 type Task struct {
 	Files  []generation.Covered `json:"files"`
 	Shards []generation.Shard   `json:"shards,omitempty"`
+	// Insert adds the new files to the one graph in Shards, which keeps its links and its dead rows.
+	Insert bool `json:"insert,omitempty"`
+	// Layer names the new layer that the rows go to. Such a task has at most one shard.
+	Layer string `json:"layer,omitempty"`
 	// Routing asks for the new shard's centroids, for later shards to start from.
 	Routing bool `json:"routing,omitempty"`
 }
@@ -73,6 +78,9 @@ func (j Job) NewPlan(ctx context.Context, base *generation.Generation, live []ta
 	if err != nil {
 		return nil, err
 	}
+	if err := p.maskLayers(ctx, lost); err != nil {
+		return nil, err
+	}
 	outgrown, err := p.centreOutgrown(ctx, uncovered)
 	if err != nil {
 		return nil, err
@@ -81,6 +89,9 @@ func (j Job) NewPlan(ctx context.Context, base *generation.Generation, live []ta
 	uncovered = append(uncovered, again...)
 	if err := j.countRows(ctx, uncovered); err != nil {
 		return nil, err
+	}
+	if next.IsText() {
+		return p.forText(uncovered, o), nil
 	}
 
 	var sample [][]float32
@@ -94,43 +105,66 @@ func (j Job) NewPlan(ctx context.Context, base *generation.Generation, live []ta
 	if err != nil {
 		return nil, fmt.Errorf("column %q: %w", j.Column.Name, err)
 	}
-	full := min(cmp.Or(o.ShardRows, shardBytes/int64(c.StoredSize)), segment.MaxRows)
-	for _, shards := range chooseMerges(next.Shards, full) {
-		p.Tasks = append(p.Tasks, Task{Files: next.Part(shards...).Files, Shards: shards})
+	if next.Graphs {
+		return p, p.planGraphs(ctx, c, sample, uncovered, o)
 	}
-	groups := groupFiles(uncovered, full, o.Tasks)
-	for _, group := range groups {
-		p.Tasks = append(p.Tasks, Task{Files: group})
-	}
+	full := fullRows(next, c)
 	if sample != nil {
-		err = train(ctx, next, c, sample, len(groups))
+		if err := train(ctx, next, c, sample, len(groupFiles(uncovered, full, o.Tasks))); err != nil {
+			return nil, err
+		}
 	}
+	uncovered, err = p.planLayers(ctx, live, uncovered, full, o.Tasks)
+	if err != nil {
+		return nil, err
+	}
+	p.addTasks(uncovered, full, o)
 	p.chooseRouting()
-	return p, err
+	return p, nil
 }
 
-// checkShards returns the shards that are missing or damaged.
+// addTasks plans the merges, and the shards that follow new files.
+func (p *Plan) addTasks(uncovered []generation.Covered, full int64, o Options) {
+	for _, shards := range chooseMerges(p.Next.Shards, full) {
+		task := Task{Shards: shards}
+		if shards[0].Layer == "" {
+			task.Files = p.Next.Part(shards...).Files
+		}
+		p.Tasks = append(p.Tasks, task)
+	}
+	for _, group := range groupFiles(uncovered, full, o.Tasks) {
+		p.Tasks = append(p.Tasks, Task{Files: group})
+	}
+}
+
+// fullRows returns the size at which a shard is full.
+func fullRows(g *generation.Generation, c *codec.Codec) int64 {
+	return min(cmp.Or(g.ShardRows, shardBytes/int64(c.StoredSize)), segment.MaxRows)
+}
+
+// checkShards returns the homes of the shards that are missing or damaged.
 func (p *Plan) checkShards(ctx context.Context, verify bool) (map[string]bool, error) {
 	shards := p.Next.Shards
 	faults := make([]error, len(shards))
 	err := storage.Each(ctx, shards, func(i int, s generation.Shard) error {
-		if verify {
-			faults[i] = p.Copy(ctx, io.Discard, s.Blob)
-		} else {
-			faults[i] = p.Present(ctx, s.Blob)
-		}
+		faults[i] = p.Check(ctx, s, verify)
 		if storage.Lost(faults[i]) {
 			return nil
 		}
 		return faults[i]
 	})
 	lost := map[string]bool{}
+	p.noteLost(faults, lost)
+	return lost, err
+}
+
+// noteLost takes a fault or nil for each of Next's shards.
+func (p *Plan) noteLost(faults []error, lost map[string]bool) {
 	for i, fault := range faults {
 		if fault != nil {
-			lost[shards[i].File], p.Repairs = true, append(p.Repairs, fault.Error())
+			lost[p.Next.Shards[i].Home()], p.Repairs = true, append(p.Repairs, fault.Error())
 		}
 	}
-	return lost, err
 }
 
 // uncover takes files out of g, to be read again.

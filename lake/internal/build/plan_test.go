@@ -23,18 +23,19 @@ func TestManySmallAppendsLeaveFewShardsAndRewriteLittle(t *testing.T) {
 	const appends, rows, full = 5000, 500, 400_000
 	shards := []generation.Shard{{Rows: full}}
 	var rewritten int64
+	gone := map[string]bool{}
 	for i := range appends {
 		for j, merge := range chooseMerges(shards, full) {
 			merged := generation.Shard{Blob: generation.Blob{File: fmt.Sprint(i, "-", j)}}
 			for _, s := range merge {
-				merged.Rows += s.Rows
+				merged.Rows, gone[s.File] = merged.Rows+s.Rows, true
 			}
 			rewritten += merged.Rows
 			if merged.Rows > full {
 				t.Fatalf("a merge of %d rows", merged.Rows)
 			}
 			shards = append(slices.DeleteFunc(shards,
-				func(s generation.Shard) bool { return slices.Contains(merge, s) }), merged)
+				func(s generation.Shard) bool { return gone[s.File] }), merged)
 		}
 		shards = append(shards, generation.Shard{Blob: generation.Blob{File: fmt.Sprint(i)}, Rows: rows})
 		if len(shards) > 40 {

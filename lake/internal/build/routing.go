@@ -13,7 +13,7 @@ import (
 func (p *Plan) chooseRouting() {
 	largest, rows := -1, int64(0)
 	for i, task := range p.Tasks {
-		if n := liveRows(task.Files); n >= rows {
+		if n := liveRows(task.Files); n >= rows && task.Layer == "" {
 			largest, rows = i, n
 		}
 	}

@@ -48,12 +48,20 @@ func (p *Plan) centreOutgrown(ctx context.Context, uncovered []generation.Covere
 // sample returns nil if the files have no vector. It fills in a dimension of 0
 // from the first vector.
 func (j Job) sample(ctx context.Context, list []generation.Covered, spec *codec.Spec) ([][]float32, error) {
+	return j.sampleRuns(ctx, list, spec, sampleRuns, sampleRows/sampleRuns)
+}
+
+// sampleRuns is sample, for so many runs of a length.
+func (j Job) sampleRuns(
+	ctx context.Context, list []generation.Covered, spec *codec.Spec, count, length int,
+) ([][]float32, error) {
 	type row struct {
 		position uint32
 		vector   []float32
 	}
 	found := make([][]row, len(list))
 	read := func(i int, rows *roaring.Bitmap) error {
+		rows.AndNot(list[i].Bad.Get())
 		if rows.AndNot(list[i].Deleted.Get()); rows.IsEmpty() {
 			return nil
 		}
@@ -62,13 +70,13 @@ func (j Job) sample(ctx context.Context, list []generation.Covered, spec *codec.
 			return err
 		}
 		return data.Vectors(ctx, j.Column, rows, 0, func(position uint32, vector []float32) error {
-			if len(found[i]) < sampleRows {
+			if len(found[i]) < count*length && (!j.Column.SkipBad || finite(vector)) {
 				found[i] = append(found[i], row{position, slices.Clone(vector)})
 			}
 			return nil
 		})
 	}
-	runs := spreadRuns(list)
+	runs := spreadRuns(list, int64(count), int64(length))
 	err := parallel.For(ctx, runtime.GOMAXPROCS(0), len(list), 1, func(_, i, _ int) error { return read(i, runs[i]) })
 	// In a column that is mostly null, the runs may miss nearly all vectors.
 	rows := len(slices.Concat(found...))
@@ -82,6 +90,12 @@ func (j Job) sample(ctx context.Context, list []generation.Covered, spec *codec.
 	}
 
 	var sample [][]float32
+	if j.Column.SkipBad {
+		for _, r := range slices.Concat(found...) {
+			sample = append(sample, r.vector)
+		}
+		return withoutBad(sample, spec), nil
+	}
 	for i, rows := range found {
 		for _, r := range rows {
 			spec.Dim = cmp.Or(spec.Dim, len(r.vector))
@@ -99,18 +113,17 @@ func (j Job) sample(ctx context.Context, list []generation.Covered, spec *codec.
 }
 
 // spreadRuns returns the positions to sample in each file.
-func spreadRuns(list []generation.Covered) []*roaring.Bitmap {
+func spreadRuns(list []generation.Covered, count, length int64) []*roaring.Bitmap {
 	var total int64
 	for _, f := range list {
 		total += f.Rows
 	}
-	const length = sampleRows / sampleRuns
 	runs := make([]*roaring.Bitmap, len(list))
 	var before, next int64
 	for i, f := range list {
 		runs[i] = roaring.New()
 		n := int64(0)
-		for ; next < sampleRuns && next*total/sampleRuns < before+f.Rows; next++ {
+		for ; next < count && next*total/count < before+f.Rows; next++ {
 			n++
 		}
 		// A file's first run is at its start, which is cheapest to reach.
@@ -138,30 +151,50 @@ func train(ctx context.Context, g *generation.Generation, c *codec.Codec, sample
 	if shards == 1 {
 		return nil
 	}
-	var (
-		points  []byte
-		scratch codec.Scratch
-	)
-	size := c.PointSize()
+	list := pointList{codec: c}
 	for _, vector := range sample {
-		// The task that meets an invalid vector reports it, with its place.
-		record := make([]byte, c.RecordSize)
-		if c.Encode(&scratch, vector, record, make([]byte, c.CodeSize)) == nil && !c.Bypasses(record) {
-			points = append(points, make([]byte, size)...)
-			c.Point(&scratch, record, points[len(points)-size:])
-		}
+		list.addVector(vector)
 	}
-	n := len(points) / size
-	if n < 2*sampleCellRows {
+	points := list.points()
+	if points.N < 2*sampleCellRows {
 		return nil
 	}
-	read := func(i int, dst []byte) { copy(dst, points[i*size:][:size]) }
-	model, err := hotstart.Train(ctx, hotstart.Points{N: n, Dim: c.Width, Read: read},
-		nil, hotstart.Config{Cells: n / sampleCellRows, Workers: runtime.GOMAXPROCS(0)})
+	config := hotstart.Config{Cells: points.N / sampleCellRows, Workers: runtime.GOMAXPROCS(0)}
+	model, err := hotstart.Train(ctx, points, nil, config)
 	if err != nil {
 		return err
 	}
 	id := segment.NewID()
 	g.Clustering, g.Centroids = segment.Clustering{Lineage: id, Table: id, Spread: model.Spread}, model.Table.Records
 	return nil
+}
+
+// pointList gathers rows to cluster.
+type pointList struct {
+	codec   *codec.Codec
+	records []byte
+	scratch codec.Scratch
+}
+
+// add takes a fine record, and leaves out one that has no direction.
+func (l *pointList) add(record []byte) {
+	if size := l.codec.PointSize(); !l.codec.Bypasses(record) {
+		l.records = append(l.records, make([]byte, size)...)
+		l.codec.Point(&l.scratch, record, l.records[len(l.records)-size:])
+	}
+}
+
+// addVector reports whether it has added a vector. The task that meets an invalid one reports it, with its place.
+func (l *pointList) addVector(vector []float32) bool {
+	before, record := len(l.records), make([]byte, l.codec.RecordSize)
+	if l.codec.Encode(&l.scratch, vector, record, make([]byte, l.codec.CodeSize)) == nil {
+		l.add(record)
+	}
+	return len(l.records) > before
+}
+
+func (l *pointList) points() hotstart.Points {
+	size := l.codec.PointSize()
+	read := func(i int, dst []byte) { copy(dst, l.records[i*size:][:size]) }
+	return hotstart.Points{N: len(l.records) / size, Dim: l.codec.Width, Read: read}
 }

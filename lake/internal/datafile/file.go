@@ -30,6 +30,14 @@ type Column struct {
 	Packed Packing `json:"packed,omitempty"`
 	// Default is the value of every row of a file that lacks the column.
 	Default any `json:"default,omitempty"`
+	// Shape is struct, list, map, or the name that Iceberg has for a plain type.
+	Shape string `json:"shape,omitempty"`
+	// Parts are a struct's members, a list's element, or a map's key and value. Their Paths start from this column.
+	Parts []Column `json:"parts,omitempty"`
+	// SkipBad has the readers of a column of vectors pass over those that can't be searched, and not fail.
+	SkipBad bool `json:"skip_bad,omitempty"`
+	// Width, unless it is 0, is the length of every list in the file that is being read.
+	Width int `json:"-"`
 }
 
 // File is a Parquet file whose footer has been read. It holds nothing open,
@@ -82,18 +90,19 @@ func (f *File) positions(rows *roaring.Bitmap) iter.Seq[uint32] {
 
 // find returns nil if the file lacks the column.
 func (f *File) find(c Column) (*parquetfile.Column, error) {
-	found := f.column(c)
+	found := c.within(f.parquet.Root)
 	if found == nil {
 		return nil, nil
 	}
-	if element := found.Element(); found.Depth > 0 || element.Depth > 1 || len(element.Children) > 0 {
+	element := found.Element()
+	if nested := element.Depth > 1 || len(element.Children) > 0; found.Depth > 0 || nested && c.Parts == nil {
 		return nil, fmt.Errorf("column %q holds neither plain values nor lists of them", c.Name)
 	}
 	return found, nil
 }
 
-func (f *File) column(c Column) *parquetfile.Column {
-	root := f.parquet.Root
+// within finds the column among the descendants of a stored struct.
+func (c Column) within(root *parquetfile.Column) *parquetfile.Column {
 	if c.FieldID != 0 && len(root.Children) > 0 && root.Children[0].ID != 0 {
 		return byID(root, c.FieldID)
 	}

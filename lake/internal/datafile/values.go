@@ -36,8 +36,9 @@ func (f *File) Columns(ctx context.Context, columns ...Column) ([][]any, error) 
 // from visit is returned with the file's name.
 //
 // A value is nil, a bool, an int64, a float64, a string, a json.Number for a
-// decimal, or a []any of those for a list. Dates, timestamps and UUIDs are
-// strings in their usual forms, and other bytes are strings in hexadecimal.
+// decimal, a []any for a list, or a map[string]any for a struct or a map. Dates,
+// timestamps and UUIDs are strings in their usual forms, and other bytes are
+// strings in hexadecimal.
 func (f *File) Values(
 	ctx context.Context, c Column, rows *roaring.Bitmap, visit func(position uint32, value any) error,
 ) (err error) {
@@ -48,10 +49,17 @@ func (f *File) Values(
 	}
 	read := func(int64) (any, error) { return c.Default, nil }
 	if stored != nil {
-		convert := func(t parquetfile.Type, b []byte) any { return cast(storedAs(t, c.As), b, c.As) }
-		values := f.parquet.Values(stored, f.scan(ctx, rows, 0), convert)
+		types := scalarTypes{}
+		reshape, err := types.match(c, stored)
+		if err != nil {
+			return fmt.Errorf("column %q: %w", c.Name, err)
+		}
+		values := f.parquet.Values(stored, f.scan(ctx, rows, c.Width), types.convert)
 		defer values.Close()
-		read = values.Read
+		read = func(row int64) (any, error) {
+			value, err := values.Read(row)
+			return reshape(value), err
+		}
 	}
 	for row := range f.positions(rows) {
 		value, err := read(int64(row))

@@ -53,7 +53,8 @@ func unpacker[T float64 | int32 | int64](
 
 // Vectors calls visit for each of rows whose vector isn't null, in order. A nil
 // rows means all. The vector is valid only during the call, and its length
-// isn't checked. An error from visit is returned with the file's name.
+// isn't checked. An error from visit is returned with the file's name. Under
+// SkipBad, a list that holds a null is given as an empty one.
 //
 // dim, unless it is 0, says that every vector in the file has that length,
 // which lets pages be skipped in a file that has no offset index.
@@ -79,9 +80,11 @@ func (f *File) Vectors(
 	var vector []float32
 	for row := range f.positions(rows) {
 		values, err := lists.Read(int64(row))
-		if errors.Is(err, parquetfile.ErrNull) {
+		switch {
+		case errors.Is(err, parquetfile.ErrNull):
 			continue
-		} else if err != nil && !errors.Is(err, parquetfile.ErrEmpty) {
+		case errors.Is(err, parquetfile.ErrEmpty), c.SkipBad && errors.Is(err, parquetfile.ErrNullElement):
+		case err != nil:
 			return fmt.Errorf("row %d of column %q: %w", row, c.Name, err)
 		}
 		vector = unpack(vector[:0], values)

@@ -27,7 +27,8 @@ func (c Cache) open() (*iopath.Cache, error) {
 		c.Dir = filepath.Join(user, "segivf-lake")
 	}
 	if c.Dir != "" && c.Limit > 0 {
-		if cache, err := iopath.OpenCache(iopath.CacheConfig{Dir: c.Dir, Size: c.Limit}); err == nil {
+		config := iopath.CacheConfig{Dir: c.Dir, Size: c.Limit, NoFill: true}
+		if cache, err := iopath.OpenCache(config); err == nil {
 			removeWholeCopies(c.Dir)
 			return cache, nil
 		}
@@ -57,16 +58,23 @@ func (s Store) Shards() (Shards, error) {
 	return Shards{s, cache}, err
 }
 
+// Fill has the rest of each open shard fetched in the background from now on, if the cache keeps it.
+func (s Shards) Fill() {
+	if s.store.Cache.Limit > 0 {
+		s.cache.Fill()
+	}
+}
+
 // Done says that no more shards will be opened. Those that are open go on working.
 func (s Shards) Done() { s.cache.Retire() }
 
-func (s Shards) object(shard Shard) (iopath.Remote, error) {
-	return s.store.Files.Remote(s.store.URI(shard.File), shard.Offset+shard.Length)
+func (s Shards) object(blob Blob) (iopath.Remote, error) {
+	return s.store.Files.Remote(s.store.URI(blob.File), blob.Offset+blob.Length)
 }
 
 // Open returns a shard with its tombstones. It is read by range as it is used. The caller releases it.
 func (s Shards) Open(ctx context.Context, schema segment.Schema, shard Shard) (segment.Member, error) {
-	object, err := s.object(shard)
+	object, err := s.object(shard.Blob)
 	if err != nil {
 		return segment.Member{}, err
 	}
@@ -83,7 +91,17 @@ func (s Shards) Open(ctx context.Context, schema segment.Schema, shard Shard) (s
 		opened.Release()
 		return segment.Member{}, errs.Corrupt(uri, "it has %d rows, not %d", opened.Rows(), shard.Rows)
 	}
-	return segment.Member{Segment: opened, Deletes: segment.Deletes{}.With(shard.Tombstones.Get().ToArray()...)}, nil
+	return shard.Member(opened), nil
+}
+
+// Member returns the shard's segment with its tombstones.
+func (s Shard) Member(opened *segment.Segment) segment.Member {
+	return segment.Member{Segment: opened, Deletes: segment.Deletes{}.With(s.Tombstones.Get().ToArray()...)}
+}
+
+// HeapScratch is a segbuild.Job's Scratch for one that holds its rows in memory anyway.
+func HeapScratch(size int64) (*iopath.Mapping, error) {
+	return iopath.HeapMapping(make([]byte, size), nil), nil
 }
 
 // Forget removes what the cache has of shards among which a reader has found damage.
@@ -94,8 +112,10 @@ func (s Store) Forget(damaged ...Shard) {
 	}
 	defer shards.Done()
 	for _, shard := range damaged {
-		if object, err := shards.object(shard); err == nil {
-			shards.cache.Forget(object)
+		for _, blob := range shard.Blobs() {
+			if object, err := shards.object(blob); err == nil {
+				shards.cache.Forget(object)
+			}
 		}
 	}
 }

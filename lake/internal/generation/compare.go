@@ -53,7 +53,7 @@ func (g *Generation) Compare(ctx context.Context, live []table.File) (*Generatio
 }
 
 func resolve(ctx context.Context, live table.File, was *Covered) (f File, err error) {
-	f = File{Path: live.Path, Size: live.Size, Rows: live.Rows, Constants: live.Constants}
+	f = File{Path: live.Path, Size: live.Size, Rows: live.Rows, Constants: live.Constants, Sequence: live.Sequence}
 	if live.Deletes == nil {
 		return f, nil
 	}
@@ -67,37 +67,65 @@ func resolve(ctx context.Context, live table.File, was *Covered) (f File, err er
 	return f, err
 }
 
-// Mask sets each shard's tombstones to the rows that are not live rows of
-// g.Files, and drops the shards that have no others. It replaces g.Shards,
+// WithKnownDeletes returns live files whose deletes won't be read again where one of known has the same.
+func WithKnownDeletes(live []table.File, known []Covered) []table.File {
+	byPath := make(map[string]File, len(known))
+	for _, f := range known {
+		byPath[f.Path] = f.File
+	}
+	live = slices.Clone(live)
+	for i, f := range live {
+		if was, ok := byPath[f.Path]; ok && f.Deletes != nil && f.Deletes.Key() == was.DeleteKey {
+			live[i].Deletes = knownDeletes{was}
+		}
+	}
+	return live
+}
+
+type knownDeletes struct{ of File }
+
+func (d knownDeletes) Key() string { return d.of.DeleteKey }
+
+func (d knownDeletes) Positions(context.Context) (*roaring.Bitmap, error) {
+	return d.of.Deleted.Get().Clone(), nil
+}
+
+// Mask sets the tombstones of each shard that follows files to the rows that are not live rows of
+// g.Files, and drops the shards and layers that have no others. It replaces g.Shards,
 // which copies of g may therefore share.
 func (g *Generation) Mask() {
-	dead := make(map[string]*roaring.Bitmap, len(g.Shards))
+	dead, alive := make(map[string]*roaring.Bitmap, len(g.Shards)), map[string]bool{}
 	for _, s := range g.Shards {
-		dead[s.File] = roaring.New()
-		dead[s.File].AddRange(0, uint64(s.Rows))
+		if s.Layer == "" {
+			dead[s.File] = roaring.New()
+			dead[s.File].AddRange(0, uint64(s.Rows))
+		}
 	}
 	for _, f := range g.Files {
 		if rows := dead[f.Shard]; rows != nil {
-			rows.AndNot(f.liveRows())
+			rows.AndNot(f.LiveRows())
 		}
+		alive[f.Shard] = alive[f.Shard] || f.LiveCount() > 0
 	}
 	var shards []Shard
 	for _, s := range g.Shards {
-		s.Tombstones = NewBitmap(dead[s.File])
-		if s.Live() > 0 {
+		if s.Layer == "" {
+			s.Tombstones = NewBitmap(dead[s.File])
+		}
+		if s.Live() > 0 && alive[s.Home()] {
 			shards = append(shards, s)
 		}
 	}
 	g.Shards = shards
 	for i, f := range g.Files {
-		if f.Shard != "" && f.Live().IsEmpty() {
+		if f.Shard != "" && f.LiveCount() == 0 {
 			g.Files[i].Shard, g.Files[i].Held = "", Bitmap{}
 		}
 	}
 }
 
-// liveRows returns the rows of its shard that hold the file's live vectors.
-func (f Covered) liveRows() *roaring.Bitmap {
+// LiveRows returns the rows of its shard that hold the file's live vectors.
+func (f Covered) LiveRows() *roaring.Bitmap {
 	held, rows := f.Held.Get(), roaring.New()
 	rows.AddRange(uint64(f.First), uint64(f.First)+held.GetCardinality())
 	roaring.And(held, f.Deleted.Get()).Iterate(func(position uint32) bool {
@@ -112,7 +140,7 @@ func (g *Generation) Part(shards ...Shard) *Generation {
 	part := *g
 	part.Shards, part.Files = shards, nil
 	for _, f := range g.Files {
-		if slices.ContainsFunc(shards, func(s Shard) bool { return s.File == f.Shard }) {
+		if slices.ContainsFunc(shards, func(s Shard) bool { return s.Home() == f.Shard }) {
 			part.Files = append(part.Files, f)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/lake/internal/datafile"
+	"github.com/segivf/segivf/lake/internal/table"
 	"github.com/segivf/segivf/segment"
 )
 
@@ -22,9 +23,13 @@ type Generation struct {
 	Features segment.Features `json:"features"`
 	// Column is the name that the column had when the generation was built.
 	Column string     `json:"column"`
-	Spec   codec.Spec `json:"spec"`
+	Spec   codec.Spec `json:"spec,omitzero"`
+	// Language is the analyser of a text index, which has no Spec.
+	Language string `json:"language,omitempty"`
 	// FilesOnly marks an index that has file centroids and no shards.
 	FilesOnly bool `json:"files_only,omitempty"`
+	// Graphs marks an index whose shards are graphs, and not segments.
+	Graphs bool `json:"graphs,omitempty"`
 	// Index is the identity that the shards' headers carry.
 	Index segment.ID `json:"index"`
 	// Centre is shared by all shards, so that their codes compare. CentreRows
@@ -32,6 +37,9 @@ type Generation struct {
 	Centre     []float32 `json:"centre,omitempty"`
 	CentreRows int       `json:"centre_rows,omitempty"`
 	Routing
+	// ShardRows is the size of a full shard, or 0 for the default. An empty Regions means ByPartition.
+	ShardRows int64   `json:"shard_rows,omitempty"`
+	Regions   Regions `json:"regions,omitempty"`
 	// NextFile is the number that the next file to be covered gets.
 	NextFile uint32    `json:"next_file"`
 	Shards   []Shard   `json:"shards"`
@@ -50,6 +58,9 @@ var ColumnID = segment.Version1ID("")
 
 // Schema describes the generation's shards to the engine.
 func (g *Generation) Schema() (segment.Schema, error) {
+	if g.IsText() {
+		return g.textSchema()
+	}
 	c, err := codec.New(g.Spec, g.Centre)
 	column := segment.SchemaColumn{ID: ColumnID, Kind: segment.DenseKind, Codec: c}
 	return segment.Schema{Index: g.Index, Columns: []segment.SchemaColumn{column}}, err
@@ -68,12 +79,17 @@ func ParseRowID(id []byte) (file, position uint32, ok bool) {
 	return binary.BigEndian.Uint32(id), binary.BigEndian.Uint32(id[4:]), true
 }
 
-// Shard is a segment whose rows point at (file number, position), in that order.
+// Shard is a segment whose rows point at (file number, position), in that order, or else a graph.
 type Shard struct {
 	Blob
-	Segment    segment.ID `json:"segment"`
+	Segment    segment.ID `json:"segment,omitzero"`
 	Rows       int64      `json:"rows"`
 	Tombstones Bitmap     `json:"tombstones,omitzero"`
+	Graph      *Graph     `json:"graph,omitempty"`
+	// Layer is empty if the shard follows files. Otherwise it owns a region of that layer, which Zones describes,
+	// and its tombstones are as of the last build: see Unmasked.
+	Layer string `json:"layer,omitempty"`
+	Zones []byte `json:"zones,omitempty"`
 }
 
 // Live returns the number of rows without a tombstone.
@@ -83,22 +99,33 @@ func (s Shard) Live() int64 { return s.Rows - s.Tombstones.Len() }
 type File struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
-	// Rows and Constants are table.File's. They aren't stored.
+	// Sequence, Rows and Constants are table.File's. They aren't stored.
+	Sequence  int64          `json:"-"`
 	Rows      int64          `json:"rows,omitempty"`
 	Constants map[string]any `json:"constants,omitempty"`
 	DeleteKey string         `json:"delete_key,omitempty"`
 	Deleted   Bitmap         `json:"deleted,omitzero"`
 }
 
+// Stored returns how to read a column in the file, which may leave its partition columns out.
+func (f File) Stored(c table.Column) datafile.Column {
+	if value, ok := f.Constants[c.Key]; ok {
+		c.Default = value
+	}
+	return c.Column
+}
+
 // Covered is a data file, and what the index holds of it.
 type Covered struct {
 	File
 	Number uint32 `json:"number"`
-	// Shard is the Puffin file that holds its vectors, if any does. Held is
-	// their positions, which are that shard's rows from First on.
+	// Shard is the Puffin file or the layer that holds its vectors, if any does. Held is
+	// their positions, which in a Puffin file are that shard's rows from First on.
 	Shard string `json:"shard,omitempty"`
 	First uint32 `json:"first,omitempty"`
 	Held  Bitmap `json:"held,omitzero"`
+	// Bad is the positions of the vectors that were skipped.
+	Bad Bitmap `json:"bad,omitzero"`
 	// Ball is nil for a file without vectors, and for one that hasn't been read.
 	Ball *Ball `json:"ball,omitempty"`
 }
@@ -109,13 +136,31 @@ func (f Covered) Live() *roaring.Bitmap { return roaring.AndNot(f.Held.Get(), f.
 // Visitor is given a vector that it must not keep.
 type Visitor = func(position uint32, vector []float32) error
 
-// ReadVectors passes the file's undeleted vectors to visit, through Checked.
-func (f File) ReadVectors(ctx context.Context, data *datafile.File, c datafile.Column, dim int, visit Visitor) error {
+// ReadVectors passes the file's undeleted vectors to visit, through Checked. If the
+// column has SkipBad, it leaves out those that c refuses, and returns their positions.
+func (f File) ReadVectors(
+	ctx context.Context, data *datafile.File, column datafile.Column, c *codec.Codec, visit Visitor,
+) (Bitmap, error) {
 	var wanted *roaring.Bitmap
 	if f.Deleted.Len() > 0 {
 		wanted = roaring.Flip(f.Deleted.Get(), 0, uint64(data.Rows()))
 	}
-	return data.Vectors(ctx, c, wanted, 0, Checked(c, dim, visit))
+	bad := roaring.New()
+	err := data.Vectors(ctx, column, wanted, 0, Skipping(column, c, bad, visit))
+	return NewBitmap(bad), err
+}
+
+// Skipping is Checked, but if the column has SkipBad it only adds to bad the vectors that c refuses.
+func Skipping(column datafile.Column, c *codec.Codec, bad *roaring.Bitmap, visit Visitor) Visitor {
+	var scratch codec.Scratch
+	checked := Checked(column, c.Dim, visit)
+	return func(position uint32, vector []float32) error {
+		if column.SkipBad && c.Validate(&scratch, vector) != nil {
+			bad.Add(position)
+			return nil
+		}
+		return checked(position, vector)
+	}
 }
 
 // Checked refuses a vector whose length isn't dim, and gives visit's errors the row and the column.

@@ -25,6 +25,7 @@ const (
 	routingBlobV1     puffin.BlobType = "segivf-routing-v1"
 	centroidsBlob     puffin.BlobType = "segivf-centroids-v1"
 	fileCentroidsBlob puffin.BlobType = "segivf-file-centroids-v1"
+	zonesBlob         puffin.BlobType = "segivf-zones-v1"
 )
 
 const (
@@ -64,18 +65,30 @@ func fromBytes(kind puffin.BlobType, data []byte) content {
 	}}
 }
 
+// TempFile returns a new temporary file, and the function that closes and removes it.
+func TempFile() (file *os.File, remove func(), err error) {
+	file, err = os.CreateTemp("", "segivf-lake-*")
+	if err != nil {
+		return nil, nil, err
+	}
+	// Where an open file can be removed, a killed builder leaves none behind.
+	named := os.Remove(file.Name()) != nil
+	return file, func() {
+		_ = file.Close() // nothing in it is wanted
+		if named {
+			_ = os.Remove(file.Name())
+		}
+	}, nil
+}
+
 // put stores a Puffin file under a name that was never used before. Blobs pass
 // through a temporary file, where iceberg-go's writer would hold each in memory.
 func (s Store) put(ctx context.Context, prefix string, origin Origin, contents ...content) ([]Blob, error) {
-	staged, err := os.CreateTemp("", "segivf-lake-*.puffin")
+	staged, remove, err := TempFile()
 	if err != nil {
 		return nil, err
 	}
-	// Where an open file can be removed, a killed builder leaves none behind.
-	if os.Remove(staged.Name()) != nil {
-		defer os.Remove(staged.Name())
-	}
-	defer staged.Close()
+	defer remove()
 
 	name := prefix + strings.ToLower(rand.Text()) + suffix
 	w := bufio.NewWriterSize(staged, 1<<20)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/segivf/segivf/codec"
 	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/lake/internal/storage"
 	"github.com/segivf/segivf/segment"
@@ -71,10 +70,26 @@ func (s Store) Present(ctx context.Context, blob Blob) error {
 	return err
 }
 
+// Check looks for each of a shard's blobs. With verify, it also reads them.
+func (s Store) Check(ctx context.Context, shard Shard, verify bool) (err error) {
+	for _, blob := range shard.Blobs() {
+		if verify {
+			err = s.Copy(ctx, io.Discard, blob)
+		} else {
+			err = s.Present(ctx, blob)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Put stores a generation, and returns its file's name.
 func (s Store) Put(ctx context.Context, origin Origin, g *Generation) (string, error) {
 	routing := *g
-	routing.Centroids, routing.Files = nil, slices.Clone(g.Files)
+	routing.Centroids, routing.Files, routing.Shards = nil, slices.Clone(g.Files), slices.Clone(g.Shards)
+	zones := takeZones(routing.Shards)
 	var balls []float32
 	for i := range routing.Files {
 		f := &routing.Files[i]
@@ -88,8 +103,12 @@ func (s Store) Put(ctx context.Context, origin Origin, g *Generation) (string, e
 	if err != nil {
 		return "", err
 	}
-	blobs, err := s.put(ctx, "generation-", origin, fromBytes(routingBlob, text), fromBytes(centroidsBlob, g.Centroids),
-		content{fileCentroidsBlob, func(w io.Writer) error { return binary.Write(w, binary.LittleEndian, balls) }})
+	contents := []content{fromBytes(routingBlob, text), fromBytes(centroidsBlob, g.Centroids),
+		{fileCentroidsBlob, func(w io.Writer) error { return binary.Write(w, binary.LittleEndian, balls) }}}
+	if zones != nil {
+		contents = append(contents, fromBytes(zonesBlob, zones))
+	}
+	blobs, err := s.put(ctx, "generation-", origin, contents...)
 	if err != nil {
 		return "", err
 	}
@@ -122,27 +141,34 @@ func (s Store) Get(ctx context.Context, name string) (*Generation, error) {
 	if err := json.Unmarshal(routing, &head); err != nil {
 		return nil, errs.Corrupt(s.URI(name), "its routing blob: %v", err)
 	}
+	head.Features.Read = slices.DeleteFunc(head.Features.Read, isOwnFeature)
 	if err := head.Features.Readable(s.URI(name)); err != nil {
 		return nil, err
 	}
-	g, err := decode(routing, blobs[centroidsBlob], blobs[fileCentroidsBlob])
+	g, err := decode(routing, blobs[centroidsBlob], blobs[fileCentroidsBlob], blobs[zonesBlob])
 	if err != nil {
 		return nil, errs.Corrupt(s.URI(name), "%v", err)
 	}
 	return g, nil
 }
 
-func decode(routing, centroids, fileCentroids []byte) (*Generation, error) {
+// isOwnFeature reports whether a feature is one of the lake's, which the engine doesn't know.
+func isOwnFeature(f segment.Kind) bool { return f == GraphFeature }
+
+func decode(routing, centroids, fileCentroids, zones []byte) (*Generation, error) {
 	g := &Generation{Routing: Routing{Centroids: centroids}}
 	if err := json.Unmarshal(routing, g); err != nil {
 		return nil, err
 	}
-	c, err := codec.New(g.Spec, g.Centre)
+	schema, err := g.Schema()
 	if err != nil {
 		return nil, err
 	}
-	if centroids == nil || len(centroids)%c.PointSize() != 0 {
+	if !g.IsText() && (centroids == nil || len(centroids)%schema.Columns[0].Codec.PointSize() != 0) {
 		return nil, errors.New("the centroids don't match the dimension")
+	}
+	if err := giveZones(schema.Columns[0].Codec, g.Shards, zones); err != nil {
+		return nil, err
 	}
 	stride := 1 + g.Spec.Dim
 	balls := make([]float32, len(fileCentroids)/4)
@@ -150,15 +176,23 @@ func decode(routing, centroids, fileCentroids []byte) (*Generation, error) {
 	if err != nil || len(balls) != stride*len(g.Files) {
 		return nil, errors.New("the file centroids don't match the files")
 	}
-	rows := map[string]int64{"": 0}
+	rows, layers := map[string]int64{}, map[string]bool{}
 	for _, s := range g.Shards {
-		if !Owns(s.File) || s.Offset < 0 || s.Length <= 0 || s.Rows < 0 || s.Rows > segment.MaxRows {
+		misplaced := slices.ContainsFunc(s.Blobs(), func(b Blob) bool {
+			return !Owns(b.File) || b.Offset < 0 || b.Length <= 0
+		})
+		if misplaced || s.Rows < 0 || s.Rows > segment.MaxRows || g.Graphs != (s.Graph != nil) {
 			return nil, fmt.Errorf("the entry of the shard %q is impossible", s.File)
 		}
-		rows[s.File] = s.Rows
+		rows[s.Home()] += s.Rows
+		layers[s.Home()] = s.Layer != ""
 	}
 	for i, f := range g.Files {
-		if f.Held.Len() > 0 && int64(f.First)+f.Held.Len() > rows[f.Shard] {
+		held := f.Held.Len()
+		if layers[f.Shard] { // whose shards drop dead rows one by one
+			held = f.LiveCount()
+		}
+		if held > 0 && int64(f.First)+held > rows[f.Shard] {
 			return nil, fmt.Errorf("the rows of %s lie outside their shard", f.Path)
 		}
 		if ball := balls[i*stride:][:stride]; ball[0] >= 0 {

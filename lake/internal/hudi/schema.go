@@ -123,12 +123,13 @@ func (s *schema) find(name string) (*avro.SchemaNode, []string) {
 	return node, names
 }
 
-// names lists a record's columns. It enters each named type once, since one may hold itself.
+// names lists a record's columns. It enters no named type within itself.
 func (s *schema) names(record *avro.SchemaNode, prefix string, entered map[string]bool) (all []string) {
 	if entered[record.Name] {
 		return nil
 	}
 	entered[record.Name] = true
+	defer delete(entered, record.Name)
 	for _, field := range record.Fields {
 		all = append(all, prefix+field.Name)
 		all = append(all, s.names(s.plain(&field.Type), prefix+field.Name+".", entered)...)
@@ -154,8 +155,7 @@ func (s *schema) describe(c *table.Column, node *avro.SchemaNode) {
 		element := s.plain(node.Items).Type
 		c.Type, c.Vector = "array<"+element+">", element == "float" || element == "double"
 	case node.Type == "fixed" && node.LogicalType == "vector":
-		element, _ := node.Props["elementType"].(string)
-		element = strings.ToUpper(cmp.Or(element, "FLOAT"))
+		element := elementOf(node)
 		if e, ok := vectorElements[element]; ok {
 			c.Vector, c.Packed, c.Dim = true, e.packing, node.Size/e.size
 		}
@@ -203,22 +203,30 @@ func named(name string) datafile.Column {
 	return datafile.Column{Name: name, Paths: [][]string{strings.Split(name, ".")}}
 }
 
-// Column implements table.Table.
-func (t *Table) Column(ctx context.Context, snapshot, name string) (table.Column, error) {
+// Schema implements table.Table.
+func (t *Table) Schema(ctx context.Context, snapshot string) (table.Schema, error) {
 	v, instant, err := t.at(ctx, snapshot)
 	if err != nil {
-		return table.Column{}, err
+		return table.Schema{}, err
 	}
 	s, err := v.schemaAt(instant)
 	if err != nil {
-		return table.Column{}, err
+		return table.Schema{}, err
 	}
+	find := func(ctx context.Context, name string) (table.Column, error) {
+		return t.column(ctx, v, instant, s, name)
+	}
+	return table.Schema{Names: s.names(&s.root, "", map[string]bool{}), Column: find}, nil
+}
+
+func (t *Table) column(ctx context.Context, v *view, instant string, s *schema, name string) (table.Column, error) {
 	node, names := s.find(name)
 	if node == nil {
 		return table.Column{}, table.NoColumn(t.info.Name, name, s.names(&s.root, "", map[string]bool{}))
 	}
 	c := table.Column{Column: named(name), Key: keyOf(names)}
 	s.describe(&c, node)
+	s.shape(&c.Column, node, nil)
 	if v.config.dropsPartitionColumns() && slices.Contains(v.config.partitionFields(), name) {
 		for _, live := range v.slices(instant) {
 			_, ok := v.config.constants(s, live.partition)[c.Key]
@@ -233,7 +241,8 @@ func (t *Table) Column(ctx context.Context, snapshot, name string) (table.Column
 		if err := json.Unmarshal([]byte(text), &now); err != nil {
 			return table.Column{}, fmt.Errorf("the schema of table %s at instant %s: %w", t.info.Name, instant, err)
 		}
-		err = v.followRenames(ctx, instant, now, &c)
+		err := v.followRenames(ctx, instant, now, &c)
+		return c, cmp.Or(err, v.followMembers(ctx, instant, now, name, c.Parts))
 	}
-	return c, err
+	return c, nil
 }

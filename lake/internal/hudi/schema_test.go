@@ -15,14 +15,14 @@ import (
 
 func (f *fixture) column(snapshot, name string) table.Column {
 	f.Helper()
-	c, err := f.open(false).Column(f.Context(), snapshot, name)
+	c, err := table.Find(f.Context(), f.open(false), snapshot, name)
 	f.check(err)
 	return c
 }
 
 func TestColumns(t *testing.T) {
 	f := newFixture(t, 9)
-	_, err := f.open(false).Column(t.Context(), "", "emb")
+	_, err := table.Find(t.Context(), f.open(false), "", "emb")
 	f.refused(err, f.root, "no schema")
 	f.commit(1, "commit")
 	for name, want := range map[string]string{
@@ -39,7 +39,7 @@ func TestColumns(t *testing.T) {
 			t.Errorf("column %s is %q with the key %q, want %q", name, got, c.Key, want)
 		}
 	}
-	_, err = f.open(false).Column(t.Context(), "", "lang.emb")
+	_, err = table.Find(t.Context(), f.open(false), "", "lang.emb")
 	f.refused(err, `"lang.emb"`)
 
 	wider, stale := written(), written()
@@ -122,7 +122,7 @@ func TestPartitionValues(t *testing.T) {
 	f := newFixture(t, 8, simple, "hoodie.table.partition.fields=at",
 		"hoodie.datasource.write.drop.partition.columns=true")
 	f.commit(1, "commit", f.base("99/a", 1, 0))
-	_, err := f.open(false).Column(t.Context(), "", "at")
+	_, err := table.Find(t.Context(), f.open(false), "", "at")
 	f.refused(err, `"at"`, partitionColumn)
 }
 
@@ -150,7 +150,7 @@ func TestRenames(t *testing.T) {
 	if c.Key != f.column(instant(1), "emb").Key || !reflect.DeepEqual(c.Paths, [][]string{{"old"}, {"emb"}}) {
 		t.Errorf("the renamed column is %+v", c)
 	}
-	_, err := f.open(false).Column(t.Context(), "", "emb")
+	_, err := table.Find(t.Context(), f.open(false), "", "emb")
 	f.refused(err, `"emb"`, "another column", instant(1))
 
 	evolve(4, []string{"old", "emb"}, f.base("a", 4, 1))

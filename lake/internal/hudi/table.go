@@ -112,7 +112,7 @@ func (t *Table) Files(ctx context.Context, snapshot string) ([]table.File, error
 	}
 	var files []table.File
 	for i, s := range live {
-		f := table.File{Rows: -1, Constants: v.config.constants(columns, s.partition)}
+		f := table.File{Rows: -1, Partition: s.partition, Constants: v.config.constants(columns, s.partition)}
 		switch {
 		case !hasLogs(s):
 			f.Path, f.Size = storage.Join(v.root, s.base.path), s.base.size

@@ -11,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/segivf/segivf/lake/internal/storage"
+	"github.com/segivf/segivf/lake/internal/table"
 )
 
 func TestASnapshotIsTheNewestCommittedFileOfEachGroup(t *testing.T) {
@@ -234,7 +235,7 @@ func FuzzCommitMetadata(f *testing.F) {
 		}
 		source := &Table{}
 		source.latest.Store(v)
-		if column, err := source.Column(t.Context(), "", "emb"); err == nil && column.Key != "emb" {
+		if column, err := table.Find(t.Context(), source, "", "emb"); err == nil && column.Key != "emb" {
 			t.Fatalf("got %+v", column)
 		}
 	})

@@ -21,15 +21,15 @@ import (
 	"github.com/segivf/segivf/parquetfile"
 )
 
-// Column implements table.Table. At an old snapshot, a name that the snapshot's
+// Schema implements table.Table. At an old snapshot, a name that the snapshot's
 // schema lacks may be the column's present one.
-func (t *Table) Column(_ context.Context, snapshot, name string) (table.Column, error) {
+func (t *Table) Schema(_ context.Context, snapshot string) (table.Schema, error) {
 	loaded := t.loaded.Load()
 	schemas := []*iceberg.Schema{loaded.CurrentSchema()}
 	if snapshot != "" {
 		s, err := t.snapshot(loaded, snapshot)
 		if err != nil {
-			return table.Column{}, err
+			return table.Schema{}, err
 		}
 		for _, schema := range loaded.Schemas() {
 			if s.SchemaID != nil && schema.ID == *s.SchemaID {
@@ -37,14 +37,18 @@ func (t *Table) Column(_ context.Context, snapshot, name string) (table.Column, 
 			}
 		}
 	}
-	for _, schema := range schemas {
-		if field, ok := schema.FindFieldByName(name); ok {
-			c, err := column(loaded, field)
-			c.Name = name
-			return c, err
+	all := names(schemas[0].Fields(), "")
+	find := func(_ context.Context, name string) (table.Column, error) {
+		for _, schema := range schemas {
+			if field, ok := schema.FindFieldByName(name); ok {
+				c, err := column(loaded, field)
+				c.Name = name
+				return c, err
+			}
 		}
+		return table.Column{}, table.NoColumn(t.info.Name, name, all)
 	}
-	return table.Column{}, table.NoColumn(t.info.Name, name, names(schemas[0].Fields(), ""))
+	return table.Schema{Names: all, Column: find}, nil
 }
 
 func names(fields []iceberg.NestedField, prefix string) (all []string) {
@@ -66,7 +70,20 @@ func column(loaded *state, field iceberg.NestedField) (table.Column, error) {
 		Column: datafile.Column{Name: field.Name, FieldID: field.ID, Paths: paths(mapping, field.ID)},
 		Key:    strconv.Itoa(field.ID), Type: field.Type.String(),
 	}
-	c.As = scalarOf(field.Type)
+	c.As, c.Shape = scalarOf(field.Type), field.Type.String()
+	if nested, ok := field.Type.(iceberg.NestedType); ok {
+		c.Shape = nested.Type()
+		for _, inner := range nested.Fields() {
+			part, err := column(loaded, inner)
+			if err != nil {
+				return table.Column{}, err
+			}
+			for i, path := range part.Paths {
+				part.Paths[i] = path[len(path)-1:]
+			}
+			c.Parts = append(c.Parts, part.Column)
+		}
+	}
 	if list, ok := field.Type.(*iceberg.ListType); ok {
 		c.Vector = list.Element.Equals(iceberg.Float32Type{}) || list.Element.Equals(iceberg.Float64Type{})
 	}
@@ -233,15 +250,9 @@ func literalOf(kind iceberg.Type, wanted any) iceberg.Literal {
 // bounds implements table.File's Range from the manifest's column statistics.
 func bounds(loaded *state, data iceberg.DataFile, field int) (least, greatest any, ok bool) {
 	kind, _ := loaded.CurrentSchema().FindTypeByID(field)
-	// A bound keeps the size that it had before its column was promoted.
 	decode := func(b []byte) (any, bool) {
-		var n int64
-		switch len(b) {
-		case 4:
-			n = int64(int32(binary.LittleEndian.Uint32(b)))
-		case 8:
-			n = int64(binary.LittleEndian.Uint64(b))
-		default:
+		n, ok := integerBound(b)
+		if !ok {
 			return nil, false
 		}
 		switch kind.(type) {
@@ -258,6 +269,17 @@ func bounds(loaded *state, data iceberg.DataFile, field int) (least, greatest an
 	least, hasLeast := decode(data.LowerBoundValues()[field])
 	greatest, hasGreatest := decode(data.UpperBoundValues()[field])
 	return least, greatest, hasLeast && hasGreatest
+}
+
+// integerBound decodes a bound, which keeps the size that it had before its column was promoted.
+func integerBound(b []byte) (int64, bool) {
+	switch len(b) {
+	case 4:
+		return int64(int32(binary.LittleEndian.Uint32(b))), true
+	case 8:
+		return int64(binary.LittleEndian.Uint64(b)), true
+	}
+	return 0, false
 }
 
 // Filters compare times of the years 1 to 9999, which are these days from 1970.

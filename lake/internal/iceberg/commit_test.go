@@ -76,11 +76,11 @@ func TestACommitChangesOnlyItsProperty(t *testing.T) {
 		check(t, err)
 		check(t, decodeExactly(after.text, &got))
 
-		name, log := filepath.Base(after.location), got[logKey].([]any)
+		name, log := filepath.Base(after.file), got[logKey].([]any)
 		if !strings.HasPrefix(name, "00010-") || name[42:] != suffix+".metadata.json" {
 			t.Errorf("%s: the third commit after version 7 is %s", codec, name)
 		}
-		if len(log) != 2 || log[1].(map[string]any)["metadata-file"] != before.location {
+		if len(log) != 2 || log[1].(map[string]any)["metadata-file"] != before.file {
 			t.Errorf("%s: the log is %v", codec, log)
 		}
 		want[propertiesKey].(map[string]any)["segivf.index.1-dot.2"] =
@@ -182,7 +182,7 @@ func TestDefaultsAreExact(t *testing.T) {
 		for name, want := range map[string]any{
 			"largest": int64(1<<63 - 1), "s.odd": int64(-1<<53 - 1), "price": json.Number("14.20"), "ratio": 1.0,
 		} {
-			if c, err := tb.Column(t.Context(), "", name); err != nil || c.Default != want {
+			if c, err := table.Find(t.Context(), tb, "", name); err != nil || c.Default != want {
 				t.Errorf("%s: the default of %s is %#v, %v", tb.info.Name, name, c.Default, err)
 			}
 		}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
-	icetable "github.com/apache/iceberg-go/table"
 	"github.com/apache/iceberg-go/table/dv"
 
 	"github.com/segivf/segivf/lake/internal/datafile"
@@ -140,7 +139,7 @@ func (d *deleteFiles) keySet(ctx context.Context, f iceberg.DataFile) (map[strin
 // fileDeletes implements table.Deletes for the data file of a planned task.
 type fileDeletes struct {
 	*deleteFiles
-	task      icetable.FileScanTask
+	task      scanTask
 	constants map[string]any
 }
 

@@ -12,9 +12,10 @@ import (
 	"reflect"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
-	icetable "github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/segivf/segivf/lake/internal/storage"
@@ -69,15 +70,7 @@ func writeMetadata(ctx context.Context, files *storage.Client, uri string, text 
 func writeNextMetadata(
 	ctx context.Context, files *storage.Client, base *state, set map[string]string, remove []string,
 ) (string, error) {
-	version := -1
-	if m := versionInName.FindStringSubmatch(path.Base(base.location)); m != nil {
-		version, _ = strconv.Atoi(m[1] + m[2]) // At most nine digits.
-	}
-	provider, err := icetable.LoadLocationProvider(base.Location(), base.Properties())
-	if err != nil {
-		return "", err
-	}
-	uri, err := provider.NewTableMetadataFileLocation(version + 1)
+	uri, err := nextMetadataFile(base)
 	if err != nil {
 		return "", err
 	}
@@ -96,6 +89,21 @@ func writeNextMetadata(
 		return "", errors.Join(fmt.Errorf("nothing was committed: %s: %w", uri, err), files.Remove(ctx, uri))
 	}
 	return uri, nil
+}
+
+// nextMetadataFile names the file that follows base, as the table's properties ask.
+func nextMetadataFile(base *state) (string, error) {
+	version := -1
+	if m := versionInName.FindStringSubmatch(path.Base(base.file)); m != nil {
+		version, _ = strconv.Atoi(m[1] + m[2]) // At most nine digits.
+	}
+	codec := strings.ToLower(base.Properties.Get("write.metadata.compression-codec", "none"))
+	suffix, known := map[string]string{"none": "", "gzip": ".gz", "zstd": ".zstd"}[codec]
+	if !known {
+		return "", fmt.Errorf("the table's metadata is to be compressed with %q, which is not supported", codec)
+	}
+	folder := base.Properties.Get("write.metadata.path", storage.Join(base.Location, "metadata"))
+	return storage.Join(folder, fmt.Sprintf("%05d-%s%s.metadata.json", version+1, uuid.New(), suffix)), nil
 }
 
 // The keys that a commit changes: the properties, and the two that record every commit.
@@ -125,15 +133,13 @@ func withProperties(base *state, set map[string]string, remove []string) ([]byte
 		properties[key] = value
 	}
 	change(properties, set, remove)
-	updated := base.LastUpdatedMillis()
-	log := append(old.Log, icetable.MetadataLogEntry{MetadataFile: base.location, TimestampMs: updated})
-	kept := base.Properties().GetInt(icetable.MetadataPreviousVersionsMaxKey,
-		icetable.MetadataPreviousVersionsMaxDefault)
+	log := append(old.Log, map[string]any{"metadata-file": base.file, "timestamp-ms": base.Updated})
+	kept := base.Properties.GetInt("write.metadata.previous-versions-max", 100)
 
 	next[propertiesKey] = properties
 	next[logKey] = log[max(len(log)-max(kept, 1), 0):]
 	// Readers refuse a time that runs backwards, as it would on a slow clock.
-	next[updatedKey] = max(time.Now().UnixMilli(), updated)
+	next[updatedKey] = max(time.Now().UnixMilli(), base.Updated)
 	return json.Marshal(next)
 }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	icetable "github.com/apache/iceberg-go/table"
-
 	"github.com/segivf/segivf/internal/retry"
 	"github.com/segivf/segivf/lake/internal/table"
 )
@@ -20,7 +18,7 @@ func property(p table.Pointer) string { return propertyPrefix + p.Index + "." + 
 // scans and the next build writes them again.
 func pointers(loaded *state) map[string]table.Pointer {
 	found := map[string]table.Pointer{}
-	for key, text := range loaded.Properties() {
+	for key, text := range loaded.Properties {
 		var p table.Pointer
 		if strings.HasPrefix(key, propertyPrefix) && json.Unmarshal([]byte(text), &p) == nil && property(p) == key {
 			found[key] = p
@@ -77,7 +75,7 @@ func (t *Table) Retract(ctx context.Context, list []table.Pointer) error {
 
 // change commits on the table's present state, and tries again when another writer gets in first.
 func (t *Table) change(ctx context.Context, commit func(*state) error) error {
-	err := retry.While(ctx, icetable.ErrCommitFailed, func() error {
+	err := retry.While(ctx, errOvertaken, func() error {
 		loaded, err := t.load(ctx)
 		if err != nil {
 			return err

@@ -1,21 +1,23 @@
 // Package iceberg presents an Apache Iceberg table to the lake index.
+//
+// iceberg-go reads its schemas, manifests and deletion vectors. That library's
+// packages table and catalog are used only by tests, as a second opinion:
+// importing them makes every process parse Substrait's function library as it
+// starts, which takes several times as long as a whole search.
 package iceberg
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"testing/fstest"
 	"time"
 
 	"github.com/apache/iceberg-go"
-	icecatalog "github.com/apache/iceberg-go/catalog"
-	iceio "github.com/apache/iceberg-go/io"
-	icetable "github.com/apache/iceberg-go/table"
 
 	"github.com/segivf/segivf/lake/internal/storage"
 	"github.com/segivf/segivf/lake/internal/table"
@@ -25,6 +27,25 @@ import (
 type Config struct {
 	Table, Catalog, CatalogName string
 	Properties                  map[string]string
+	// Store is the canonical folder of the indexes.
+	Store string
+}
+
+// Files returns a client for the table's files and the store. It asks the
+// catalog only when the keys that the properties hold are about to expire.
+func (c Config) Files() *storage.Client {
+	return storage.NewVended(c.Properties, c.Store, func(ctx context.Context) ([]storage.Grant, error) {
+		catalog, err := openCatalog(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		defer catalog.Close()
+		loaded, err := catalog.load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return loaded.grants, nil
+	})
 }
 
 // Table implements table.Table.
@@ -39,28 +60,30 @@ type Table struct {
 	reading sync.Mutex
 }
 
-// Open loads the table namespace.name from a REST or SQLite catalog.
+// Open loads the table namespace.name from a REST, SQLite or PostgreSQL catalog.
 func Open(ctx context.Context, c Config) (*Table, error) {
-	identifier := strings.Split(c.Table, ".")
-	if len(identifier) < 2 {
+	if !strings.Contains(c.Table, ".") {
 		return nil, fmt.Errorf("table %q has no namespace: write NAMESPACE.%s", c.Table, c.Table)
 	}
-	catalog, err := openCatalog(ctx, c, identifier)
+	if slices.Contains(strings.Split(c.Table, "."), "") {
+		return nil, fmt.Errorf("table %q has an empty part: write NAMESPACE.NAME", c.Table)
+	}
+	catalog, err := openCatalog(ctx, c)
 	if err != nil {
 		return nil, fmt.Errorf("catalog %s: %w", redacted(c.Catalog), err)
 	}
 	loaded, err := catalog.load(ctx)
-	if errors.Is(err, icecatalog.ErrNoSuchTable) || errors.Is(err, icecatalog.ErrNoSuchNamespace) {
+	if errors.Is(err, errNoTable) {
 		err = fmt.Errorf("not found in the catalog %q at %s", c.CatalogName, redacted(c.Catalog))
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("table %s: %w", c.Table, err), catalog.Close())
 	}
-	properties := merged(c.Properties, loaded.addressing)
-	t := &Table{catalog: catalog, manifests: storage.New(properties), info: table.Info{
-		Name: c.Table, ID: loaded.TableUUID().String(), Location: loaded.Location(),
-		Files: storage.New(properties),
+	c.Properties = merged(c.Properties, loaded.addressing, storage.GrantProperties(loaded.grants))
+	t := &Table{catalog: catalog, manifests: c.Files(), info: table.Info{
+		Name: c.Table, ID: loaded.UUID.String(), Location: loaded.Location, Files: c.Files(),
 	}}
+	t.manifests.Grants = t.info.Files.Grants
 	if ids := loaded.CurrentSchema().IdentifierFieldIDs; len(ids) == 1 {
 		t.info.IDColumn, _ = loaded.CurrentSchema().FindColumnName(ids[0])
 	}
@@ -77,9 +100,10 @@ func (t *Table) load(ctx context.Context) (*state, error) {
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", t.info.Name, err)
 	}
-	if loaded.TableUUID().String() != t.info.ID {
+	if loaded.UUID.String() != t.info.ID {
 		return nil, fmt.Errorf("table %s was dropped and created again: open it anew", t.info.Name)
 	}
+	t.info.Files.Grants.Set(loaded.grants)
 	return loaded, nil
 }
 
@@ -93,27 +117,27 @@ func (t *Table) History(ctx context.Context) (table.History, error) {
 	}
 	t.loaded.Store(loaded)
 	h := table.History{Retained: map[string]table.Snapshot{}}
-	if current := loaded.CurrentSnapshot(); current != nil {
-		h.Current = strconv.FormatInt(current.SnapshotID, 10)
+	if loaded.Current != nil {
+		h.Current = strconv.FormatInt(*loaded.Current, 10)
 	}
-	for _, s := range loaded.Snapshots() {
-		snapshot := table.Snapshot{ID: strconv.FormatInt(s.SnapshotID, 10),
-			Time: time.UnixMilli(s.TimestampMs).UTC(), Sequence: s.SequenceNumber}
-		if s.ParentSnapshotID != nil {
-			snapshot.Parent = strconv.FormatInt(*s.ParentSnapshotID, 10)
+	for _, s := range loaded.Snapshots {
+		snapshot := table.Snapshot{ID: strconv.FormatInt(s.ID, 10), Time: time.UnixMilli(s.Time).UTC(),
+			Sequence: s.Sequence}
+		if s.Parent != nil {
+			snapshot.Parent = strconv.FormatInt(*s.Parent, 10)
 		}
 		h.Retained[snapshot.ID] = snapshot
 	}
 	return h, nil
 }
 
-func (t *Table) snapshot(loaded *state, snapshot string) (*icetable.Snapshot, error) {
-	if id, err := strconv.ParseInt(snapshot, 10, 64); err == nil {
-		if s := loaded.SnapshotByID(id); s != nil {
+func (t *Table) snapshot(loaded *state, name string) (*snapshot, error) {
+	if id, err := strconv.ParseInt(name, 10, 64); err == nil {
+		if s := loaded.snapshot(id); s != nil {
 			return s, nil
 		}
 	}
-	return nil, fmt.Errorf("table %s has no snapshot %q", t.info.Name, snapshot)
+	return nil, fmt.Errorf("table %s has no snapshot %q", t.info.Name, name)
 }
 
 // Files implements table.Table.
@@ -123,15 +147,17 @@ func (t *Table) Files(ctx context.Context, snapshot string) ([]table.File, error
 	if err != nil {
 		return nil, err
 	}
-	reader := func(ctx context.Context) (iceio.IO, error) { return manifests{ctx, t.manifests}, nil }
-	planner := icetable.New(strings.Split(t.info.Name, "."), loaded.Metadata, loaded.location, reader, nil)
-	tasks, err := planner.Scan(icetable.WithSnapshotID(s.SnapshotID)).PlanFiles(ctx)
+	entries, err := readEntries(ctx, t.manifests, s)
+	var tasks []scanTask
+	if err == nil {
+		tasks, err = matchDeletes(loaded, entries)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("table %s, snapshot %s: %w", t.info.Name, snapshot, err)
 	}
 	deletes := &deleteFiles{files: t.info.Files, table: loaded}
 	files := make([]table.File, 0, len(tasks))
-	seen := map[string]bool{} // A large file comes as several tasks.
+	seen := map[string]bool{} // A file can be appended twice.
 	for _, task := range tasks {
 		data := task.File
 		if seen[data.FilePath()] {
@@ -141,8 +167,8 @@ func (t *Table) Files(ctx context.Context, snapshot string) ([]table.File, error
 		if err := requireParquet(data); err != nil {
 			return nil, err
 		}
-		f := table.File{Path: data.FilePath(), Size: data.FileSizeBytes(), Rows: data.Count()}
-		f.Constants = constants(loaded, data)
+		f := table.File{Path: data.FilePath(), Size: data.FileSizeBytes(), Rows: data.Count(), Sequence: task.Sequence}
+		f.Partition, f.Constants = partitionKey(loaded, data), constants(loaded, data)
 		f.Range = func(c table.Column) (any, any, bool) { return bounds(loaded, data, c.FieldID) }
 		f.MayHold = func(c table.Column, value any) bool { return mayHold(loaded, data, c.FieldID, value) }
 		if len(task.DeleteFiles)+len(task.EqualityDeleteFiles)+len(task.DeletionVectorFiles) > 0 {
@@ -154,24 +180,8 @@ func (t *Table) Files(ctx context.Context, snapshot string) ([]table.File, error
 }
 
 func requireParquet(f iceberg.DataFile) error {
-	if f.FileFormat() != iceberg.ParquetFile {
+	if !hasFormat(f, iceberg.ParquetFile) {
 		return fmt.Errorf("%s is in the %s format, and only Parquet is supported", f.FilePath(), f.FileFormat())
 	}
 	return nil
 }
-
-// manifests lets iceberg-go read with the same settings, time-outs and retries as the rest of the module.
-type manifests struct {
-	ctx   context.Context
-	files *storage.Client
-}
-
-func (m manifests) Open(uri string) (iceio.File, error) {
-	data, err := m.files.ReadAll(m.ctx, uri)
-	if err != nil {
-		return nil, err
-	}
-	return iceio.FS(fstest.MapFS{"manifest": {Data: data}}).Open("manifest")
-}
-
-func (manifests) Remove(string) error { return errors.ErrUnsupported }

@@ -25,6 +25,18 @@ func best(candidates []Candidate, n int) []Candidate {
 	return candidates[:min(n, len(candidates))]
 }
 
+// distinct keeps one candidate for each row. A part that scans its layer, for want of its region, finds the rows
+// of the other parts too.
+func distinct(candidates []Candidate) []Candidate {
+	seen := make(map[[2]uint32]bool, len(candidates))
+	return slices.DeleteFunc(candidates, func(c Candidate) bool {
+		row := [2]uint32{c.File, c.Position}
+		again := seen[row]
+		seen[row] = true
+		return again
+	})
+}
+
 // shortlisted keeps the n best rough candidates, and every exact one, which a
 // rough similarity that errs upwards must not displace.
 func shortlisted(candidates []Candidate, n int) []Candidate {

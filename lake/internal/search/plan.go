@@ -19,12 +19,23 @@ type Plan struct {
 	// ID is nil if rows go by file and position.
 	ID    *table.Column `json:"id"`
 	Where *Where        `json:"where"`
+	// Schema finds the columns that queries name. A plan that travels has none, but
+	// has those that its hits bring in Columns, and if queries have filters, all in Filterable.
+	Schema     table.Schema   `json:"-"`
+	Table      string         `json:"table"`
+	Columns    []table.Column `json:"columns,omitempty"`
+	Filterable []table.Column `json:"filterable,omitempty"`
+	// HasText says that queries may have texts. Text is then set, unless the plan is a part that needs no words.
+	HasText bool      `json:"has_text,omitempty"`
+	Text    *TextPlan `json:"text,omitempty"`
 	// Strict makes an unreadable shard an error, where a scan would stand in.
 	Strict bool `json:"strict"`
 	// Index has dead rows masked. Without an index it holds only the metric.
 	Index *generation.Generation `json:"index"`
 	// Scan is the files that no shard answers for.
 	Scan []generation.Covered `json:"scan"`
+	// Region is nil unless the plan is such a part of another.
+	Region *Region `json:"region,omitempty"`
 }
 
 // Cover fills in Index and Scan from a generation and a snapshot's files, and
@@ -45,40 +56,16 @@ func (p *Plan) Cover(ctx context.Context, g *generation.Generation, live []table
 		p.Index.Spec.Dim, p.Index.Centre = 0, nil
 	}
 	if exact || g.FilesOnly {
-		p.Scan = append(p.Scan, withVectors(p.Index.Files)...)
-		p.Index = p.Index.Part()
+		// The files without vectors need no scan, but their rows still have texts and payloads.
+		covered := p.Index.Files
+		p.Scan, p.Index = append(p.Scan, withVectors(covered)...), p.Index.Part()
+		p.Index.Files = slices.DeleteFunc(covered, hasVectors)
 	}
 	return len(live) - len(kept), nil
 }
 
+func hasVectors(f generation.Covered) bool { return f.Ball != nil || f.Held.Len() > 0 }
+
 func withVectors(covered []generation.Covered) []generation.Covered {
-	return slices.DeleteFunc(slices.Clone(covered), func(f generation.Covered) bool { return f.Ball == nil })
-}
-
-// Split returns plans that between them probe what p does: one for each shard,
-// and at most scans for the files to scan.
-func (p *Plan) Split(scans int) []*Plan {
-	parts := []*Plan{}
-	add := func(scan []generation.Covered, shards ...generation.Shard) {
-		part := *p
-		part.Index, part.Scan = p.Index.Part(shards...), scan
-		parts = append(parts, &part)
-	}
-	for _, s := range p.Index.Shards {
-		add(nil, s)
-	}
-	for scan := range slices.Chunk(p.Scan, max((len(p.Scan)+scans-1)/scans, 1)) {
-		add(scan)
-	}
-	return parts
-}
-
-// ForFinish returns p without the bulk that only probes need.
-func (p *Plan) ForFinish() *Plan {
-	light := *p
-	light.Index, light.Scan = p.Index.Part(), slices.Concat(p.Index.Files, p.Scan)
-	for i := range light.Scan {
-		light.Scan[i].Ball, light.Scan[i].Deleted = nil, generation.Bitmap{}
-	}
-	return &light
+	return slices.DeleteFunc(slices.Clone(covered), func(f generation.Covered) bool { return !hasVectors(f) })
 }

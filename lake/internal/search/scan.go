@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -104,15 +105,15 @@ func (b *batch) orderVisits(files []generation.Covered) []visit {
 }
 
 // scan adds the files' rows to each query's top, reading each file once at
-// most, and returns how many files it read.
-func (b *batch) scan(ctx context.Context, files []generation.Covered, tops []top) (read int, err error) {
+// most, and returns how many files it read and how many vectors it skipped.
+func (b *batch) scan(ctx context.Context, files []generation.Covered, tops []top) (read int, bad int64, err error) {
 	visits := b.orderVisits(files)
 	var mu sync.Mutex
 	scanOne := func(scorer *scorer, v visit) error {
 		found := map[int]*top{}
 		mu.Lock()
 		for q, bound := range v.bounds {
-			if bound > tops[q].floor {
+			if bound > tops[q].floor && b.mayAdmit(q, v.Number) {
 				found[q] = &top{n: tops[q].n, floor: tops[q].floor}
 			}
 		}
@@ -120,12 +121,13 @@ func (b *batch) scan(ctx context.Context, files []generation.Covered, tops []top
 		if len(found) == 0 {
 			return nil
 		}
-		if err := scorer.scanFile(ctx, v.Covered, found); err != nil {
+		skipped, err := scorer.scanFile(ctx, v.Covered, found)
+		if err != nil {
 			return err
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		read++
+		read, bad = read+1, bad+skipped.Len()
 		for q, t := range found {
 			if tops[q].add(t.kept...); len(t.kept) > 0 && len(tops[q].kept) >= tops[q].n {
 				tops[q].trim()
@@ -143,20 +145,22 @@ func (b *batch) scan(ctx context.Context, files []generation.Covered, tops []top
 	if _, ok := errors.AsType[generation.LengthError](err); ok {
 		err = fmt.Errorf("%w: every vector must be as long as the query, which has %d", err, b.raw.Dim)
 	}
-	return read, err
+	return read, bad, err
 }
 
-func (s *scorer) scanFile(ctx context.Context, f generation.Covered, found map[int]*top) error {
+func (s *scorer) scanFile(ctx context.Context, f generation.Covered, found map[int]*top) (generation.Bitmap, error) {
 	data, err := s.open(ctx, f.File)
 	if err != nil {
-		return err
+		return generation.Bitmap{}, err
 	}
+	asking := slices.Collect(maps.Keys(found))
+	f = s.narrowed(f, data.Rows(), asking)
 	var (
 		queries []*codec.Query
 		tops    []*top
 	)
-	for q, t := range found {
-		queries, tops = append(queries, s.prepare(q)), append(tops, t)
+	for _, q := range asking {
+		queries, tops = append(queries, s.prepare(q)), append(tops, found[q])
 	}
 	s.matrix.Reset(queries)
 	for q, t := range tops {
@@ -164,12 +168,15 @@ func (s *scorer) scanFile(ctx context.Context, f generation.Covered, found map[i
 	}
 	flush := func() {
 		s.matrix.Score(s.records, func(q, i int, similarity float32) {
+			if !s.admits(asking[q], f.Number, s.positions[i]) {
+				return
+			}
 			tops[q].add(Candidate{File: f.Number, Position: s.positions[i], Similarity: similarity})
 			s.matrix.Floors[q] = tops[q].floor
 		})
 		s.reset()
 	}
-	err = f.ReadVectors(ctx, data, s.plan.Column, s.raw.Dim, func(position uint32, vector []float32) error {
+	bad, err := f.ReadVectors(ctx, data, s.plan.Column, s.raw, func(position uint32, vector []float32) error {
 		if len(s.records) == len(s.similarities) {
 			flush()
 		}
@@ -178,5 +185,5 @@ func (s *scorer) scanFile(ctx context.Context, f generation.Covered, found map[i
 	if err == nil && len(s.records) > 0 {
 		flush()
 	}
-	return err
+	return bad, err
 }

@@ -1,21 +1,15 @@
 package search
 
 import (
-	"context"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strings"
-
-	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/segivf/segivf/fields"
 	"github.com/segivf/segivf/fields/filter"
 	"github.com/segivf/segivf/fields/where"
-	"github.com/segivf/segivf/internal/parallel"
-	"github.com/segivf/segivf/lake/internal/datafile"
-	"github.com/segivf/segivf/lake/internal/generation"
+	"github.com/segivf/segivf/internal/errs"
 	"github.com/segivf/segivf/lake/internal/table"
 	"github.com/segivf/segivf/parquetfile"
 )
@@ -23,7 +17,9 @@ import (
 // Where is a filter, and the columns that it reads. The engine's evaluator
 // gives it its meaning, over a row of just those columns. A nil *Where passes all rows.
 type Where struct {
-	Text    string    `json:"text"`
+	Text string `json:"text"`
+	// Values are those of the text's parameters.
+	Values  []any     `json:"values,omitempty"`
 	Columns []Operand `json:"columns"`
 	// ID is the column that id() reads, or nil if the filter has no id().
 	ID *table.Column `json:"id,omitempty"`
@@ -35,47 +31,80 @@ type Where struct {
 type Operand struct {
 	Path   []string     `json:"path"`
 	Column table.Column `json:"column"`
+	// NaNIsGreatest is SQL's rule. Otherwise NaN counts as null.
+	NaNIsGreatest bool `json:"nan_is_greatest,omitempty"`
 }
 
 // ParseWhere returns nil for an empty text. id is nil if rows have no id column.
 func ParseWhere(text string, id *table.Column, lookUp func(name string) (table.Column, error)) (*Where, error) {
+	return parse(text, nil, id, lookUp)
+}
+
+// ParseSQL is ParseWhere for a condition that comes from SQL, with a ? for each value.
+func ParseSQL(text string, values []any, lookUp func(name string) (table.Column, error)) (*Where, error) {
+	w, err := parse(text, values, nil, lookUp)
+	for i := 0; w != nil && i < len(w.Columns); i++ {
+		w.Columns[i].NaNIsGreatest = true
+	}
+	return w, err
+}
+
+func parse(text string, values []any, id *table.Column, lookUp func(string) (table.Column, error)) (*Where, error) {
 	if text == "" {
 		return nil, nil
 	}
-	f := where.Parse(text)
+	w := &Where{Text: text, Values: values}
+	f := w.filter()
 	if f.Err() != nil {
 		return nil, f.Err()
 	}
-	w := &Where{Text: text}
-	seen := map[string]bool{}
+	return w, w.add(f, id, lookUp)
+}
+
+func (w *Where) filter() filter.Filter { return where.Parse(w.Text, w.Values...) }
+
+// add makes w read the columns of a filter.
+func (w *Where) add(f filter.Filter, id *table.Column, lookUp func(name string) (table.Column, error)) error {
 	for nodes := []*filter.Node{f.Root()}; len(nodes) > 0; nodes = nodes[1:] {
 		node := nodes[0]
 		path := pathOf(node)
-		key := strings.Join(path, "\x00")
 		switch {
 		case node.Op == filter.OpHasVector, node.Op == filter.OpWords:
-			return nil, fmt.Errorf("the filter %q must be about the table's columns", text)
-		case node.Op == filter.OpIDs && id == nil:
-			return nil, fmt.Errorf("the filter %q has id(), and the table has no key: name one with --id-column", text)
-		case node.Op == filter.OpIDs:
+			return errs.Invalid("a filter must be about the values of the table's columns")
+		case node.Op == filter.OpIDs, node.Op == filter.OpIDTest:
+			if id == nil {
+				return errs.Invalid("the filter has id(), and the table has no key: name one with --id-column")
+			}
 			w.ID = id
 		case path == nil:
 			nodes = append(nodes, node.Children...)
-		case !seen[key]:
-			c, err := lookUp(strings.Join(path, "."))
-			if err != nil && strings.EqualFold(key, "id") && id != nil {
+		case !slices.ContainsFunc(w.Columns, func(o Operand) bool { return slices.Equal(o.Path, path) }):
+			o, err := operandOf(path, lookUp)
+			if err != nil && len(path) == 1 && strings.EqualFold(path[0], "id") && id != nil {
 				err = fmt.Errorf("%w. A hit's id is the column %q, which id() also reads", err, id.Name)
 			}
 			if err != nil {
-				return nil, fmt.Errorf("filter: %w", err)
+				return errs.Invalid("filter: %w", err)
 			}
-			seen[key], w.Columns = true, append(w.Columns, Operand{path, c})
+			if !slices.ContainsFunc(w.Columns, func(other Operand) bool { return slices.Equal(other.Path, o.Path) }) {
+				w.Columns = append(w.Columns, o)
+			}
 		}
-		if node.Op == filter.OpIn && len(node.Spans) > 0 {
-			w.checkType(w.columnOf(node), node.Spans)
+		if c, ok := w.columnOf(node); ok && node.Op == filter.OpIn && len(node.Spans) > 0 {
+			w.checkType(c, node.Spans)
 		}
 	}
-	return w, nil
+	return nil
+}
+
+// operandOf finds the column at a path, or the list or map that the path leads into.
+func operandOf(path []string, lookUp func(name string) (table.Column, error)) (Operand, error) {
+	for n := 1; ; n++ {
+		c, err := lookUp(strings.Join(path[:n], "."))
+		if n == len(path) || err == nil && c.Shape != string(parquetfile.Struct) && c.Holds(path[n:]) {
+			return Operand{Path: path[:n], Column: c}, err
+		}
+	}
 }
 
 // checkType warns of a column that is compared only with values of another type, as one of strings is in id = 7.
@@ -94,14 +123,18 @@ func (w *Where) checkType(c table.Column, spans []filter.Span) {
 	}
 	if !slices.ContainsFunc(spans, func(s filter.Span) bool { return s.Lo < foreign.Lo || s.Hi > foreign.Hi }) {
 		warning := fmt.Sprintf("filter: column %q has the type %s, and %s", c.Name, c.Type, advice)
-		w.Warnings = append(w.Warnings, warning)
+		w.Warnings = WithWarnings(w.Warnings, warning)
 	}
 }
 
-// columnOf returns the column that a node with a path reads.
-func (w *Where) columnOf(node *filter.Node) table.Column {
+// columnOf returns the column that a node reads, unless it reads none, or only a part of one.
+func (w *Where) columnOf(node *filter.Node) (table.Column, bool) {
 	path := pathOf(node)
-	return w.Columns[slices.IndexFunc(w.Columns, func(o Operand) bool { return slices.Equal(o.Path, path) })].Column
+	at := slices.IndexFunc(w.Columns, func(o Operand) bool { return slices.Equal(o.Path, path) })
+	if at < 0 {
+		return table.Column{}, false
+	}
+	return w.Columns[at].Column, true
 }
 
 func pathOf(node *filter.Node) (path []string) {
@@ -123,20 +156,27 @@ func (o Operand) set(row map[string]any, value any) {
 		}
 		row = inner
 	}
-	row[o.Path[len(o.Path)-1]] = finite(value)
+	row[o.Path[len(o.Path)-1]] = o.finite(value)
 }
 
 // finite suits a value to the evaluator, whose numbers are JSON's.
-func finite(value any) any {
+func (o Operand) finite(value any) any {
 	switch v := value.(type) {
 	case float64:
+		if math.IsNaN(v) && o.NaNIsGreatest {
+			return math.MaxFloat64
+		}
 		if math.IsNaN(v) {
 			return nil
 		}
 		return max(min(v, math.MaxFloat64), -math.MaxFloat64)
 	case []any:
 		for i := range v {
-			v[i] = finite(v[i])
+			v[i] = o.finite(v[i])
+		}
+	case map[string]any:
+		for name, member := range v {
+			v[name] = o.finite(member)
 		}
 	}
 	return value
@@ -161,7 +201,7 @@ func (w *Where) prune(live []table.File) ([]table.File, error) {
 	if w == nil {
 		return live, nil
 	}
-	f := where.Parse(w.Text)
+	f := w.filter()
 	var kept []table.File
 	for _, file := range live {
 		truth, err := w.partial(f, file.Constants)
@@ -187,10 +227,10 @@ func (w *Where) inRange(node *filter.Node, file table.File) bool {
 		}
 		return possible >= node.Min
 	}
-	if node.Op != filter.OpIn {
+	column, whole := w.columnOf(node)
+	if node.Op != filter.OpIn || !whole {
 		return true
 	}
-	column := w.columnOf(node)
 	var low, high string
 	if file.Range != nil {
 		if least, greatest, ok := file.Range(column); ok {
@@ -236,90 +276,4 @@ func keyOf(value any) string {
 	number, _ := fields.Of(value) // An int64 is always accepted.
 	class, body := filter.KeyOf(nil, number)
 	return string(class) + string(body)
-}
-
-// inFile returns how to read a column in a file, which may leave its partition columns out.
-func inFile(c table.Column, f generation.File) datafile.Column {
-	if value, ok := f.Constants[c.Key]; ok {
-		c.Default = value
-	}
-	return c.Column
-}
-
-// applyWhere treats the rows that the filter rejects as deleted.
-func (s *Searcher) applyWhere(ctx context.Context) error {
-	w := s.plan.Where
-	if w == nil {
-		return nil
-	}
-	f, index := where.Parse(w.Text), *s.plan.Index
-	files := slices.Concat(index.Files, s.plan.Scan)
-	none := make([]bool, len(files))
-	err := parallel.For(ctx, runtime.GOMAXPROCS(0), len(files), 1, func(_, i, _ int) error {
-		file := &files[i].File
-		if truth, err := w.partial(f, file.Constants); truth == filter.Yes || err != nil {
-			return err
-		}
-		data, err := s.open(ctx, *file)
-		if err != nil {
-			return err
-		}
-		rejected, err := w.rejected(ctx, f, data, *file)
-		if err != nil {
-			return err
-		}
-		rejected.Or(file.Deleted.Get())
-		file.Deleted, none[i] = generation.NewBitmap(rejected), int64(rejected.GetCardinality()) == data.Rows()
-		return nil
-	})
-	covered := len(index.Files)
-	index.Files, s.plan.Index, s.plan.Scan = nil, &index, nil
-	for i, file := range files {
-		switch {
-		case none[i]:
-		case i < covered:
-			index.Files = append(index.Files, file)
-		default:
-			s.plan.Scan = append(s.plan.Scan, file)
-		}
-	}
-	index.Mask()
-	return err
-}
-
-// rejected returns the positions of the rows that don't match.
-func (w *Where) rejected(
-	ctx context.Context, f filter.Filter, data *datafile.File, file generation.File,
-) (*roaring.Bitmap, error) {
-	var wanted []datafile.Column
-	for _, o := range w.Columns {
-		wanted = append(wanted, inFile(o.Column, file))
-	}
-	if w.ID != nil {
-		wanted = append(wanted, inFile(*w.ID, file))
-	}
-	values, err := data.Columns(ctx, wanted...)
-	if err != nil {
-		return nil, err
-	}
-	var row filter.Row
-	rejected, columns := roaring.New(), map[string]any{}
-	for position := range uint32(data.Rows()) {
-		for i, o := range w.Columns {
-			o.set(columns, values[i][position])
-		}
-		row.Fields, err = fields.Append(row.Fields[:0], columns)
-		if w.ID != nil && err == nil {
-			var id string
-			id, err = text(values[len(w.Columns)][position])
-			row.ID = append(row.ID[:0], id...)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("data file %s: row %d: %w", file.Path, position, err)
-		}
-		if !f.Matches(row) {
-			rejected.Add(position)
-		}
-	}
-	return rejected, nil
 }

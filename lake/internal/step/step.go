@@ -7,5 +7,5 @@ import (
 	"io"
 )
 
-// Run runs the named step. It reads a JSON request from in, and writes a JSON reply to out.
+// Run runs the named step. It reads records from in, and writes records to out.
 var Run func(ctx context.Context, name string, in io.Reader, out io.Writer) error

@@ -5,29 +5,65 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/segivf/segivf/iopath"
 	"github.com/segivf/segivf/s3store"
 )
 
-// Addressing returns the properties that say where buckets are. None is a secret.
+const keyProperty, secretProperty, tokenProperty = "s3.access-key-id", "s3.secret-access-key", "s3.session-token"
+
+// Addressing returns the properties that a catalog may add to the user's: where buckets are, and its grants.
 func Addressing(properties map[string]string) map[string]string {
-	keys := []string{"s3.endpoint", "s3.region", "client.region", "s3.force-virtual-addressing", "s3.path-style-access"}
-	found := maps.Clone(properties)
-	maps.DeleteFunc(found, func(key, value string) bool { return value == "" || !slices.Contains(keys, key) })
+	keys := []string{"s3.endpoint", "s3.region", "client.region", "s3.force-virtual-addressing", "s3.path-style-access",
+		grantsProperty}
+	found := map[string]string{}
+	for _, key := range keys {
+		if value := properties[key]; value != "" {
+			found[key] = value
+		}
+	}
 	return found
 }
 
-// newS3 returns the store that Iceberg's properties describe.
-func newS3(p map[string]string) (store iopath.Store, err error) {
-	c := s3store.Config{
+// signer tells apart the S3 clients that different URIs need.
+type signer struct {
+	prefix          string
+	vended, inStore bool
+}
+
+// s3 returns the store for bucket/key. It is made on first use, so that local tables need no AWS settings.
+func (c *Client) s3(name string) (iopath.Store, error) {
+	uri := "s3://" + name
+	grant, vended := c.Grants.find(uri)
+	key := signer{grant.Prefix, vended, vended && strings.HasPrefix(uri+"/", c.Grants.Store+"/")}
+	open, _ := c.stores.LoadOrStore(key, sync.OnceValues(func() (iopath.Store, error) {
+		properties := Addressing(grant.Config)
+		for name, value := range c.properties {
+			if properties[name] == "" || key.inStore {
+				properties[name] = value
+			}
+		}
+		config, err := s3Config(properties)
+		if err != nil {
+			return nil, err
+		}
+		if vended {
+			config.Credentials = c.Grants.provider(key.prefix, key.inStore)
+		}
+		return s3store.New(context.Background(), config)
+	}))
+	return open.(func() (iopath.Store, error))()
+}
+
+// s3Config reads Iceberg's properties.
+func s3Config(p map[string]string) (c s3store.Config, err error) {
+	c = s3store.Config{
 		Endpoint: p["s3.endpoint"], Region: cmp.Or(p["s3.region"], p["client.region"]),
-		Key: p["s3.access-key-id"], Secret: p["s3.secret-access-key"], Token: p["s3.session-token"],
+		Key: p[keyProperty], Secret: p[secretProperty], Token: p[tokenProperty],
 	}
 	// PyIceberg has the first property, and Java's client the second.
 	switch virtual, pathStyle := p["s3.force-virtual-addressing"], p["s3.path-style-access"]; {
@@ -40,14 +76,14 @@ func newS3(p map[string]string) (store iopath.Store, err error) {
 		c.Silence, err = time.ParseDuration(seconds + "s")
 		if err != nil || c.Silence <= 0 {
 			const format = "the property s3.request-timeout is %q, and not a number of seconds above 0"
-			return nil, fmt.Errorf(format, seconds)
+			return c, fmt.Errorf(format, seconds)
 		}
 	}
 	if proxy := p["s3.proxy-uri"]; proxy != "" {
 		c.Proxy, err = url.Parse(proxy)
 		if err != nil {
-			return nil, errors.New("the property s3.proxy-uri is not a URL") // It may hold a password.
+			return c, errors.New("the property s3.proxy-uri is not a URL") // It may hold a password.
 		}
 	}
-	return s3store.New(context.Background(), c)
+	return c, nil
 }

@@ -25,11 +25,15 @@ import (
 // Client has the methods of an iopath.Store, for URIs. It is safe for
 // concurrent use, and every error names its object.
 type Client struct {
-	// Addressing is what another process needs, beside credentials, to reach the same buckets.
+	// Addressing is what another process needs, beside the user's properties, to
+	// reach the same buckets. It holds any keys that a catalog has vended.
 	Addressing map[string]string
-	// s3 is made on first use, so that local tables need no AWS settings.
-	s3   func() (iopath.Store, error)
-	read atomic.Int64
+	Grants     *Grants
+
+	properties map[string]string
+	// stores holds, by signer, a function that returns the iopath.Store.
+	stores sync.Map
+	read   atomic.Int64
 }
 
 // requests is how many small reads are worth having in flight, to hide their latency.
@@ -44,8 +48,15 @@ func Each[T any](ctx context.Context, list []T, request func(i int, item T) erro
 // New returns a client. S3 is configured by the AWS SDK's environment variables
 // and files, and over those by Iceberg's s3.* properties.
 func New(properties map[string]string) *Client {
-	s3 := sync.OnceValues(func() (iopath.Store, error) { return newS3(properties) })
-	return &Client{Addressing: Addressing(properties), s3: s3}
+	return &Client{Addressing: Addressing(properties), Grants: new(Grants), properties: properties}
+}
+
+// NewVended is New for the properties that an Iceberg catalog has added to. Store and renew are those of Grants.
+func NewVended(properties map[string]string, store string, renew func(context.Context) ([]Grant, error)) *Client {
+	c := New(properties)
+	c.Grants = &Grants{Store: store, Renew: renew}
+	_ = json.Unmarshal([]byte(properties[grantsProperty]), &c.Grants.held) // Without grants, the user's keys serve.
+	return c
 }
 
 // BytesRead returns how many bytes the client has read so far.
@@ -101,7 +112,7 @@ func (c *Client) with(verb, uri string, op func(s iopath.Store, name string) err
 	store := iopath.LocalStore()
 	name, remote, err := parse(uri)
 	if remote {
-		store, err = c.s3()
+		store, err = c.s3(name)
 	}
 	if err == nil {
 		err = op(store, name)

@@ -23,13 +23,13 @@ type Table interface {
 	// Info describes the table. It doesn't change while the table is open.
 	Info() Info
 
-	// History reads the table's present state. Column and Files accept the
+	// History reads the table's present state. Schema and Files accept the
 	// snapshots that it returned, until a later call finds that they have gone.
 	History(ctx context.Context) (History, error)
 
-	// Column finds a column by the name that it has in a snapshot, or has now
-	// if snapshot is "". The error for a missing column is NoColumn.
-	Column(ctx context.Context, snapshot, name string) (Column, error)
+	// Schema returns the columns by the names that they have in a snapshot, or
+	// have now if snapshot is "".
+	Schema(ctx context.Context, snapshot string) (Schema, error)
 
 	// Files lists a snapshot's live data files, in any order.
 	Files(ctx context.Context, snapshot string) ([]File, error)
@@ -93,6 +93,23 @@ type History struct {
 	Retained map[string]Snapshot
 }
 
+// Schema is a table's columns at one moment. Later commits don't change it, and it outlasts the table's Close.
+type Schema struct {
+	// Names lists the columns and, after a dot, the members of their structs.
+	Names []string
+	// Column finds one. The error for a missing column is NoColumn.
+	Column func(ctx context.Context, name string) (Column, error)
+}
+
+// Find returns one column of a snapshot's schema.
+func Find(ctx context.Context, t Table, snapshot, name string) (Column, error) {
+	schema, err := t.Schema(ctx, snapshot)
+	if err != nil {
+		return Column{}, err
+	}
+	return schema.Column(ctx, name)
+}
+
 // Column is a column of the table.
 type Column struct {
 	// Column finds it in a data file.
@@ -125,6 +142,10 @@ type File struct {
 	Size int64
 	// Rows counts deleted rows too. It is -1 if only the file's footer knows.
 	Rows int64
+	// Sequence is higher for a file whose rows were written later. It is 0 if the format doesn't tell.
+	Sequence int64
+	// Partition is the same for the files of one partition, and for no others.
+	Partition string
 	// Constants holds, by Column.Key, the value of each column that is known
 	// to be the same in every row: partition values. They have the types that
 	// datafile.File.Values returns.
