@@ -6,7 +6,6 @@
 DIST ?= dist
 VERSION ?= $(shell git describe --tags --always --dirty)
 DIST_COMMANDS := cmd/segivf cmd/segbench lake/cmd/segivf-lake
-DIST_FLAGS := -trimpath
 
 dist_env := $(CACHE)/dist-env
 dist_names = $(subst /,_,$(PLATFORMS))
@@ -32,10 +31,11 @@ dist: $(dist_names:%=dist-python-%) $(dist_unix:%=dist-wheel-%)
 $(DIST)/unpacked/segivf_%: dist-always
 	rm -rf $@ && mkdir -p $@
 	set -e; for command in $(DIST_COMMANDS); do \
-		CGO_ENABLED=0 GOOS=$(word 1,$(subst _, ,$*)) GOARCH=$(word 2,$(subst _, ,$*)) go build -C $$command $(DIST_FLAGS) \
+		CGO_ENABLED=0 GOOS=$(word 1,$(subst _, ,$*)) GOARCH=$(word 2,$(subst _, ,$*)) go build -C $$command -trimpath \
 			-ldflags='-s -w -X github.com/segivf/segivf/cmd/report.stamp=$(VERSION)' -o $(abspath $@)/; \
 	done
 	cp LICENSE README.md $@
+	GOOS=$(word 1,$(subst _, ,$*)) GOARCH=$(word 2,$(subst _, ,$*)) python3 -B python/notices.py $(DIST_COMMANDS) >$@/NOTICES
 
 $(DIST)/%.tar.gz: $(DIST)/unpacked/%
 	tar -czf $@ -C $(<D) $*
@@ -61,7 +61,7 @@ dist-python-%: $(DIST)/unpacked/segivf_% $(dist_env)/installed
 	$(call dist_wheel,python,SEGIVF_BINARY=$(abspath $<)/segivf$(if $(filter windows_%,$*),.exe))
 
 dist-wheel-%: $(DIST)/unpacked/segivf_% $(dist_env)/installed
-	$(call dist_wheel,lake/spark,SEGIVF_LAKE=$(abspath $<)/segivf-lake)
+	$(call dist_wheel,lake/spark,SEGIVF_LAKE=$(abspath $<)/segivf-lake SEGIVF_JAR=$(SQL_JAR))
 
 # The text example needs most of what the server's tests do, so it shares their environment.
 $(CACHE)/server/installed-example: examples/text/requirements.txt $(CACHE)/server/installed
@@ -73,10 +73,11 @@ dist_pytest = env SEGIVF_DIST=$(CACHE)/dist SEGIVF_VERSION=$(VERSION) PYTEST_DIS
 # Only root can enter the image's files.
 dist_as_root := test/interop/install/test_deploy.py
 
-# Only this machine's archive, and without -trimpath, which would compile every dependency again.
+# Only this machine's archive.
 interop-install: $(CACHE)/server/installed-example
 	$(call debian,systemd-analyze,systemd)
+	$(call debian,curl,curl)
 	rm -rf $(CACHE)/dist
-	$(MAKE) --no-print-directory dist DIST=$(CACHE)/dist DIST_FLAGS= PLATFORMS=$$(go env GOHOSTOS)/$$(go env GOHOSTARCH)
+	$(MAKE) --no-print-directory dist DIST=$(CACHE)/dist PLATFORMS=$$(go env GOHOSTOS)/$$(go env GOHOSTARCH)
 	$(dist_pytest) test/interop/install --ignore $(dist_as_root)
 	$(SUDO) $(dist_pytest) $(dist_as_root)

@@ -1,4 +1,4 @@
-"""Finds the Go binary, and ships it to the executors."""
+"""Finds the Go binary and the jar, and ships the binary to the executors."""
 
 import os
 import shutil
@@ -22,9 +22,20 @@ def find() -> str:
     return found
 
 
-def worker(context: SparkContext, common: tasks.Message) -> tasks.Worker:
-    """Returns a worker for the context's executors, which get the binary once."""
+def jar_path() -> str:
+    """Returns the path of the SQL extension's jar, for spark.jars."""
+    jar = Path(__file__).with_name("segivf-spark.jar")
+    if not jar.exists():
+        raise tasks.SegivfError(
+            "this copy of segivf-spark has no jar, since it was built without Java: "
+            "install Java 17 or later and build it again, or install a release's wheel"
+        )
+    return str(jar)
+
+
+def ship(context: SparkContext) -> str:
+    """Gives the context's executors the binary, once. Returns its name there."""
     if context not in _shipped:
         context.addFile(find())
         _shipped.add(context)
-    return tasks.Worker(Path(find()).name, common)
+    return Path(find()).name

@@ -1,14 +1,32 @@
 """What runs on the driver: it plans, hands tasks to Spark, and commits."""
 
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession, functions, types
 
-from . import binary, hudi, tasks
+from . import binary, hudi, stages, tasks
+from .metadata_index import MetadataIndex
 from .tasks import Message
+
+# In the order of segivf.Match.
+_MATCHES = ["any", "all", "phrase", "syntax"]
+_TYPES = {
+    "boolean": types.BooleanType(),
+    "int": types.IntegerType(),
+    "long": types.LongType(),
+    "time": types.LongType(),
+    "float": types.FloatType(),
+    "double": types.DoubleType(),
+    "date": types.DateType(),
+    "timestamp": types.TimestampNTZType(),
+    "timestamptz": types.TimestampType(),
+    "binary": types.BinaryType(),
+    "fixed": types.BinaryType(),
+}
 
 
 def build_index(
@@ -32,14 +50,24 @@ def build_index(
     cache_dir: str | None = None,
     cache_bytes: int | None = None,
     parallelism: int | None = None,
+    metadata_index: str | None = None,
+    regions: str | None = None,
+    language: str | None = None,
+    skip_bad_vectors: bool = False,
 ) -> dict[str, Any]:
     """Builds or refreshes an index, and returns what `segivf-lake index --json` prints.
 
     The arguments are that command's flags. New files are spread over at least `parallelism`
-    shards, by default Spark's own, if they have enough rows.
+    shards, by default Spark's own, if they have enough rows. With `metadata_index`, a Hudi table's
+    metadata table keeps the index under that name, and the store is only a working copy.
+    `kind="text"` indexes the words of a column of strings.
     """
     context = spark.sparkContext
     config = _config(table, store, catalog, catalog_name, format, properties, cache_dir, cache_bytes)
+    kept = None if metadata_index is None else MetadataIndex(spark, config, metadata_index)
+    if kept:
+        kept.partition.check_writable()
+        kept.load()
     index = {
         "column": column,
         "metric": metric,
@@ -50,20 +78,15 @@ def build_index(
         "rebuild": rebuild,
         "verify": verify,
         "shard_rows": shard_rows,
+        "regions": regions,
+        "language": language,
+        "skip_bad_vectors": skip_bad_vectors,
     }
     request = {"config": config, "index": index, "parallelism": parallelism or context.defaultParallelism}
     planned = tasks.step(binary.find(), "plan-build", request)
-
-    results = []
-    if planned["tasks"]:
-        worker = binary.worker(context, {"config": _for_tasks(config, planned)})
-        shared = context.broadcast(planned["shared"])
-        work = context.parallelize(planned["tasks"], len(planned["tasks"]))
-        results = work.mapPartitions(lambda some: worker.build_shards(shared.value, some)).collect()
-        shared.destroy()
-
-    request = {"config": config, "build": planned["build"], "results": results}
-    report: dict[str, Any] = tasks.step(binary.find(), "commit", request)
+    report: dict[str, Any] = stages.build(context, planned["stages"])
+    if kept:
+        kept.save(planned["index"])
     return report
 
 
@@ -72,7 +95,7 @@ def search(
     table: str,
     queries_df: DataFrame,
     *,
-    column: str,
+    column: str | None,
     store: str,
     catalog: str | None = None,
     catalog_name: str = "default",
@@ -93,20 +116,42 @@ def search(
     cache_dir: str | None = None,
     cache_bytes: int | None = None,
     batch_size: int = 1024,
+    metadata_index: str | None = None,
+    columns: Sequence[str] = (),
+    where_column: str | None = None,
+    text: str | None = None,
+    text_column: str | None = None,
+    match: str = "any",
+    language: str | None = None,
+    skip_bad_vectors: bool = False,
 ) -> DataFrame:
     """Joins each query to its k nearest rows, at the snapshot that is current now or the one given.
 
     The result has the columns query_id, rank (from 1), id (as text), score, file, position and
     method. The vectors are in `query_column`, by default the only array column. query_id is the
     value of `query_id_column`, by default the first other column, or else the row's number. The
-    other arguments are the flags of `segivf-lake search`.
+    other arguments are the flags of `segivf-lake search`, and `metadata_index` is `build_index`'s.
+
+    `columns` adds the struct `fields`, which has those columns of the table. `where_column` and
+    `text` are the queries' columns of filters and of words. The words are searched in the table's
+    `text_column`, by default the one named as `text` is, and `column` may then be None.
+    `skip_bad_vectors` adds `bad_vectors`: how many the scans for the query's batch passed over.
     """
     if k < 1 or batch_size < 1:
         raise ValueError(f"k and batch_size must be at least 1, not {k} and {batch_size}")
+    if match not in _MATCHES:
+        raise ValueError(f"match must be one of {_MATCHES}, not {match!r}")
+    if text is None and (column is None or text_column or language or match != "any"):
+        raise ValueError("column=None, text_column, language and match need text, the queries' column of words")
+    if isinstance(columns, str):
+        raise TypeError(f"columns must be a list of names, not {columns!r}")
     context = spark.sparkContext
-    rows, id_type = _queries(queries_df, query_column, query_id_column)
+    vector = None if column is None else _vector_column(queries_df, query_column)
+    rows, id_type = _queries(queries_df, query_id_column, vector, where_column, text)
     config = _config(table, store, catalog, catalog_name, format, properties, cache_dir, cache_bytes)
-    common = {"config": config, "query": {"k": k, "recall": recall, "refine": refine, "max_files": max_files}}
+    if metadata_index is not None:
+        MetadataIndex(spark, config, metadata_index).load()
+    common: Message = {"config": config, "query": {"k": k, "recall": recall, "refine": refine, "max_files": max_files}}
     options = {
         "column": column,
         "metric": metric,
@@ -115,7 +160,11 @@ def search(
         "where": where,
         "exact": exact,
         "require_index": require_index,
+        "text_column": text_column or text,
+        "language": language,
+        "skip_bad_vectors": skip_bad_vectors,
     }
+    common |= {"columns": list(columns), "filtered": where_column is not None, "match": _MATCHES.index(match)}
     parallelism = context.defaultParallelism
     planned = tasks.step(binary.find(), "plan-search", {**common, "search": options, "parallelism": parallelism})
     for warning in planned["report"]["warnings"] or []:
@@ -123,19 +172,13 @@ def search(
 
     schema = types.StructType().add("query_id", id_type).add("rank", "integer").add("id", "string")
     schema = schema.add("score", "float").add("file", "string").add("position", "long").add("method", "string")
-    count = len(planned["parts"])
-    if count == 0:
-        return spark.createDataFrame([], schema)
-    worker = binary.worker(context, {**common, "config": _for_tasks(config, planned)})
-    parts = context.broadcast(planned.pop("parts"))
-    whole = context.broadcast(planned)
-
-    # A part stays with a few tasks, so that few executors fetch its shard.
-    lanes = max(parallelism // count, 1)
+    fields = planned["columns"] or []
+    if fields:
+        schema = schema.add("fields", _spark_type({"shape": "struct", "parts": fields}))
+    if skip_bad_vectors:
+        schema = schema.add("bad_vectors", "long")
     batches = rows.mapPartitionsWithIndex(lambda number, some: tasks.batches(number, some, batch_size))
-    work = batches.flatMap(lambda b: [(p * lanes + (b.key[0] + b.key[1]) % lanes, (p, b)) for p in range(count)])
-    probed = work.partitionBy(count * lanes, int).values().mapPartitions(lambda some: worker.probe(parts.value, some))
-    hits = probed.groupByKey(parallelism).values().mapPartitions(lambda some: worker.finish(whole.value, count, some))
+    hits = stages.run(planned["stages"], batches).flatMap(lambda record: tasks.hits(record, fields, skip_bad_vectors))
     return spark.createDataFrame(hits, schema, verifySchema=False)
 
 
@@ -161,30 +204,48 @@ def _config(
     }
 
 
-def _for_tasks(config: Message, planned: Message) -> Message:
-    """Moves what the catalog said about reaching S3 from a plan into the config, since tasks don't ask the catalog."""
-    return {**config, "properties": {**config["properties"], **(planned.pop("addressing") or {})}}
-
-
 def _prepare(spark: SparkSession, config: Message, snapshot: int | str | None) -> str:
     """Returns the snapshot to work on, or "" for the current one, once the binary can read it."""
     wanted = "" if snapshot is None else str(snapshot)
     return hudi.prepare(spark, config, wanted) if config["format"].lower() == "hudi" else wanted
 
 
-def _queries(df: DataFrame, vector: str | None, query_id: str | None) -> tuple["RDD[Any]", types.DataType]:
-    """Returns (id, vector) rows, and the type of the ids."""
+def _vector_column(df: DataFrame, name: str | None) -> str:
     arrays = [f.name for f in df.schema.fields if isinstance(f.dataType, types.ArrayType)]
-    if vector is None and len(arrays) == 1:
-        vector = arrays[0]
-    if vector is None or vector not in arrays:
-        raise ValueError(f"query_column must name one of the queries' array columns, {arrays}, not {vector!r}")
-    vectors = _column(vector).cast("array<float>")
-    query_id = query_id or next((name for name in df.columns if name != vector), None)
+    if name is None and len(arrays) == 1:
+        name = arrays[0]
+    if name is None or name not in arrays:
+        raise ValueError(f"query_column must name one of the queries' array columns, {arrays}, not {name!r}")
+    return name
+
+
+def _queries(
+    df: DataFrame, query_id: str | None, vector: str | None, where: str | None, text: str | None
+) -> tuple["RDD[Any]", types.DataType]:
+    """Returns (id, vector, filter, text) rows, and the type of the ids."""
+    kinds = [(vector, "array<float>"), (where, "string"), (text, "string")]
+    parts = [(functions.lit(None) if name is None else _column(name)).cast(kind) for name, kind in kinds]
+    query_id = query_id or next((name for name in df.columns if name not in (vector, where, text)), None)
     if query_id is None:
-        return df.select(vectors).rdd.zipWithIndex().map(lambda pair: (pair[1], pair[0][0])), types.LongType()
-    selected = df.select(_column(query_id), vectors)
+        return df.select(*parts).rdd.zipWithIndex().map(lambda pair: (pair[1], *pair[0])), types.LongType()
+    selected = df.select(_column(query_id), *parts)
     return selected.rdd, selected.schema[0].dataType
+
+
+def _spark_type(column: Message) -> types.DataType:
+    """Returns the type of what tasks.typed gives for one of the table's columns."""
+    shape, parts = tasks.shape_of(column), column.get("parts", [])
+    if "packed" in column:
+        return types.ArrayType(types.DoubleType() if column["packed"] == "float64" else types.FloatType())
+    if shape == "struct":
+        return types.StructType([types.StructField(part["name"], _spark_type(part)) for part in parts])
+    if shape == "list":
+        return types.ArrayType(_spark_type(parts[0]))
+    if shape == "map":
+        return types.MapType(_spark_type(parts[0]), _spark_type(parts[1]))
+    if shape == "decimal":
+        return types.DecimalType(*map(int, re.findall(r"\d+", column["shape"])))
+    return _TYPES.get(shape, types.StringType())
 
 
 def _column(name: str) -> Any:

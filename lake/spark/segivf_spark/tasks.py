@@ -1,62 +1,91 @@
-"""What runs on executors: each task is one call of the Go binary.
+"""What runs on executors: each task is one call of the Go binary, which turns records into records.
 
 Spark receives this module by value, so executors need nothing installed, and it imports nothing
 from the rest of the package.
 """
 
 import base64
-import hashlib
+import contextlib
 import itertools
 import json
 import os
+import pickle
+import re
 import struct
 import subprocess
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, datetime, timezone
+from decimal import Decimal
 from typing import Any
 
 from pyspark import SparkFiles, TaskContext
 
 Message = dict[str, Any]
+# The next stage's task that is to get some bytes, their place among its others, and the bytes.
+Record = tuple[tuple[int, int], bytes]
+
+NO_TASK = b"{}"
+_HEADER = ">iqI"
 
 
 class SegivfError(RuntimeError):
     """A step failed. The message is the binary's own."""
 
 
-def step(binary: str, name: str, request: Message, threads: int | None = None) -> Any:
-    """Runs one step of the binary, and returns its reply."""
-    env = {**os.environ, "GOMAXPROCS": str(threads)} if threads else None
-    done = subprocess.run(
-        [binary, "step", name], input=json.dumps(request).encode(), capture_output=True, env=env, check=False
-    )
-    if done.returncode != 0:
-        message = done.stderr.decode(errors="replace").strip()
-        raise SegivfError(message or f"step {name} ended with the status {done.returncode}")
-    return json.loads(done.stdout)
+def step(binary: str, name: str, request: Message | bytes, records: Iterable[Record] = ()) -> Any:
+    """Runs one step of the binary on the driver, and returns its reply."""
+    shared = request if isinstance(request, bytes) else json.dumps(request).encode()
+    ((_, reply),) = _pipe(binary, name, shared, NO_TASK, records, None)
+    return json.loads(reply)
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Queries that are probed and reranked together."""
-
-    # Where the batch came from and what it holds, so that a batch which comes out differently
-    # when Spark computes it again can't be taken for the same one.
-    key: tuple[int, int, str]
-    ids: list[Any]
-    vectors: list[str]
+def run(shipped: str, name: str, shared: bytes, task: bytes, records: Iterable[Record]) -> Iterator[Record]:
+    """Runs a task of a stage, with the binary that was shipped under a name."""
+    context = TaskContext.get()
+    env = {**os.environ, "GOMAXPROCS": str(context.cpus())} if context else None
+    return _pipe(SparkFiles.get(shipped), name, shared, task, records, env)
 
 
-def batches(partition: int, rows: Iterable[tuple[Any, Any]], size: int) -> Iterator[Batch]:
-    """Packs (id, vector) rows. A null vector has no neighbours."""
-    present = (row for row in rows if row[1] is not None)
+def _pipe(
+    binary: str, name: str, shared: bytes, task: bytes, records: Iterable[Record], env: dict[str, str] | None
+) -> Iterator[Record]:
+    # The output goes to a file, so that feeding the step takes no second thread.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as notes:
+        with subprocess.Popen([binary, "step", name], stdin=subprocess.PIPE, stdout=out, stderr=notes, env=env) as process:
+            assert process.stdin
+            try:
+                with contextlib.suppress(BrokenPipeError), process.stdin:  # A step that has failed says why.
+                    for address, data in itertools.chain([((0, 0), shared), ((0, 0), task)], records):
+                        process.stdin.writelines([struct.pack(_HEADER, *address, len(data)), data])
+            except BaseException:
+                process.kill()
+                raise
+        out.seek(0)
+        notes.seek(0)
+        if process.returncode != 0:
+            message = notes.read().decode(errors="replace").strip()
+            raise SegivfError(message or f"step {name} ended with the status {process.returncode}")
+        while header := out.read(struct.calcsize(_HEADER)):
+            to, order, length = struct.unpack(_HEADER, header)
+            yield (to, order), out.read(length)
+
+
+def batches(partition: int, rows: Iterable[tuple[Any, ...]], size: int) -> Iterator[Record]:
+    """Packs (id, vector, filter, text) rows as a search's first records. One with no vector or text has no hits."""
+    present = (row for row in rows if row[1] is not None or row[3])
     for number in itertools.count():
         chunk = list(itertools.islice(present, size))
         if not chunk:
             return
-        vectors = [_pack(*row) for row in chunk]
-        digest = hashlib.sha256(",".join(vectors).encode()).hexdigest()
-        yield Batch((partition, number, digest), [row[0] for row in chunk], vectors)
+        ids, vectors, filters, texts = zip(*chunk, strict=True)
+        batch: Message = {
+            "vectors": [_pack(query_id, vector or []) for query_id, vector in zip(ids, vectors, strict=True)],
+            "filters": filters if any(filters) else None,
+            "texts": texts if any(texts) else None,
+            "carried": base64.b64encode(pickle.dumps(ids)).decode(),
+        }
+        yield (partition, number), json.dumps(batch).encode()
 
 
 def _pack(query_id: Any, vector: list[float]) -> str:
@@ -66,40 +95,56 @@ def _pack(query_id: Any, vector: list[float]) -> str:
         raise SegivfError(f"query {query_id!r} holds a null, or a number too large for float32") from error
 
 
-@dataclass(frozen=True)
-class Worker:
-    """Runs steps with the binary that was shipped under a name."""
+def hits(record: Record, columns: list[Message], count_bad: bool) -> Iterator[tuple[Any, ...]]:
+    """Yields a row for each hit in one of a search's last records."""
+    answer = json.loads(record[1])
+    ids, fields = pickle.loads(base64.b64decode(answer["carried"])), {"shape": "struct", "parts": columns}
+    bad = [answer.get("bad_vectors", 0)] if count_bad else []
+    for query, (query_id, found) in enumerate(zip(ids, answer["hits"], strict=True)):
+        for i, hit in enumerate(found):
+            row = query_id, i + 1, hit["id"], float(hit["score"]), hit["file"], hit["position"], answer["method"]
+            values = [typed(fields, answer["fields"][query][i])] if columns else []
+            yield (*row, *values, *bad)
 
-    shipped: str
-    # The fields that every request of the job has.
-    common: Message
 
-    def run(self, name: str, **fields: Any) -> Any:
-        task = TaskContext.get()
-        return step(SparkFiles.get(self.shipped), name, {**self.common, **fields}, task.cpus() if task else None)
+def shape_of(column: Message) -> str:
+    """Returns the name of a column's type, without a size, a precision or a unit."""
+    return re.split(r"[^a-z]", column.get("shape", ""))[0]
 
-    def build_shards(self, shared: Message, tasks: Iterable[Message]) -> Iterator[Message]:
-        for task in tasks:
-            yield self.run("build-shard", shared=shared, task=task)
 
-    def probe(
-        self, parts: list[Message], work: Iterable[tuple[int, Batch]]
-    ) -> Iterator[tuple[tuple[int, int, str], tuple[Batch | None, Message]]]:
-        """Probes a part for each (part, batch). The batch itself travels on with the first part's candidates."""
-        for part, batch in work:
-            probed = self.run("probe", plan=parts[part], queries=batch.vectors)
-            yield batch.key, (batch if part == 0 else None, probed)
+def _timestamp(text: str) -> datetime:
+    whole, _, fraction = text.removesuffix("Z").partition(".")
+    return datetime.fromisoformat(whole).replace(microsecond=int(fraction[:6].ljust(6, "0")))
 
-    def finish(
-        self, planned: Message, parts: int, groups: Iterable[Iterable[tuple[Batch | None, Message]]]
-    ) -> Iterator[tuple[Any, ...]]:
-        """Merges and reranks each batch's candidates, and yields a row for each hit."""
-        for group in groups:
-            found = list(group)
-            batch = next((batch for batch, _ in found if batch), None)
-            if batch is None or len(found) != parts:
-                raise SegivfError("the queries changed when Spark computed them again: persist their DataFrame")
-            answer = self.run("finish", **planned, queries=batch.vectors, probes=[probed for _, probed in found])
-            for query_id, hits in zip(batch.ids, answer["hits"], strict=True):
-                for rank, hit in enumerate(hits, 1):
-                    yield query_id, rank, hit["id"], float(hit["score"]), hit["file"], hit["position"], answer["method"]
+
+# A map's keys come as text, so these take that too.
+_SCALARS: dict[str, Callable[[Any], Any]] = {
+    "boolean": lambda value: value in (True, "true"),
+    "int": int,
+    "long": int,
+    "time": int,
+    "float": float,
+    "double": float,
+    "decimal": Decimal,
+    "date": date.fromisoformat,
+    "timestamp": _timestamp,
+    "timestamptz": lambda text: _timestamp(text).replace(tzinfo=timezone.utc),
+    "binary": bytes.fromhex,
+    "fixed": bytes.fromhex,
+}
+
+
+def typed(column: Message, value: Any) -> Any:
+    """Returns a column's value, which has come as JSON, as Spark takes it."""
+    shape, parts = shape_of(column), column.get("parts", [])
+    if value is None:
+        return None
+    if "packed" in column:
+        return [float(element) for element in value]
+    if shape == "struct":
+        return tuple(typed(part, value[part["name"]]) for part in parts)
+    if shape == "list":
+        return [typed(parts[0], element) for element in value]
+    if shape == "map":
+        return {typed(parts[0], key): typed(parts[1], entry) for key, entry in value.items()}
+    return _SCALARS.get(shape, str)(value)

@@ -7,7 +7,7 @@ import servers
 
 import writer
 
-pytest.register_assert_rewrite("harness", "pages", "command")
+pytest.register_assert_rewrite("harness", "pages", "sql_checks", "command")
 
 # No test may find real credentials, or look for them on the network.
 for name in [name for name in os.environ if name.startswith("AWS_")]:

@@ -1,5 +1,6 @@
 """The command, against what Hudi's own reader returns for copy-on-write tables that Hudi wrote."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -87,18 +88,13 @@ def test_a_partition_filter_opens_no_other_partition(story, lake, version):
     stage = story(version)["move"]
     stage.restore(lake.table)
     lake.index()
-    lake.check(
-        stage.live(keep=lambda row: row["lang"] != "en" and row["id"] < 700), "--where", "lang != 'en' and id < 700"
-    )
+    lake.check(stage.live(keep=lambda row: row["lang"] != "en" and row["id"] < 700), "--where", "lang != 'en' and id < 700")
     for row in stage.rows.values():
         if row["lang"] != LANGS[2]:
             Path(lake.table, row["_hoodie_partition_path"], row["_hoodie_file_name"]).write_bytes(b"unreadable")
     wanted = stage.live(keep=lambda row: row["lang"] == LANGS[2])
     assert lake.check(wanted, "--where", f"lang = '{LANGS[2]}'").pruned > 0
-    assert (
-        lake.check(wanted, "--where", f"_hoodie_partition_path = '{stage.rows['2']['_hoodie_partition_path']}'").pruned
-        > 0
-    )
+    assert lake.check(wanted, "--where", f"_hoodie_partition_path = '{stage.rows['2']['_hoodie_partition_path']}'").pruned > 0
 
 
 def test_partition_columns_that_files_leave_out(story, lake):
@@ -106,10 +102,27 @@ def test_partition_columns_that_files_leave_out(story, lake):
     stage = story("dated")["insert"]
     stage.restore(lake.table)
     lake.index()
-    wanted = stage.live(
-        keep=lambda row: row["shelf"] == "1" and row["day"] >= "2024-02-29" and row["about"]["size"] < 5
-    )
+    wanted = stage.live(keep=lambda row: row["shelf"] == "1" and row["day"] >= "2024-02-29" and row["about"]["size"] < 5)
     assert lake.check(wanted, "--where", "shelf = '1' and day >= '2024-02-29' and about.size < 5").pruned == 4
+
+
+def test_hits_bring_columns_and_words_are_searched(story, lake):
+    stage = story("dated")["insert"]
+    stage.restore(lake.table)
+    lake.index()
+    # The files leave day out, so its words come from the partitions.
+    lake.column = None
+    assert lake.index("--text", "day")["rows"] == 300
+    lake.column = "emb"
+    query = {"vector": QUERIES[0].tolist(), "day": "2024-02-29", "only": "about.size = 3"}
+    (lake.folder / "query.jsonl").write_text(json.dumps(query))
+    names = ["id", "about", "day", "shelf", "emb"]
+    asked = ["--text", "day", "--match", "all", "--where-column", "only", "--columns", ",".join(names)]
+    hits = lake.ask("search", lake.folder / "query.jsonl", *asked)["hits"]
+    assert (len(hits), hits[0]["fields"]["day"]) == (10, "2024-02-29")
+    for hit in hits:
+        row = {name: stage.rows[hit["id"]][name] for name in names}
+        assert hit["fields"] == row | {"about": {"size": 3}, "emb": pytest.approx(row["emb"])}
 
 
 def test_a_renamed_column_keeps_its_index(story, lake):
@@ -167,6 +180,14 @@ def test_options(story, lake, metric, coarse, refine):
     assert lake.index("--metric", metric, "--coarse", coarse)["coarse"] == coarse
     lake.check(stage.live(), "--refine", refine, metric=metric)
     assert {name for hits in lake.search(QUERIES, "--id-column", "lang").hits for name, _ in hits} <= set(LANGS)
+
+
+def test_a_graph_follows_each_change(story, lake):
+    for stage in story("v8").values():
+        stage.restore(lake.table)
+        report = lake.index("--kind", "graph")
+        assert (report["kind"], report["shards"], report["rows"]) == ("graph", 1, len(stage.live()))
+        assert lake.check(stage.live(), "--require-index").method == "index"
 
 
 def test_errors_name_what_is_wrong(story, lake):

@@ -29,6 +29,14 @@ def where_is(lake):
     return {"format": "hudi", "column": "emb", "store": lake.store, "cache_dir": str(lake.folder / "cache")}
 
 
+def upload(s3, folder, prefix):
+    client = servers.s3_client(s3)
+    for file in folder.rglob("*"):
+        if file.is_file():
+            key = f"{prefix}/{file.relative_to(folder)}"
+            client.put_object(Bucket=servers.BUCKET, Key=key, Body=file.read_bytes())
+
+
 def join(spark, lake, wanted, k=ALL, **options):
     """Checks a join of the queries to their nearest rows, and returns its method."""
     queries = spark.createDataFrame(list(enumerate(QUERIES.tolist())), "number long, vector array<float>")
@@ -109,11 +117,32 @@ def test_file_groups_of_logs_alone_behind_a_write_that_never_completes(spark, la
     assert join(spark, lake, live(table.rows())) == "scan"
 
 
+def test_merge_on_read_with_everything_on_s3(spark, s3, lake):
+    options = {"hoodie.datasource.write.table.type": "MERGE_ON_READ", "hoodie.metadata.enable": "true"}
+    options["hoodie.metadata.index.column.stats.enable"] = "false"
+    table = Table(spark, lake.table, 8, **PARTITIONED, **options)
+    table.write("insert", frame(spark, "VECTOR(24)", range(300)))
+    table.write("upsert", frame(spark, "VECTOR(24)", range(0, 90, 3), edition=1))
+    upload(s3, table.path, "merged")
+    s3a = {"endpoint": s3, "endpoint.region": "us-east-1", "path.style.access": "true", "attempts.maximum": "1"}
+    s3a |= {"access.key": servers.KEY, "secret.key": servers.SECRET, "buffer.dir": str(lake.folder)}
+    s3a["aws.credentials.provider"] = "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
+    for key, value in s3a.items():
+        spark.sparkContext._jsc.hadoopConfiguration().set(f"fs.s3a.{key}", value)
+    properties = {"s3.endpoint": s3, "s3.access-key-id": servers.KEY, "s3.secret-access-key": servers.SECRET}
+    more = {"properties": properties, "metadata_index": "emb"}
+    lake.table, lake.store = f"s3a://{servers.BUCKET}/merged", f"s3a://{servers.BUCKET}/first"
+
+    assert segivf_spark.build_index(spark, lake.table, **where_is(lake), **more)["files_read"] == 3
+    assert join(spark, lake, wanted := live(table.rows()), **more) == "index"
+    # Another store gets the index from the metadata table, and a copy of its own of the slice that has a log.
+    lake.store = f"s3a://{servers.BUCKET}/second"
+    assert join(spark, lake, wanted, **more) == "index+scan"
+
+
 def test_the_examples_of_the_page(spark, story, s3, tmp_path, monkeypatch):
-    stage, client = story("v9")["insert"], servers.s3_client(s3)
-    for file in stage.copy.rglob("*"):
-        if file.is_file():
-            client.put_object(Bucket=servers.BUCKET, Key=f"docs/{file.relative_to(stage.copy)}", Body=file.read_bytes())
+    stage = story("v9")["insert"]
+    upload(s3, stage.copy, "docs")
     env = {"AWS_ENDPOINT_URL": s3, "AWS_ACCESS_KEY_ID": servers.KEY, "AWS_SECRET_ACCESS_KEY": servers.SECRET}
     env["XDG_CACHE_HOME"] = str(tmp_path)
     for name, value in env.items():

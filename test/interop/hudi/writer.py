@@ -1,11 +1,18 @@
 """Writes and reads tables with Hudi itself."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
 
+import spark_session
 from pyspark.sql import SparkSession, types
 
+JOBS = [
+    *(f"{write}.shuffle" for write in ("insert", "upsert", "delete", "bulkinsert")),
+    *("simple.index", "global.simple.index", "global.index.reconcile", "file.listing", "finalize.write"),
+    *("markers.delete", "rollback", "cleaner", "archive.delete", "clustering.max"),
+]
 # Hudi's defaults suit a cluster. These make a write of a few hundred rows take a second or two.
 SMALL = {
     "hoodie.metadata.enable": "false",
@@ -15,26 +22,19 @@ SMALL = {
     "hoodie.clean.automatic": "false",
     "hoodie.archive.automatic": "false",
     "hoodie.parquet.small.file.limit": "0",
-    **{f"hoodie.{job}.shuffle.parallelism": "1" for job in ("insert", "upsert", "delete", "bulkinsert")},
-    **{f"hoodie.{job}.parallelism": "1" for job in ("simple.index", "global.simple.index", "rollback", "cleaner")},
+    **{f"hoodie.{job}.parallelism": "1" for job in JOBS},
 }
 
 
 def start_spark(folder, memory="2g"):
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", LC_ALL="C.UTF-8")
-    settings = {
-        "spark.driver.extraClassPath": os.environ["HUDI_JAR"],
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djol.skipHotspotSAAttach=true",
+    settings = spark_session.common_settings(os.environ["HUDI_JAR"], os.environ["HUDI_S3A"] + "/*") | {
         "spark.driver.memory": memory,
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
         "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
-        "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
+        "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension," + spark_session.SQL,
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
-        "spark.sql.shuffle.partitions": "1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "ERROR",
     }
     return SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
 
@@ -65,13 +65,15 @@ class Table:
         options = {**self.options, "hoodie.datasource.write.operation": operation, **options}
         df.write.format("hudi").options(**options).mode(mode).save(str(self.path))
 
-    def roll_back(self):
-        """Undoes the last write."""
+    def client(self):
         context = self.spark.sparkContext
         create = context._jvm.org.apache.hudi.DataSourceUtils.createHoodieClient
-        client = create(context._jsc, None, str(self.path), self.path.name, self.options)
-        assert client.rollback(self.instant())
-        client.close()
+        return contextlib.closing(create(context._jsc, None, str(self.path), self.path.name, self.options))
+
+    def roll_back(self):
+        """Undoes the last write."""
+        with self.client() as client:
+            assert client.rollback(self.instant())
 
     def alter(self, change):
         """Changes the schema, which takes SQL."""

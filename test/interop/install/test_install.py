@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 from shell import ROOT, documented, run
@@ -46,7 +48,8 @@ def check_command(binary, version, cwd):
 
 
 def test_archive(unpacked, tmp_path):
-    assert sorted(os.listdir(unpacked)) == ["LICENSE", "README.md", "segbench", "segivf", "segivf-lake"]
+    assert sorted(os.listdir(unpacked)) == ["LICENSE", "NOTICES", "README.md", "segbench", "segivf", "segivf-lake"]
+    assert "\n== google.golang.org/grpc: LICENSE\n" in (unpacked / "NOTICES").read_text()
     check_command(unpacked / "segivf", os.environ["SEGIVF_VERSION"], tmp_path)
     assert "Recall" in run(f"'{unpacked}/segbench' --rows 600 --dim 24 --timing 0", tmp_path).title()
     assert "Iceberg" in run(f"'{unpacked}/segivf-lake' --help", tmp_path)
@@ -59,6 +62,7 @@ def test_wheel(dist, unpacked, tmp_path):
     package = tmp_path / "site/segivf_spark"
     assert {p.name for p in package.glob("*.py")} == {p.name for p in (ROOT / "lake/spark/segivf_spark").glob("*.py")}
     assert (package / "bin/segivf-lake").read_bytes() == (unpacked / "segivf-lake").read_bytes()
+    assert "segivf/spark/SqlExtensions.class" in zipfile.ZipFile(package / "segivf-spark.jar").namelist()
     assert "Iceberg" in run("bin/segivf-lake --help", package)
 
 
@@ -84,6 +88,8 @@ def published(tmp_path_factory):
     """An environment in which Go finds the checkout's files, as a tagged release, at the module's address."""
     home = tmp_path_factory.mktemp("published")
     repository = home / "repository"
+    # The lake's module asks for the engine by a commit, so the history comes too.
+    run(f"git init -q repository && cd repository && git fetch -q '{ROOT}' HEAD && git reset -q --soft FETCH_HEAD", home)
     for name in run("git ls-files -z --cached --others --exclude-standard", ROOT).split("\0"):
         if (ROOT / name).is_file():
             (repository / name).parent.mkdir(parents=True, exist_ok=True)
@@ -93,20 +99,25 @@ def published(tmp_path_factory):
         '[protocol "file"]\nallow = always\n'
         "[user]\nname = test\nemail = test@example.invalid\n"
     )
-    cache, proxy = run("go env GOMODCACHE GOPROXY", ROOT).split()
+    # The tag must stay out of the user's module cache, so the test's cache has links to all but this project's parts.
+    cache = Path(run("go env GOMODCACHE", ROOT).strip())
+    own = ["", "cache", "cache/download", "cache/download/github.com", "github.com"]
+    for folder in own:
+        (home / "modules" / folder).mkdir()
+        for entry in (cache / folder).iterdir():
+            name = str(entry.relative_to(cache))
+            if name not in own and entry.name not in ("segivf", "vcs"):
+                (home / "modules" / name).symlink_to(entry)
     env = {
         "GIT_CONFIG_GLOBAL": str(home / "gitconfig"),
         "GIT_ALLOW_PROTOCOL": "file",
         "GOPRIVATE": MODULE,
-        # The tag must stay out of the user's module cache, which still saves downloading the dependencies.
         "GOMODCACHE": str(home / "modules"),
-        "GOPROXY": f"file://{cache}/cache/download,{proxy}",
         "GOBIN": str(home / "bin"),
-        # The dependencies are compiled again in their new place, which is quicker without optimisation.
-        "GOFLAGS": "-modcacherw -ldflags=-s '-gcflags=github.com/...=-N -l' '-gcflags=google.golang.org/...=-N -l'",
+        "GOFLAGS": run("go env GOFLAGS", ROOT).strip() + " -modcacherw -ldflags=-s",
         "CGO_ENABLED": "0",
     }
-    run(f"git init -q . && git add . && git commit -qm release && git tag {TAG}", repository, **env)
+    run(f"git add . && git commit -qm release --allow-empty && git tag {TAG} && git tag lake/{TAG}", repository, **env)
     yield env
     shutil.rmtree(home)
 
@@ -124,3 +135,31 @@ def test_another_module_runs_the_readme(published, tmp_path):
     name, score = run("go run .", tmp_path, **published).split()
     assert (name, float(score)) == ("a", pytest.approx(0.6))
     assert "func Open(" in run(documented("docs/library.md", "go doc"), tmp_path, **published)
+
+
+def test_go_install_of_the_lake(published, tmp_path):
+    run(documented("docs/lake.md", f"go install {MODULE}"), tmp_path, **published)
+    assert run(f"{published['GOBIN']}/segivf-lake version", tmp_path).startswith(f"segivf-lake {TAG},")
+
+
+def test_another_module_takes_the_lake(published, tmp_path):
+    (tmp_path / "main.go").write_text(
+        f'package main\nimport ("fmt"; "{MODULE}/lake")\nfunc main() {{ fmt.Println(lake.ErrNoIndex) }}\n'
+    )
+    # First from a clone, through a workspace, and then by its path.
+    run(f"go mod init example.com/user; go work init . '{ROOT}/lake'", tmp_path, **published)
+    assert run("go run .", tmp_path, **published) == "no usable index\n"
+    run(f"rm go.work*; {documented('docs/lake.md', 'go get')}", tmp_path, **published)
+    assert f"{MODULE}/lake {TAG}" in (tmp_path / "go.mod").read_text()
+    assert run("go run .", tmp_path, **published) == "no usable index\n"
+
+
+def test_the_lake_asks_for_the_engine_beside_it():
+    """Otherwise `go install` would build a lake that no test has run."""
+    (commit,) = re.findall(rf"(?m)^\t{re.escape(MODULE)} v\S+-(\w+)$", (ROOT / "lake/go.mod").read_text())
+    # Each package's sources for every platform, and the files that it embeds.
+    patterns = "{{.Dir}}/*.go {{.Dir}}/*.[sh]{{range .EmbedFiles}} {{$.Dir}}/{{.}}{{end}}"
+    listing = f"go list -deps -f '{patterns}' ./cmd/... | grep '^{ROOT}/' | grep -v '^{ROOT}/lake/'"
+    sources = " ".join(f"':(glob){pattern}'" for pattern in run(listing, ROOT / "lake").split())
+    changed = run(f"git diff --name-only {commit} -- {sources} ':!*_test.go'", ROOT)
+    assert not changed, "commit these, and then run make pin-engine"

@@ -24,18 +24,39 @@ def test_text_example(unpacked, tmp_path):
     assert steps["Back up the running server, and serve the copy"] == steps["Serve"]
 
 
-def test_server_page(unpacked, tmp_path):
-    block = "".join(re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/server.md").read_text()))
+def blocks(page, language):
+    return "".join(re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text()))
+
+
+def follow_the_snapshot_commands(url, folder):
+    """The first makes the snapshot that the others call NAME."""
+    make, download, upload = blocks("docs/qdrant.md", "sh").replace("localhost:6333", url).splitlines()
+    name = json.loads(run(make, folder, no_proxy="*"))["result"]["name"]
+    assert json.loads(run(f"{download}\n{upload}".replace("NAME", name), folder, no_proxy="*"))["result"] is True
+
+
+def test_server_pages(unpacked, tmp_path):
+    block = blocks("docs/server.md", "python") + blocks("docs/qdrant.md", "python")
+    block += 'assert client.count("live").count == 1'
     assert block.count("http://localhost:6333") == 1
     command = [unpacked / "segivf", "serve", "data", "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as server:
         try:
-            (tmp_path / "page.py").write_text(block.replace("http://localhost:6333", json.loads(server.stderr.readline())["url"]))
+            url = json.loads(server.stderr.readline())["url"]
+            (tmp_path / "page.py").write_text(block.replace("http://localhost:6333", url))
             assert re.search(r"id=1,.* score=0\.995.* payload={'lang': 'en'}", run(f"'{sys.executable}' page.py", tmp_path))
             run(documented("docs/server.md", "segivf backup data data-copy"), tmp_path, path=[unpacked])
+            follow_the_snapshot_commands(url, tmp_path)
         finally:
             server.terminate()
     assert run("segivf check data-copy", tmp_path, path=[unpacked]) == "ok: docs, 1 row\n"
+    assert run("segivf check data/copy", tmp_path, path=[unpacked]).startswith("ok: 1 row")
+
+
+def test_the_readmes_first_two_commands(tmp_path):
+    commands, output = re.findall(r"(?ms)^```\w+\n(.*?)^```", (ROOT / "README.md").read_text())[:2]
+    assert len(commands.splitlines()) == 2
+    assert run(commands.replace("tips.index", f"'{tmp_path}/tips.index'"), ROOT, CGO_ENABLED="0") == output
 
 
 def test_first_run_in_a_checkout():

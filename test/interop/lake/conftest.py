@@ -1,10 +1,11 @@
 import os
 
+import deployment
 import pytest
 import servers
 from pyiceberg.catalog.sql import SqlCatalog
 
-pytest.register_assert_rewrite("harness", "pages")
+pytest.register_assert_rewrite("harness", "pages", "sql_checks")
 
 # No test may find real credentials, or look for them on the network.
 for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -30,3 +31,15 @@ def lake(tmp_path, catalog):
 def s3(tmp_path_factory):
     with servers.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as endpoint:
         yield endpoint
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with deployment.postgres() as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def vending_catalog(postgres, s3):
+    with deployment.vending_catalog(postgres, s3) as address:
+        yield address

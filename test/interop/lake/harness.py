@@ -88,7 +88,7 @@ class Lake:
     table: str
     catalog: str
     store: str
-    column: str = "emb"
+    column: str | None = "emb"
     flags: list = field(default_factory=list)
     env: dict = field(default_factory=dict)
     timeout: float | None = 120
@@ -96,17 +96,10 @@ class Lake:
     program: str | None = None
 
     def start(self, command, *args):
-        line = [
-            self.program or binary.find(),
-            command,
-            self.table,
-            "--catalog",
-            self.catalog,
-            "--store",
-            self.store,
-            "--json",
-        ]
-        line += ["--column", self.column, "--cache-dir", self.folder / "cache", *self.flags, *args]
+        line = [self.program or binary.find(), command, self.table, "--catalog", self.catalog, "--store", self.store]
+        line += [] if command == "serve" else ["--json"]
+        line += ["--column", self.column] if self.column else []
+        line += ["--cache-dir", self.folder / "cache", *self.flags, *args]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([str(word) for word in line], env={**os.environ, **self.env}, **pipes)
 

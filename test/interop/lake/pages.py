@@ -1,4 +1,4 @@
-"""The examples of docs/lake.md and docs/hudi.md, as they are written there."""
+"""The examples of the lake's pages, as they are written there."""
 
 import os
 import re
@@ -18,7 +18,8 @@ def examples(page, **languages):
     return {name: code for name, (_, code) in zip(languages, blocks, strict=True)}
 
 
-LAKE = examples("lake.md", install="sh", commands="sh", go="go", pip="sh", spark="python")
+LAKE = examples("lake.md", install="sh", commands="sh", go="go")
+SPARK = examples("lake-spark.md", pip="sh", python="python", shell="sh", sql="sql")
 HUDI = examples("hudi.md", commands="sh", spark="python")
 
 

@@ -17,6 +17,12 @@ from pyiceberg.exceptions import CommitFailedException, NoSuchTableError
 from pyiceberg.table import CommitTableRequest
 
 KEY, SECRET, BUCKET = "test-key", "test-secret", "lake"
+# Each of these buckets also has keys of its own, which reach no other.
+TABLES, INDEXES = "tables", "indexes"
+
+
+def keys_for(bucket):
+    return {"s3.access-key-id": f"{bucket}-key", "s3.secret-access-key": f"{bucket}-secret"}
 
 
 def free_ports(n):
@@ -31,15 +37,20 @@ def s3_client(endpoint):
 
 
 @contextlib.contextmanager
-def seaweedfs(folder):
-    """Yields the endpoint of an S3 server that has the bucket BUCKET."""
+def seaweedfs(folder, volume_mb=64):
+    """Yields the endpoint of an S3 server that has the buckets BUCKET, TABLES and INDEXES."""
     credentials = [{"accessKey": KEY, "secretKey": SECRET}]
-    identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    identities = [{"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}]
+    for bucket in TABLES, INDEXES:
+        credentials = [dict(zip(("accessKey", "secretKey"), keys_for(bucket).values(), strict=True))]
+        actions = [f"{action}:{bucket}" for action in ("Read", "Write", "List")]
+        identities.append({"name": bucket, "credentials": credentials, "actions": actions})
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     command = [os.environ["SEAWEEDFS"], "server", "-s3", "-ip=127.0.0.1", f"-dir={folder}", "-s3.config=s3.json"]
-    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0"]
+    command += ["-master.telemetry=false", f"-master.volumeSizeLimitMB={volume_mb}"]
+    command += ["-volume.max=32", "-volume.minFreeSpace=0"]
     command += ["-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]
     command += [f"-{name}={port}" for name, port in ports.items()]
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
@@ -48,8 +59,8 @@ def seaweedfs(folder):
             client, deadline = s3_client(endpoint), time.monotonic() + 120
             while True:
                 try:
-                    if not client.list_buckets()["Buckets"]:
-                        client.create_bucket(Bucket=BUCKET)
+                    for bucket in {BUCKET, TABLES, INDEXES} - {b["Name"] for b in client.list_buckets()["Buckets"]}:
+                        client.create_bucket(Bucket=bucket)
                     client.put_object(Bucket=BUCKET, Key="ready", Body=b"yes")
                     break
                 except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):

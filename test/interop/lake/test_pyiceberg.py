@@ -33,10 +33,13 @@ def table(catalog):
     return table
 
 
-@pytest.mark.parametrize(("metric", "precision"), [("cosine", "float32"), ("l2", "int8")])
-def test_every_change_with_and_without_a_refresh(lake, table, metric, precision):
+@pytest.mark.parametrize(
+    ("metric", "precision", "kind"),
+    [("cosine", "float32", "shards"), ("l2", "int8", "shards"), ("dot", "float32", "graph")],
+)
+def test_every_change_with_and_without_a_refresh(lake, table, metric, precision, kind):
     assert lake.check(live(table), "--metric", metric, metric=metric).method == "scan"
-    assert lake.index("--metric", metric, "--precision", precision)["outcome"] == "built"
+    assert lake.index("--metric", metric, "--precision", precision, "--kind", kind)["outcome"] == "built"
     assert lake.index()["outcome"] == "up to date"
     changes = [
         lambda: table.append(rows(range(3000, 3200))),

@@ -67,11 +67,11 @@ def test_a_merge_upgrades_old_shards(catalog, lake, old):
     assert lake.check(live(table), "--require-index").method == "index"
 
 
-@pytest.mark.parametrize("first", ["old", "new"])
-def test_the_first_release_refuses_a_new_index_and_leaves_it_whole(catalog, lake, old, first):
+@pytest.mark.parametrize(("first", "kind"), [("old", "shards"), ("new", "shards"), ("new", "graph")])
+def test_the_first_release_refuses_a_new_index_and_leaves_it_whole(catalog, lake, old, first, kind):
     table = catalog.create_table("db.docs", SCHEMA)
     table.append(rows(range(1000)))
-    (old if first == "old" else lake).index()
+    (old if first == "old" else lake).index("--kind", kind)
     table.refresh().append(rows(range(1000, 2000)))
     lake.index()
     table.refresh().append(rows(range(2000, 2100)))

@@ -6,6 +6,7 @@ import shlex
 import time
 from pathlib import Path
 
+import deployment
 import pages
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,7 @@ import spark_session
 from harness import SCHEMA, Lake, assert_right, live_rows, rows, vectors
 from pyiceberg.catalog.sql import SqlCatalog
 from segivf_spark import binary
+from sql_checks import SqlChecks, add_queries, check_join, settings, sql_store, wide  # noqa: F401 (fixtures)
 
 QUERIES = vectors(range(10**6, 10**6 + 20))
 
@@ -92,7 +94,7 @@ def spark(folder):
         yield spark
 
 
-class TestLocal:
+class TestLocal(SqlChecks):
     @pytest.mark.parametrize(("version", "deletes"), [(2, "PARQUET"), (3, "PUFFIN")])
     def test_every_change_with_and_without_a_refresh(self, spark, folder, version, deletes):
         table = SparkTable(spark, folder, f"v{version}", version)
@@ -185,13 +187,67 @@ class TestLocal:
         with pytest.raises(segivf_spark.SegivfError, match='no column "nope"'):
             segivf_spark.build_index(spark, lake.table, **{**options(lake), "column": "nope"})
 
+    def test_regions_come_from_a_shuffle(self, spark, folder):
+        table = SparkTable(spark, folder, "regions", 2)
+        table.insert(range(3000))
+        report = segivf_spark.build_index(spark, table.lake.table, shard_rows=500, **options(table.lake))
+        assert (report["rows"], report["shards"]) == (len(table.live()), 6)
+        assert "for a query" in table.lake.search(QUERIES).notes
+        table.sql("delete from TABLE where id % 7 = 0")
+        hits, methods = search(spark, table.lake, where="lang != 'de'")
+        assert_right(hits, table.live("where lang != 'de'"), QUERIES, 10)
+        assert methods == {"index"}
+
+    def test_columns_filters_and_words(self, spark, folder):
+        table = SparkTable(spark, folder, "wide_hits", 2)
+        more = {
+            "body string": "concat('row number ', id, if(id % 2 = 0, ' evenly', ''))",
+            "money decimal(20, 2)": "id + 123456789012345678.25",
+            "at timestamp": "timestamp'2024-02-29 01:02:03.45'",
+            "local timestamp_ntz": "timestamp_ntz'1969-01-01 00:00:00'",
+            "nested struct<day: date, blob: binary, odd: array<float>>": "struct(date'2024-02-29', x'00ff', null)",
+            "counts map<int, double>": "if(id < 2, null, map(7, double('inf')))",
+        }
+        table.sql(f"alter table TABLE add columns ({', '.join(more)})")
+        emb = "array(1f, float(id), if(id = 9, float('nan'), 0f))"
+        table.sql(f"insert into TABLE select id, 'en', {emb}, {', '.join(more.values())} from range(0, 10, 1, 1)")
+        where = options(table.lake) | {"column": "body"}
+        assert segivf_spark.build_index(spark, table.lake.table, kind="text", **where)["rows"] == 10
+
+        unit = [1.0, 0.0, 0.0]
+        queries = [(0, unit, "id < 3", None), (1, unit, "id > 2", "+evenly"), (2, None, None, "7")]
+        frame = spark.createDataFrame(queries, "n int, v array<float>, only string, words string").coalesce(1)
+        stored = spark.table(table.name)
+        asked = {"text": "words", "text_column": "body", "match": "syntax", "where_column": "only"}
+        asked |= {"columns": stored.columns, "skip_bad_vectors": True}
+        found = segivf_spark.search(spark, table.lake.table, frame, **options(table.lake), **asked)
+        assert found.schema["fields"].dataType.simpleString() == stored.schema.simpleString()
+        hits, wanted = sorted(found.collect(), key=lambda row: row[:2]), {row.id: row for row in stored.collect()}
+        ids = [(hit.query_id, hit.fields.id) for hit in hits]
+        assert ids == [(0, 0), (0, 1), (0, 2), (1, 4), (1, 6), (1, 8), (2, 7)]
+        assert [hit.fields for hit in hits] == [wanted[i] for _, i in ids]
+        alone = segivf_spark.search(spark, table.lake.table, frame, **where | {"column": None}, **asked).collect()
+        assert sorted(hit.fields.id for hit in alone) == [4, 6, 7, 8]
+
+    def test_graphs_are_built_and_added_to(self, spark, folder):
+        table = SparkTable(spark, folder, "graphs", 2, "partitioned by (lang)")
+        lake = table.lake
+        table.insert(range(6000))
+        report = segivf_spark.build_index(spark, lake.table, kind="graph", **options(lake))
+        assert (report["kind"], report["shards"]) == ("graph", 2)
+        table.sql("delete from TABLE where id % 10 = 0")
+        table.insert(range(6000, 6300))
+        report = segivf_spark.build_index(spark, lake.table, **options(lake))
+        assert (report["shards"], report["shards_merged"], report["tombstones"]) == (2, 0, 600)
+        hits, methods = search(spark, lake, where="id > 50")
+        assert_right(hits, table.live("where id > 50"), QUERIES, 10)
+        assert methods == {"index"}
+
     def test_tasks_reach_s3_where_the_catalog_says(self, spark, tmp_path, s3):
         root = f"s3://{servers.BUCKET}/addressed"
         keys = {"s3.access-key-id": servers.KEY, "s3.secret-access-key": servers.SECRET}
         where = {"s3.endpoint": s3, "s3.region": "us-east-1"}
-        catalog = SqlCatalog(
-            "default", uri=f"sqlite:///{tmp_path}/catalog.db", warehouse=f"{root}/tables", **where, **keys
-        )
+        catalog = SqlCatalog("default", uri=f"sqlite:///{tmp_path}/catalog.db", warehouse=f"{root}/tables", **where, **keys)
         catalog.create_namespace("db")
         catalog.create_table("db.docs", SCHEMA).append(data := rows(range(300)))
         with (
@@ -205,15 +261,35 @@ class TestLocal:
         assert methods == {"index"}
         assert_right(hits, live_rows(zip(data["id"].to_pylist(), data["emb"].to_pylist(), strict=True)), QUERIES, 10)
 
+    def test_spark_over_s3_with_vended_keys(self, spark, tmp_path, s3, vending_catalog):
+        where = deployment.addressing(s3)
+        spark.conf.set("spark.sql.catalog.cloud", "org.apache.iceberg.spark.SparkCatalog")
+        settings = {"type": "rest", "uri": vending_catalog, "io-impl": "org.apache.iceberg.aws.s3.S3FileIO", **where}
+        for key, value in (settings | {"cache-enabled": "false"}).items():
+            spark.conf.set(f"spark.sql.catalog.cloud.{key}", value)
+        spark.sql("create namespace cloud.spark")
+        pq.write_table(rows(range(600)), tmp_path / "rows.parquet")
+        spark.sql(
+            "create table cloud.spark.docs using iceberg tblproperties ('write.delete.mode' = 'merge-on-read') "
+            f"as select * from parquet.`{tmp_path}/rows.parquet`"
+        )
+        lake = Lake(tmp_path, "spark.docs", vending_catalog, f"s3a://{servers.INDEXES}/spark")
+        properties = where | servers.keys_for(servers.INDEXES)
+        segivf_spark.build_index(spark, lake.table, properties=properties, **options(lake))
+        spark.sql("delete from cloud.spark.docs where id % 3 = 0")
+        hits, methods = search(spark, lake, properties=properties)
+        assert methods == {"index"}
+        assert_right(hits, live_rows(spark.sql("select id, emb from cloud.spark.docs").collect()), QUERIES, 10)
+
     def test_the_example_of_the_page(self, spark, lake, catalog, monkeypatch):
         table = catalog.create_table("db.docs", SCHEMA)
         table.append(data := rows(range(300)))
         monkeypatch.chdir(lake.folder)
-        hits = pages.run_python(pages.LAKE["spark"], spark, QUERIES, {"XDG_CACHE_HOME": str(lake.folder)})
+        hits = pages.run_python(pages.SPARK["python"], spark, QUERIES, {"XDG_CACHE_HOME": str(lake.folder)})
         assert_right(hits, live_rows(zip(data["id"].to_pylist(), data["emb"].to_pylist(), strict=True)), QUERIES, 10)
 
 
-def test_a_cluster_that_loses_tasks(folder, tmp_path, monkeypatch):
+def test_a_cluster_that_loses_tasks(tmp_path, monkeypatch):
     # The first call of each executor step does all its work, and then dies with its Python worker.
     wrapper = tmp_path / "segivf-lake"
     wrapper.write_text(f"""#!/bin/sh
@@ -230,16 +306,17 @@ esac
     table = catalog.create_table("db.docs", SCHEMA)
     for start in range(0, 6000, 1500):
         table.append(rows(range(start, start + 1500)))
-    lake = Lake(
-        tmp_path, "db.docs", catalog.properties["uri"], str(tmp_path / "store"), flags=["--catalog-name", "lake"]
-    )
+    lake = Lake(tmp_path, "db.docs", catalog.properties["uri"], str(tmp_path / "store"), flags=["--catalog-name", "lake"])
     data = rows(range(6000))
     live = live_rows(zip(data["id"].to_pylist(), data["emb"].to_pylist(), strict=True))
 
-    with spark_session.start("local-cluster[2,1,1024]", folder) as spark, monkeypatch.context() as patch:
+    with spark_session.start("local-cluster[2,1,1024]", tmp_path) as spark, monkeypatch.context() as patch:
         patch.setenv("SEGIVF_LAKE", str(wrapper))
         assert segivf_spark.build_index(spark, lake.table, **options(lake))["shards"] == 2
         hits, methods = search(spark, lake)
+        add_queries(spark)
+        with settings(spark, store=lake.store, cache_dir=tmp_path / "cache"):
+            check_join(spark, "lake.db.docs", live, "by index,")
     assert_right(hits, live, QUERIES, 10)
     assert methods == {"index"}
     assert len(list(tmp_path.glob("killed-*"))) == 3
