@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"testing"
+	"weak"
 )
 
 func folded(join func(...Filter) Filter, n int) (f Filter, operands []Filter) {
@@ -61,5 +62,24 @@ func TestFoldingAllocatesByTheLength(t *testing.T) {
 	}
 	if small, large := allocated(300), allocated(3000); large > 15*small {
 		t.Errorf("ten times the conditions took %d bytes in place of %d", large, small)
+	}
+}
+
+func TestAFilterThatIsUsedAsItGrowsKeepsNoEarlierStep(t *testing.T) {
+	_, operands := folded(Or, 3*longChain)
+	f := Or()
+	var steps []weak.Pointer[Node]
+	for _, next := range operands {
+		f = Or(f, next)
+		steps = append(steps, weak.Make(f.Root()))
+	}
+	runtime.GC()
+	for i := longChain; i < len(steps)-1; i++ {
+		if steps[i].Value() != nil {
+			t.Fatalf("step %d is alive", i)
+		}
+	}
+	if f.Key() != Or(operands...).Key() {
+		t.Error("it differs from a flat one")
 	}
 }
