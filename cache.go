@@ -37,7 +37,7 @@ func OpenCache(o CacheOptions) (*Cache, error) {
 		return nil, err
 	}
 	c := new(Cache)
-	*hidden.Of(c) = diskCache{inner, o.Dir}
+	*hidden.Of(c) = diskCache{inner}
 	return c, nil
 }
 

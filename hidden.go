@@ -53,10 +53,7 @@ func (s *storage) Traffic() iopath.Traffic {
 	return iopath.Traffic{}
 }
 
-type diskCache struct {
-	*iopath.Cache
-	Folder string // "" for temporary files
-}
+type diskCache struct{ *iopath.Cache }
 
 type moreResources struct {
 	// CopyBudget bounds pins and matches as CacheBudget does, but has no say in the read path. So it suits a process

@@ -301,16 +301,20 @@ func TestOpenKeepsWhatIsNotItsOwn(t *testing.T) {
 	f.refuses("GET /readyz", "", 503, "shutting down")
 
 	// What a crash leaves is removed. A folder that is renamed is a renamed collection.
-	for _, folder := range []string{"lost+found", "notes", ".segivf-scratch-X"} {
+	for _, folder := range []string{"notes", ".segivf-scratch-X"} {
 		must(t, os.Mkdir(filepath.Join(f.dir, folder), 0o777))
 	}
 	must(t, os.Rename(filepath.Join(f.dir, "c"), filepath.Join(f.dir, "d")))
-	index, err := segivf.Open(filepath.Join(f.dir, "foreign"), segivf.Options{Dim: 2})
-	must(t, err)
-	must(t, index.Close())
+	// The system's folder is never read, since only root could.
+	for _, folder := range []string{"foreign", "lost+found"} {
+		index, err := segivf.Open(filepath.Join(f.dir, folder), segivf.Options{Dim: 2})
+		must(t, err)
+		must(t, index.Close())
+	}
 
 	f = openAt(t, f.dir, Options{})
 	f.expect("GET /collections", "", `{"collections":[{"name":"d"},{"name":"foreign"}]}`)
+	f.expect("GET /collections/lost+found/exists", "", `{"exists":false}`)
 	f.expect("POST /collections/d/points/count", `{"filter":{"must":{"key":"s","match":{"text":"RED"}}}}`,
 		`{"count":0}`)
 	f.refuses("PUT /collections/notes", `{"vectors":{"size":2,"distance":"Dot"}}`, 409, "taken")

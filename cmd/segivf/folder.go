@@ -69,6 +69,9 @@ func (b *backup) listFolder(at segivf.Location) error {
 		table.Row(append([]any{"index"}, generationHeadings...)...)
 		for _, index := range indexes {
 			backups, err := index.Backups(ctx)
+			if len(backups) == 0 && err == nil {
+				err = fmt.Errorf("%w in %s: no generation has all of its files", segivf.ErrNoIndex, index)
+			}
 			failures = append(failures, err)
 			for _, one := range backups {
 				table.Row(append([]any{report.Text(filepath.Base(index.Path))}, generationCells(one)...)...)

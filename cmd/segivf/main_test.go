@@ -136,6 +136,14 @@ func TestScripts(t *testing.T) {
 				}
 				ts.Check(ix.Close())
 			},
+			// lose-segments INDEX removes the files of its segments.
+			"lose-segments": func(ts *testscript.TestScript, _ bool, args []string) {
+				files, err := filepath.Glob(filepath.Join(ts.MkAbs(args[0]), "*.seg"))
+				ts.Check(err)
+				for _, file := range files {
+					ts.Check(os.Remove(file))
+				}
+			},
 			// damage INDEX ROWS flips bits all over the segment with that many rows.
 			"damage": func(ts *testscript.TestScript, _ bool, args []string) {
 				ix, err := segivf.Open(ts.MkAbs(args[0]), segivf.Options{ReadOnly: true})

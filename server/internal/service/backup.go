@@ -121,7 +121,7 @@ func (s *Service) copyAliases(ctx context.Context, to home) error {
 	return to.writeAliases(ctx, data)
 }
 
-// holdsIndex counts a damaged one too, but not a folder that is someone else's, such as lost+found.
+// holdsIndex counts a damaged one too, but not a folder that is someone else's.
 func holdsIndex(ctx context.Context, h home, base string) bool {
 	_, err := h.stored(ctx, base)
 	return !isAbsence(err) && !errors.Is(err, fs.ErrPermission)

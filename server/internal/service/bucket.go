@@ -54,12 +54,12 @@ func openBucket(ctx context.Context, root segivf.Location, o Options) (*bucket, 
 	if len(commits) > 0 {
 		b.only = path.Base(root.Path)
 	}
-	if err == nil && !o.Engine.ReadOnly {
-		var folder string // that of temporary files
-		if root.Cache != nil {
-			folder = hidden.Of(root.Cache).Folder
-		}
-		b.local, err = iopath.NewStaging(folder)
+	switch {
+	case err != nil || o.Engine.ReadOnly:
+	case root.Cache != nil:
+		b.local, err = hidden.Of(root.Cache).Staging()
+	default:
+		b.local, err = iopath.NewStaging("") // among the temporary files
 	}
 	return b, err
 }

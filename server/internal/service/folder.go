@@ -50,8 +50,13 @@ func checkName(name string) error {
 	return nil
 }
 
+// systemFolders lie at the root of a volume, and only the system may read them.
+var systemFolders = []string{"lost+found", "System Volume Information"}
+
 // mayBeServed reports whether a folder's name could be that of a collection.
-func mayBeServed(base string) bool { return base != "" && base[0] != '.' && checkName(base) == nil }
+func mayBeServed(base string) bool {
+	return base != "" && base[0] != '.' && checkName(base) == nil && !slices.Contains(systemFolders, base)
+}
 
 // folder is what the service knows about one entry of its directory, which need not exist.
 type folder struct {
