@@ -95,7 +95,7 @@ func (r Runner) serve(ctx context.Context, d *Data, o hosting, result *ServeResu
 		return errors.Join(work(&index{Index: ix, data: d}), ix.Close())
 	}
 
-	if err := o.run(func(h *host) error { return r.upload(ctx, h, d, result) }); err != nil {
+	if err := o.run(ctx, func(h *host) error { return r.upload(ctx, h, d, result) }); err != nil {
 		return err
 	}
 	r.progress("Compacting", 0, 1)
@@ -105,7 +105,7 @@ func (r Runner) serve(ctx context.Context, d *Data, o hosting, result *ServeResu
 	}
 	var acknowledged []int
 	readOnly := segivf.Options{ReadOnly: true}
-	err := o.run(func(h *host) error {
+	err := o.run(ctx, func(h *host) error {
 		err := opened(readOnly, func(ix *index) error { return r.timeQueries(ctx, h, ix, result) })
 		if err == nil {
 			result.Mixed, acknowledged = r.mixedLoad(ctx, h, d, o.ServeOptions)

@@ -1,10 +1,15 @@
 package bench
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"math/rand/v2"
 	"os"
+	"os/exec"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/segivf/segivf"
@@ -30,6 +35,75 @@ func smallServe() (*Data, ServeOptions) {
 	}}
 	return d.withQueries([][]float32{d.vector(3, make([]float32, d.Dim))}), ServeOptions{
 		Host: []string{os.Args[0], "-test.run=^TestHost$"}, Connections: 16, Duration: 300 * time.Millisecond,
+	}
+}
+
+// scripted hosts a shell script in place of a server.
+func scripted(t *testing.T, script string) hosting {
+	if _, err := exec.LookPath("sh"); err != nil {
+		t.Skip(err)
+	}
+	return hosting{ServeOptions: ServeOptions{Host: []string{"sh", "-c", script}}}
+}
+
+func TestAServerInheritsNoFlags(t *testing.T) {
+	t.Setenv("SEGIVF_LOG_LEVEL", "warn")
+	t.Setenv("SEGIVF_KERNELS", "kept")
+	o := scripted(t, `printf '{"url":"%s"}\n' "$SEGIVF_LOG_LEVEL,$SEGIVF_KERNELS"`)
+	must(0, o.run(t.Context(), func(h *host) error {
+		if h.url != ",kept" {
+			t.Errorf("the server has the values %q", h.url)
+		}
+		return nil
+	}))(t)
+}
+
+func TestTheWaitForAServerEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o := scripted(t, `echo '{"level":"ERROR"}'; exec cat`)
+	o.onError = func(string) { cancel() }
+	if err := o.run(ctx, func(*host) error { return nil }); !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
+}
+
+func TestErrorsAreHeardFromStartToKill(t *testing.T) {
+	const early, late = `{"level":"ERROR","msg":"early"}`, `{"level":"ERROR","msg":"late"}`
+	// One write has all the lines, so the kill cannot come between them.
+	o := scripted(t, "cat <<EOF\n"+early+"\n"+`{"url":"none"}`+"\n"+`{"level":"WARN"}`+"\n"+late+"\nEOF")
+	var heard []string
+	o.onError = func(line string) { heard = append(heard, line) }
+	err := o.run(t.Context(), func(*host) error { return nil })
+	if err != nil || !slices.Equal(heard, []string{early, late}) {
+		t.Errorf("%v: %q", err, heard)
+	}
+}
+
+// The clock is synctest's, so the times are exact.
+func TestTheLongestWaitShowsWhatPercentilesHide(t *testing.T) {
+	for name, c := range map[string]struct {
+		takes     func(n int) time.Duration
+		p99, wait time.Duration
+	}{
+		"no stall": {func(int) time.Duration { return time.Millisecond }, time.Millisecond, time.Millisecond},
+		"a stall": {func(n int) time.Duration {
+			if n == 900 {
+				return 3 * time.Second
+			}
+			return time.Millisecond
+		}, time.Millisecond, 3 * time.Second},
+		"a backlog": {
+			func(int) time.Duration { return 20 * time.Millisecond }, 20 * time.Millisecond, 5010 * time.Millisecond,
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			paced := traffic{connections: 1, duration: 10 * time.Second, interval: 10 * time.Millisecond}
+			got := paced.run(t.Context(), func(n int) error { return sleep(t.Context(), c.takes(n)) })
+			if p99 := percentiles(got.times).P99; p99 != ms(c.p99) || got.longestWait != c.wait {
+				t.Errorf("%s: a p99 of %v ms, and a wait of %v", name, p99, got.longestWait)
+			}
+		})
 	}
 }
 

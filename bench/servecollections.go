@@ -55,7 +55,7 @@ func (r Runner) serveCollections(ctx context.Context, d *Data, o ServeOptions, l
 	return result, o.inScratch(func(o hosting) error {
 		o.descriptors = limit
 		r.progress("Making collections", 0, 1)
-		err := o.run(func(h *host) error {
+		err := o.run(ctx, func(h *host) error {
 			result.Made = o.eachCollection(ctx, func(n int) error {
 				if err := h.numbered(n).create(ctx, d); err != nil {
 					return err
@@ -80,7 +80,7 @@ func (o hosting) eachCollection(ctx context.Context, send func(n int) error) Out
 
 func (r Runner) serveMany(ctx context.Context, d *Data, o hosting, m *ManyServed) error {
 	query, start := queryBodies(d)[0], time.Now()
-	return o.run(func(h *host) error {
+	return o.run(ctx, func(h *host) error {
 		if err := h.numbered(0).query(ctx, query); err != nil {
 			return err
 		}

@@ -3,11 +3,14 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"os"
@@ -15,6 +18,8 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -35,6 +40,7 @@ func Host(args []string, stdin io.Reader, stdout io.Writer) error {
 		return err
 	}
 	o.Memory = *memoryMiB << 20
+	o.Logger = slog.New(slog.NewJSONHandler(stdout, &slog.HandlerOptions{Level: slog.LevelError}))
 	listener, err := net.Listen("tcp", *address)
 	if err != nil {
 		return err
@@ -52,7 +58,8 @@ func Host(args []string, stdin io.Reader, stdout io.Writer) error {
 	listener = handler.Limit(web, listener)
 	go func() { _ = web.Serve(listener) }() // the client reports a server that has stopped
 	go func() { _ = handler.ServeGRPC(context.Background(), grpcListener, nil) }()
-	err = json.NewEncoder(stdout).Encode(logLine{"http://" + listener.Addr().String(), grpcListener.Addr().String()})
+	addresses := logLine{URL: "http://" + listener.Addr().String(), GRPC: grpcListener.Addr().String()}
+	err = json.NewEncoder(stdout).Encode(addresses)
 	if err == nil {
 		_, err = io.Copy(io.Discard, stdin)
 	}
@@ -63,8 +70,9 @@ const anyLoopbackPort = "127.0.0.1:0"
 
 // logLine is a line of a server's output. One of the first has its addresses.
 type logLine struct {
-	URL  string `json:"url"`
-	GRPC string `json:"grpc"`
+	Level string `json:"level,omitempty"`
+	URL   string `json:"url"`
+	GRPC  string `json:"grpc"`
 }
 
 // servedName is the name of the main collection, and of its folder.
@@ -85,6 +93,8 @@ type hosting struct {
 	dir         string
 	flags       []string
 	descriptors int // a limit, where the system has such limits
+	// onError, if set, gets each ERROR line of the server's log. It is called beside the work, but not after run.
+	onError func(line string)
 }
 
 // inScratch runs work with a new folder for the servers, which it then removes.
@@ -106,7 +116,7 @@ func (o hosting) with(flags ...string) hosting {
 }
 
 // run starts a server, and kills it after work.
-func (o hosting) run(work func(*host) error) error {
+func (o hosting) run(ctx context.Context, work func(*host) error) error {
 	command := slices.Concat(o.Host, []string{o.dir, "--listen", anyLoopbackPort}, o.flags)
 	if o.descriptors > 0 && runtime.GOOS != "windows" {
 		limit := []string{"sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(o.descriptors)}
@@ -116,6 +126,7 @@ func (o hosting) run(work func(*host) error) error {
 		process: exec.Command(command[0], command[1:]...), collection: servedName,
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: o.Connections}, Timeout: time.Minute},
 	}
+	h.process.Env = slices.DeleteFunc(os.Environ(), mayBeFlag)
 	// Its input closes when this process ends, however it ends, and Host then stops.
 	_, stdinErr := h.process.StdinPipe()
 	output, stdoutErr := h.process.StdoutPipe()
@@ -126,24 +137,44 @@ func (o hosting) run(work func(*host) error) error {
 	if err := h.process.Start(); err != nil {
 		return err
 	}
-	defer h.kill()
+	stop := context.AfterFunc(ctx, func() { _ = output.Close() }) // which ends any wait for a line
+	defer stop()
+	var reading sync.WaitGroup
+	defer h.kill(&reading)
 	lines, last := bufio.NewScanner(output), ""
+	lines.Buffer(nil, math.MaxInt)
 	for h.url == "" {
 		if !lines.Scan() {
-			return fmt.Errorf("the server did not start: %s", last)
+			return cmp.Or(ctx.Err(), fmt.Errorf("the server did not start: %s", last))
 		}
-		var line logLine
-		_ = json.Unmarshal(lines.Bytes(), &line) // any other line says why it has failed
+		line := o.heed(lines.Bytes())
 		h.url, h.grpcAddress, last = line.URL, line.GRPC, lines.Text()
 	}
-	go func() {
+	reading.Go(func() {
 		for lines.Scan() {
-			if !json.Valid(lines.Bytes()) { // such as a panic's
+			if o.heed(lines.Bytes()).Level == errorLevel || !json.Valid(lines.Bytes()) { // such as a panic's
 				fmt.Fprintln(os.Stderr, lines.Text())
 			}
 		}
-	}()
+	})
 	return work(h)
+}
+
+// mayBeFlag reports whether segivf serve might take a variable, given as NAME=value, for one of its flags.
+func mayBeFlag(variable string) bool {
+	name, _, _ := strings.Cut(strings.ToUpper(variable), "=") // Windows ignores the case
+	return strings.HasPrefix(name, "SEGIVF_") && name != "SEGIVF_KERNELS"
+}
+
+const errorLevel = "ERROR"
+
+// heed parses a line of the server's output, and passes it on if it is an error.
+func (o hosting) heed(text []byte) (line logLine) {
+	_ = json.Unmarshal(text, &line) // a line that is not JSON has no level and no address
+	if line.Level == errorLevel && o.onError != nil {
+		o.onError(string(text))
+	}
+	return line
 }
 
 // numbered returns a client of the nth of many collections.
@@ -165,9 +196,10 @@ func startPiped(process *exec.Cmd) (io.WriteCloser, io.Reader, error) {
 }
 
 // kill gives the server no chance to commit.
-func (h *host) kill() {
+func (h *host) kill(reading *sync.WaitGroup) {
 	_ = h.process.Process.Kill() // it fails only if the process has ended
-	_ = h.process.Wait()         // or has been waited for
+	reading.Wait()               // since waiting for the process drops the output that is unread
+	_ = h.process.Wait()         // it reports the kill
 	h.client.CloseIdleConnections()
 }
 

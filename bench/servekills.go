@@ -51,7 +51,7 @@ func (r Runner) ServeKills(ctx context.Context, d *Data, o ServeOptions) (*Kills
 	result := &KillsResult{Machine: thisMachine(), Data: d.Shape, Kills: o.Kills}
 	return result, o.inScratch(func(o hosting) error {
 		o = o.with("--max-open", strconv.Itoa(killedCollections-1))
-		err := o.run(func(h *host) (err error) {
+		err := o.run(ctx, func(h *host) (err error) {
 			for n := range killedCollections {
 				err = cmp.Or(err, h.numbered(n).create(ctx, d))
 			}
@@ -61,7 +61,7 @@ func (r Runner) ServeKills(ctx context.Context, d *Data, o ServeOptions) (*Kills
 		random, first := rand.New(rand.NewPCG(1, 0)), 0
 		for kill := 0; kill < o.Kills && err == nil; kill++ {
 			r.progress("Killing", kill, o.Kills)
-			err = o.run(func(h *host) (err error) {
+			err = o.run(ctx, func(h *host) (err error) {
 				if err := result.check(ctx, h, acknowledged, cut); err != nil {
 					return err
 				}
@@ -80,7 +80,7 @@ func (r Runner) ServeKills(ctx context.Context, d *Data, o ServeOptions) (*Kills
 		if err != nil {
 			return err
 		}
-		return o.run(func(h *host) error { return result.check(ctx, h, all, cut) })
+		return o.run(ctx, func(h *host) error { return result.check(ctx, h, all, cut) })
 	})
 }
 

@@ -80,7 +80,7 @@ func bursts(ctx context.Context, h *host, d *Data, large int) []burst {
 func (r Runner) ServeMemory(ctx context.Context, d *Data, o ServeOptions) (*ServedMemory, error) {
 	result := &ServedMemory{Machine: thisMachine(), Data: d.Shape, Budget: int64(o.MemoryMiB) << 20}
 	return result, o.inScratch(func(o hosting) error {
-		return o.with("--memory", strconv.Itoa(o.MemoryMiB)).run(func(h *host) error {
+		return o.with("--memory", strconv.Itoa(o.MemoryMiB)).run(ctx, func(h *host) error {
 			err := h.create(ctx, d)
 			for n := 0; n < pacedCollections && err == nil; n++ {
 				err = h.numbered(n).create(ctx, d)

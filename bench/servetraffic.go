@@ -33,6 +33,8 @@ type Outcome struct {
 	FirstError string  `json:"first_error,omitempty"`
 
 	times []time.Duration // of those done
+	// longestWait is from when a request of paced traffic was due until its answer. Unlike times, it shows a backlog.
+	longestWait time.Duration
 }
 
 // run calls send with each request's number.
@@ -57,9 +59,10 @@ func (t traffic) run(ctx context.Context, send func(n int) error) (outcome Outco
 			for n, ok := next(); ok; n, ok = next() {
 				began := time.Now()
 				err := send(n)
-				took := time.Since(began)
+				took, waited := time.Since(began), time.Since(start)-time.Duration(n)*t.interval
 				mu.Lock()
 				outcome.note(took, err)
+				outcome.longestWait = max(outcome.longestWait, waited)
 				mu.Unlock()
 			}
 		})
@@ -85,6 +88,7 @@ func (o *Outcome) add(other Outcome) {
 	o.Seconds, o.Done, o.times = o.Seconds+other.Seconds, o.Done+other.Done, append(o.times, other.times...)
 	o.Refused, o.Errors = o.Refused+other.Refused, o.Errors+other.Errors
 	o.FirstError = cmp.Or(o.FirstError, other.FirstError)
+	o.longestWait = max(o.longestWait, other.longestWait)
 }
 
 // failure is an error unless every request was done.

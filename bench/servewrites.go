@@ -39,7 +39,7 @@ const writesMethod = "All the rows are upserted in batches of 64 from one connec
 func (r Runner) ServeWrites(ctx context.Context, d *Data, o ServeOptions) (*WritesResult, error) {
 	result := &WritesResult{Machine: thisMachine(), Data: d.Shape, Batches: UpsertRate{Batch: 64, Points: d.Rows}}
 	return result, o.inScratch(func(o hosting) error {
-		return o.run(func(h *host) error {
+		return o.run(ctx, func(h *host) error {
 			if err := h.create(ctx, d); err != nil {
 				return err
 			}

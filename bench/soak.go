@@ -40,8 +40,9 @@ const soakMethod = "The collection has a dense, a text and a sparse column, and 
 	"second brings 100 queries, which are dense, filtered, text, sparse and hybrid in turn, and 5 changes, each of " +
 	"which upserts 1 to 30 points, or now and then 500, and deletes as many as it adds. In the first and the last " +
 	"quarter of the time the server is killed at random, in the midst of writes; the half between is one life. " +
-	"After each start, and at the end of that life, every point is compared with what was acknowledged. So is every " +
-	"hit. After each period, writes pause while 20 queries are held against exact answers in float64, with and " +
+	"After each start, and at the end of that life, every point's payload and vectors are compared with what was " +
+	"acknowledged. No hit may be of a version that had been replaced. A wait runs from when a request was due. " +
+	"After each period, writes pause while 20 queries are held against exact answers in float64, with and " +
 	"without a filter. A trend is the median of the first third of the long life's periods, and that of the last."
 
 // soak is one run of that workload.
@@ -68,7 +69,7 @@ func (r Runner) Soak(ctx context.Context, d *Data, o ServeOptions) (*SoakResult,
 		s := newSoak(r, o, d, result)
 		err := s.create()
 		if err == nil {
-			err = s.run(func(h *host) error { return s.load(ctx, h) })
+			err = s.run(ctx, func(h *host) error { return s.load(ctx, h) })
 		}
 		for _, part := range []func(context.Context) error{s.shortLives, s.longLife, s.shortLives} {
 			if err == nil {
@@ -76,7 +77,7 @@ func (r Runner) Soak(ctx context.Context, d *Data, o ServeOptions) (*SoakResult,
 			}
 		}
 		if err == nil {
-			err = s.run(func(h *host) error { return s.model.compare(ctx, h, s.cut, &result.Faults) })
+			err = s.run(ctx, func(h *host) error { return s.model.compare(ctx, h, s.cut, &result.Faults) })
 		}
 		if err != nil {
 			return fmt.Errorf("after %v of traffic and %d kills: %w", s.elapsed, result.Kills, err)
@@ -88,6 +89,9 @@ func (r Runner) Soak(ctx context.Context, d *Data, o ServeOptions) (*SoakResult,
 }
 
 func newSoak(r Runner, o hosting, d *Data, result *SoakResult) *soak {
+	o.onError = func(line string) {
+		result.LoggedErrors, result.FirstLogged = result.LoggedErrors+1, cmp.Or(result.FirstLogged, line)
+	}
 	return &soak{
 		Runner: r, hosting: o, model: newSoakModel(d), result: result, random: rand.New(rand.NewPCG(1, 2)),
 		period: max(o.Duration/2/soakPeriods, shortestPeriod),
@@ -143,7 +147,7 @@ func (s *soak) longLife(ctx context.Context) error {
 
 // life starts a server, sees what the last one left, and after work kills it in the midst of writes.
 func (s *soak) life(ctx context.Context, work func(*host) error) error {
-	return s.run(func(h *host) error {
+	return s.run(ctx, func(h *host) error {
 		if err := s.model.compare(ctx, h, s.cut, &s.result.Faults); err != nil {
 			return err
 		}
@@ -223,6 +227,7 @@ func (s *soak) sample(ctx context.Context, h *host, length time.Duration, longLi
 	sample := SoakSample{
 		Seconds: s.elapsed.Seconds(), LongLife: longLife,
 		Queries: percentiles(queries.times), Changes: percentiles(changes.times),
+		QueryWait: ms(queries.longestWait), ChangeWait: ms(changes.longestWait),
 		CPU:    1000 * ratio(cpu, float64(queries.Done+s.model.sent-steps)),
 		Others: ratio(max(used.OtherCPUSeconds-cpu, 0), used.Seconds),
 	}
@@ -244,12 +249,13 @@ func (s *soak) probe(ctx context.Context, h *host, sample *SoakSample) (err erro
 func (s *SoakSample) readProcess(ctx context.Context, h *host, dir string) error {
 	s.Memory = float64(h.memory()) / 1e6
 	mappings, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", h.process.Process.Pid)) // only Linux has it
-	s.Mappings = float64(strings.Count(string(mappings), dir))
+	// The kernel resolves symbolic links, so only the end of the path is sure to match.
+	s.Mappings = float64(strings.Count(string(mappings), filepath.Join(filepath.Base(dir), servedName)))
 
 	metrics, err := h.send(ctx, http.MethodGet, "/metrics", nil)
 	series := map[string]*float64{
 		"process_open_fds": &s.Descriptors, "go_goroutines": &s.Goroutines,
-		"segivf_collection_recall": &s.AuditedRecall,
+		"segivf_collection_recall": &s.AuditedRecall, "segivf_collection_audit_seconds_total": &s.AuditSeconds,
 	}
 	for line := range strings.Lines(string(metrics)) {
 		labelled, value, _ := strings.Cut(strings.TrimSpace(line), " ")

@@ -1,11 +1,19 @@
 package bench
 
 import (
+	"errors"
+	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/segivf/segivf"
 )
 
 func smallSoak() (*Data, ServeOptions) {
@@ -45,9 +53,27 @@ func TestSoakSeesWhatDiffers(t *testing.T) {
 		}
 	}
 	check(s.create())
-	check(s.run(func(h *host) error {
+	check(s.run(ctx, func(h *host) error {
 		check(s.load(ctx, h))
 		expect(h, soakWrite{}, Faults{})
+
+		// Each of these leaves the payload's step as it was. The point is on the last page of a scroll.
+		whole := soakWrite{step: 9, ids: []int{700}}
+		nudged := slices.Clone(m.vector(700, whole.step, make([]float32, d.Dim)))
+		nudged[d.Dim-1] *= 1.0001
+		const vectors = `{"points":[{"id":700,"vector":{%q:%s}}]}`
+		for _, edit := range []struct{ method, route, body string }{
+			{http.MethodPost, "payload", `{"points":[700],"payload":{"body":"q"}}`},
+			{http.MethodPost, "payload", `{"points":[700],"payload":{"group":1}}`},
+			{http.MethodPut, "vectors", fmt.Sprintf(vectors, "", appendVector(nil, nudged))},
+			{http.MethodPut, "vectors", fmt.Sprintf(vectors, "sparse", bm25Document(m.body(700, 1)))},
+			{http.MethodPost, "vectors/delete", `{"points":[700],"vector":["sparse"]}`},
+		} {
+			check(m.send(ctx, h, whole))
+			check(h.call(ctx, edit.method, "/points/"+edit.route+"?wait=true", []byte(edit.body)))
+			expect(h, whole, Faults{Altered: 1})
+		}
+		check(m.send(ctx, h, whole))
 
 		deletes := soakWrite{step: 10, ids: []int{1, 2}, deletes: true}
 		expect(h, deletes, Faults{})
@@ -78,25 +104,86 @@ func TestSoakSeesWhatDiffers(t *testing.T) {
 	}))
 }
 
-func TestEachCheckOfASoakCanFail(t *testing.T) {
-	// The last third of a life that is otherwise flat, but for noise, is spoilt.
-	judged := func(faults Faults, spoil func(*SoakSample)) *SoakResult {
-		s, random := &SoakResult{Seconds: shortestJudged.Seconds(), Faults: faults}, rand.New(rand.NewPCG(1, 1))
-		for i := range soakPeriods {
-			v := 20 + random.Float64()
-			s.Samples = append(s.Samples, SoakSample{
-				LongLife: true, Queries: Latency{v, v}, Changes: Latency{v, v}, CPU: v, Memory: v, Descriptors: v,
-				Mappings: v, Goroutines: v, Files: v, Disk: v, Recall: 1, FilteredRecall: 1, AuditedRecall: 1,
-			})
-			if i >= soakPeriods*2/3 {
-				spoil(&s.Samples[i])
-			}
-		}
-		s.Checks = s.judge()
-		return s
+func TestSoakCountsTheErrorsThatItsServerLogs(t *testing.T) {
+	d, o := smallSoak()
+	s := newSoak(Runner{}, hosting{ServeOptions: o, dir: t.TempDir()}, d, &SoakResult{})
+	must(0, s.create())(t)
+	for _, file := range must(filepath.Glob(filepath.Join(s.dir, servedName, "*")))(t) {
+		must(0, os.WriteFile(file, []byte(strings.Repeat("spoilt", 100)), 0o600))(t)
 	}
+	err := s.run(t.Context(), func(h *host) error { return s.load(t.Context(), h) })
+	if err == nil || s.result.LoggedErrors == 0 || !strings.Contains(s.result.FirstLogged, "failed") {
+		t.Errorf("%v: %+v", err, s.result)
+	}
+}
+
+func TestSoakMeasuresMappingsBehindASymbolicLink(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux lists mappings")
+	}
+	ctx, link := t.Context(), filepath.Join(t.TempDir(), "link")
+	must(0, os.Symlink(t.TempDir(), link))(t)
+	t.Setenv("TMPDIR", link)
+	d, o := smallSoak()
+	var sample SoakSample
+	err := o.inScratch(func(o hosting) error {
+		s := newSoak(Runner{}, o, d, &SoakResult{})
+		must(0, s.create())(t)
+		must(0, s.run(ctx, func(h *host) error { return s.load(ctx, h) }))(t)
+		// So few points stay in the log until they are merged.
+		ix := must(segivf.Open(filepath.Join(s.dir, servedName), segivf.Options{}))(t)
+		must(0, errors.Join(ix.Compact(ctx, 1), ix.Close()))(t)
+		return s.run(ctx, func(h *host) error {
+			must(0, s.model.compare(ctx, h, soakWrite{}, &Faults{}))(t)
+			return sample.readProcess(ctx, h, s.dir)
+		})
+	})
+	if err != nil || sample.Mappings == 0 {
+		t.Errorf("%v: %+v", err, sample)
+	}
+}
+
+// judgedSoak spoils the last third of a life that is otherwise flat, but for noise.
+func judgedSoak(s SoakResult, spoil func(*SoakSample)) *SoakResult {
+	s.Seconds = shortestJudged.Seconds()
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range soakPeriods {
+		v := 20 + random.Float64()
+		s.Samples = append(s.Samples, SoakSample{
+			LongLife: true, Queries: Latency{v, v}, Changes: Latency{v, v}, CPU: v, Memory: v, Descriptors: v,
+			Mappings: v, Goroutines: v, Files: v, Disk: v, Recall: 1, FilteredRecall: 1, AuditedRecall: 1,
+			QueryWait: v, ChangeWait: v, AuditSeconds: float64(i + 1),
+		})
+		if i >= soakPeriods*2/3 {
+			spoil(&s.Samples[i])
+		}
+	}
+	s.Checks = s.judge()
+	return &s
+}
+
+func TestAMissingMeasureDoesNotPass(t *testing.T) {
+	s := judgedSoak(SoakResult{}, func(s *SoakSample) { s.Memory = 0 })
+	for i := range s.Samples {
+		s.Samples[i].Mappings = 0
+	}
+	for _, c := range s.judge() {
+		if missing := c.Name == "mappings" || c.Name == "memory, MB"; missing != (c.Verdict == notMeasured) {
+			t.Errorf("%+v", c)
+		}
+	}
+}
+
+func TestEachCheckOfASoakCanFail(t *testing.T) {
+	judged := func(f Faults, spoil func(*SoakSample)) *SoakResult { return judgedSoak(SoakResult{Faults: f}, spoil) }
 	sound := func(*SoakSample) {}
 	spoilt := map[string]*SoakResult{
+		"errors in the server's log": judgedSoak(SoakResult{LoggedErrors: 1}, sound),
+		"late periods with an audit": judged(Faults{}, func(s *SoakSample) { s.AuditSeconds = 13 }),
+		"longest query wait, ms":     judged(Faults{}, func(s *SoakSample) { s.QueryWait = 1100 }),
+		"longest change wait, ms":    judged(Faults{}, func(s *SoakSample) { s.ChangeWait = 2100 }),
+
+		"points altered":           judged(Faults{Altered: 1}, sound),
 		"acknowledged points lost": judged(Faults{Lost: 1}, sound),
 		"deleted points back":      judged(Faults{Revived: 1}, sound),
 		"writes stored in part":    judged(Faults{Split: 1}, sound),

@@ -76,6 +76,10 @@ func (m *soakModel) ownWord(id, step int) string {
 	return soakWord(soakVocabulary + step*m.data.Rows + id)
 }
 
+func (m *soakModel) body(id, step int) string {
+	return m.ownWord(id, step) + " " + soakText(rand.New(rand.NewPCG(uint64(step), uint64(id))), soakWords)
+}
+
 // send returns once the server has answered, and leaves the model as it was.
 func (m *soakModel) send(ctx context.Context, h *host, w soakWrite) error {
 	if w.deletes {
@@ -84,7 +88,7 @@ func (m *soakModel) send(ctx context.Context, h *host, w soakWrite) error {
 	}
 	body, room := []byte(`{"points":[`), make([]float32, m.data.Dim)
 	for _, id := range w.ids {
-		text := m.ownWord(id, w.step) + " " + soakText(rand.New(rand.NewPCG(uint64(w.step), uint64(id))), soakWords)
+		text := m.body(id, w.step)
 		body = fmt.Appendf(body, `{"id":%d,"payload":{"step":%d,"group":%d,"body":%q},"vector":{"sparse":%s,"":`,
 			id, w.step, id%soakGroups, text, bm25Document(text))
 		body = append(appendVector(body, m.vector(id, w.step, room)), "}},"...)
@@ -129,9 +133,10 @@ type soakHit struct {
 	Payload struct{ Step int }
 }
 
-// soakPoints sends a request whose result is a list of points.
-func soakPoints(ctx context.Context, h *host, route, body string) ([]soakHit, error) {
-	reply, err := h.send(ctx, http.MethodPost, "/collections/"+h.collection+"/points/"+route, []byte(body))
+// soakHits returns a query's ten best points.
+func soakHits(ctx context.Context, h *host, query string) ([]soakHit, error) {
+	body := []byte(`{"limit":10,"with_payload":true,` + query + `}`)
+	reply, err := h.send(ctx, http.MethodPost, "/collections/"+h.collection+"/points/query", body)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +150,7 @@ func (m *soakModel) search(ctx context.Context, h *host, query string) (ids []in
 	m.mu.Lock()
 	began := m.acknowledged
 	m.mu.Unlock()
-	hits, err := soakPoints(ctx, h, "query", `{"limit":10,"with_payload":true,`+query+`}`)
+	hits, err := soakHits(ctx, h, query)
 	if err != nil {
 		return nil, err
 	}
@@ -162,49 +167,6 @@ func (m *soakModel) search(ctx context.Context, h *host, query string) (ids []in
 		ids = append(ids, hit.ID)
 	}
 	return ids, nil
-}
-
-// Faults count the points in which a collection differs from what was acknowledged.
-type Faults struct {
-	Lost    int `json:"lost"`    // absent, or of another version
-	Revived int `json:"revived"` // present, though deleted
-	Split   int `json:"split"`   // writes without an answer that were stored in part
-}
-
-// compare reads every point, and adds to the faults. The model first learns whether a write that had no answer,
-// if there was one, took effect.
-func (m *soakModel) compare(ctx context.Context, h *host, cut soakWrite, faults *Faults) error {
-	hits, err := soakPoints(ctx, h, "scroll", fmt.Sprintf(`{"limit":%d,"with_payload":["step"]}`, m.data.Rows))
-	if err != nil {
-		return err
-	}
-	stored := make([]int, m.data.Rows) // steps, and 0 where there is no point
-	for _, hit := range hits {
-		stored[hit.ID] = hit.Payload.Step
-	}
-	done, undone := false, false
-	for _, id := range cut.ids {
-		switch {
-		case cut.deletes && !m.points[id].live:
-		case cut.deletes && stored[id] == 0, stored[id] == cut.step:
-			done = true
-		default:
-			undone = true
-		}
-	}
-	if done && undone {
-		faults.Split++
-	} else if done {
-		m.apply(cut)
-	}
-	for id, point := range m.points {
-		if point.live && stored[id] != point.step {
-			faults.Lost++
-		} else if !point.live && stored[id] != 0 {
-			faults.Revived++
-		}
-	}
-	return nil
 }
 
 func denseQuery(vector []float32) string { return `"query":` + string(appendVector(nil, vector)) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/segivf/segivf/bench/report"
@@ -21,6 +22,9 @@ type SoakResult struct {
 	Faults  Faults       `json:"faults"`
 	Samples []SoakSample `json:"samples"`
 	Checks  []Check      `json:"checks"`
+
+	LoggedErrors int    `json:"logged_errors"` // the server's, such as a merge or an audit that failed
+	FirstLogged  string `json:"first_logged_error,omitempty"`
 }
 
 // A SoakSample is a period's traffic, and the server's state after it.
@@ -33,6 +37,10 @@ type SoakSample struct {
 	CPU     float64 `json:"cpu_ms"`      // the server's for each request, with merges and audits
 	Others  float64 `json:"other_cores"` // that other programs kept busy, which lengthens every latency
 
+	// These are the longest times from when a request was due until its answer.
+	QueryWait  float64 `json:"query_wait_ms"`
+	ChangeWait float64 `json:"change_wait_ms"`
+
 	Memory      float64 `json:"memory_mb"` // resident and anonymous
 	Descriptors float64 `json:"descriptors"`
 	Mappings    float64 `json:"mappings"` // of the collection's files
@@ -43,6 +51,7 @@ type SoakSample struct {
 	Recall         float64 `json:"recall"`
 	FilteredRecall float64 `json:"filtered_recall"`
 	AuditedRecall  float64 `json:"audited_recall"` // the server's own figure
+	AuditSeconds   float64 `json:"audit_seconds"`  // since the server started
 }
 
 // A Check is one thing that a soak must show.
@@ -54,14 +63,17 @@ type Check struct {
 }
 
 const (
-	passed, failed, notJudged = "passed", "FAILED", "too short to judge"
+	passed, failed, notJudged, notMeasured = "passed", "FAILED", "too short to judge", "not measured"
 
 	// In a shorter soak the server is still warming up, and may have made no audit.
 	shortestJudged = 5 * time.Minute
 	defaultRecall  = 0.95
+	// A longer wait, in ms, is a stall. A change is two commits, and so also waits for the disk.
+	longestQueryWait, longestChangeWait = 1000, 2000
 )
 
 // A trend is a measure that must stay flat: it may grow by a factor, and then by some more.
+// It is zero only where the system doesn't tell.
 type trend struct {
 	name         string
 	of           func(SoakSample) float64
@@ -93,6 +105,18 @@ func (t trend) median(samples []SoakSample) float64 {
 	return slices.Sorted(slices.Values(valuesOf(samples, t.of)))[len(samples)/2]
 }
 
+// audited counts the periods of one life, from the first given on, in which an audit ran.
+func audited(life []SoakSample, first int) (periods int) {
+	before := 0.0
+	for i, sample := range life {
+		if i >= first && sample.AuditSeconds > before {
+			periods++
+		}
+		before = sample.AuditSeconds
+	}
+	return periods
+}
+
 func (s *SoakResult) judge() (checks []Check) {
 	add := func(name, found, limit string, holds, judged bool) {
 		verdict := passed
@@ -106,7 +130,10 @@ func (s *SoakResult) judge() (checks []Check) {
 	none := func(name string, n int) { add(name, strconv.Itoa(n), "0", n == 0, true) }
 	none("acknowledged points lost", s.Faults.Lost)
 	none("deleted points back", s.Faults.Revived)
+	none("points altered", s.Faults.Altered)
 	none("writes stored in part", s.Faults.Split)
+	logged := strings.TrimSpace(fmt.Sprintf("%d %.200s", s.LoggedErrors, s.FirstLogged))
+	add("errors in the server's log", logged, "0", s.LoggedErrors == 0, true)
 
 	long := s.Seconds >= shortestJudged.Seconds()
 	// Recall must also hold in the last third by itself, or a slow fall would hide in the mean.
@@ -121,10 +148,24 @@ func (s *SoakResult) judge() (checks []Check) {
 	recall("filtered recall", func(s SoakSample) float64 { return s.FilteredRecall }, true)
 	recall("audited recall", func(s SoakSample) float64 { return s.AuditedRecall }, long)
 
+	wait := func(name string, of func(SoakSample) float64, limit float64) {
+		longest := slices.Max(valuesOf(s.Samples, of))
+		add(name, figure(longest), figure(limit), longest <= limit, long)
+	}
+	wait("longest query wait, ms", func(s SoakSample) float64 { return s.QueryWait }, longestQueryWait)
+	wait("longest change wait, ms", func(s SoakSample) float64 { return s.ChangeWait }, longestChangeWait)
+
 	life := slices.DeleteFunc(slices.Clone(s.Samples), func(s SoakSample) bool { return !s.LongLife })
 	third := max(len(life)/3, 1)
+	// The server keeps showing its last recall if audits stop. The rest after a slow one may outlast a period.
+	audits, most := audited(life, len(life)-third), third/2+1
+	add("late periods with an audit", fmt.Sprint(audits, " of ", third), strconv.Itoa(most), audits >= most, long)
 	for _, t := range trends {
 		early, late := t.median(life[:third]), t.median(life[len(life)-third:])
+		if early == 0 || late == 0 {
+			checks = append(checks, Check{t.name, "-", "-", notMeasured})
+			continue
+		}
 		limit := early*t.factor + t.more
 		add(t.name, figure(early)+" to "+figure(late), figure(limit), late <= limit, long)
 	}
@@ -143,7 +184,8 @@ func (s *SoakResult) Err() (err error) {
 
 // Page lays out the result.
 func (s *SoakResult) Page() report.Page {
-	over := newTable("Over time", "s", "life", "recall", "filtered", "audited", "others' cores")
+	over := newTable("Over time", "s", "life", "recall", "filtered", "audited", "others' cores",
+		"query wait, ms", "change wait, ms")
 	for _, t := range trends {
 		over.Head = append(over.Head, t.name)
 	}
@@ -154,7 +196,7 @@ func (s *SoakResult) Page() report.Page {
 		}
 		row := []string{
 			figure(sample.Seconds), life, share(sample.Recall), share(sample.FilteredRecall),
-			share(sample.AuditedRecall), figure(sample.Others),
+			share(sample.AuditedRecall), figure(sample.Others), figure(sample.QueryWait), figure(sample.ChangeWait),
 		}
 		for _, t := range trends {
 			row = append(row, figure(t.of(sample)))

@@ -1,7 +1,7 @@
-# Keeps a real server under mixed traffic and kills, and fails if anything is lost, or grows, or if recall falls.
+# Keeps a real server under mixed traffic and kills, and fails on a loss, a logged error, a stall, growth or low recall.
 #
 #   make soak            for 20 minutes
-#   make soak SOAK=1m    under 5 minutes, growth is shown but not judged
+#   make soak SOAK=1m    under 5 minutes, growth, stalls and the audit are shown but not judged
 #
 # SOAK_FLAGS goes to `segbench serve`, and may name a data set.
 

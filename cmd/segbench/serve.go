@@ -23,7 +23,7 @@ func serveCommand() *cobra.Command {
   collections  many small collections under 1,024 descriptors, and their idle replica
   memory       peak memory under a paced load with bursts of overload
   kills        acknowledged points that are lost when the server is killed under load
-  soak         mixed traffic with kills; it fails if anything is lost, or grows, or if recall falls`,
+  soak         mixed traffic with kills; it fails on a loss, a logged error, a stall, growth or low recall`,
 		Example: "  segbench serve data/words\n  segbench serve data/words --workload memory --duration 10m",
 	}, 1000)
 	indexFlags := []string{
