@@ -1,4 +1,5 @@
 # Runs the kernels' tests on emulated processors, and checks which set each one is given.
+# The frozen indexes must also answer alike with other kernels than those that wrote them.
 INTEROP += interop-kernels
 
 # $(call emulate,GOARCH,QEMU PROGRAM,CPU,SET)
@@ -14,3 +15,4 @@ interop-kernels:
 	$(call emulate,amd64,qemu-x86_64,Nehalem,go)
 	$(call emulate,amd64,qemu-x86_64,Haswell,avx2)
 	go test -count=1 -tags purego ./internal/simd -want-set=go
+	SEGIVF_KERNELS=go go test -vet=off -count=1 ./test/freeze

@@ -18,7 +18,17 @@ func TestLimitsAreWhereTheManualSays(t *testing.T) {
 		"sparse": {Kind: segivf.SparseColumn},
 		"tokens": {Kind: segivf.MultivectorColumn, Dim: 2},
 	}})
-	put := func(doc segivf.Doc) error { return cmp.Or(c.Upsert(ctx, doc), c.Commit(ctx)) }
+	put := func(doc segivf.Doc) error {
+		if err := cmp.Or(c.Upsert(ctx, doc), c.Commit(ctx)); err != nil {
+			return err
+		}
+		got, err := c.Get(ctx, doc.ID)
+		if !slices.Equal(got.Sparse["sparse"].Indices, doc.Sparse["sparse"].Indices) ||
+			len(got.Multivectors["tokens"]) != len(doc.Multivectors["tokens"]) {
+			t.Errorf("%.20s is not read back whole", doc.ID)
+		}
+		return err
+	}
 	search := func(q segivf.Query) error {
 		q.K = 1
 		hits, err := c.Search(ctx, q)
@@ -67,7 +77,11 @@ func TestLimitsAreWhereTheManualSays(t *testing.T) {
 		{"a checkpoint", 1 << 20, func(n int) error {
 			var b segivf.Batch
 			b.SetCheckpoint(make([]byte, n))
-			return cmp.Or(c.Write(ctx, &b), c.Commit(ctx))
+			err := cmp.Or(c.Write(ctx, &b), c.Commit(ctx))
+			if kept := len(c.Checkpoint()); err == nil && kept != n {
+				t.Errorf("the checkpoint has %d of its %d bytes", kept, n)
+			}
+			return err
 		}},
 		{"a sparse vector", 65_535, func(n int) error {
 			return put(segivf.Doc{ID: "b", Sparse: map[string]segivf.SparseVector{"sparse": sparse(n)}})

@@ -45,6 +45,13 @@ type hit struct {
 
 const hitsWanted = 5
 
+func recorded(hits []segivf.Hit) (kept []hit) {
+	for _, h := range hits {
+		kept = append(kept, hit{h.ID, h.Score})
+	}
+	return kept
+}
+
 var filters = []string{
 	"lang = 'ελ'", "year BETWEEN 2000 AND 2009", "price < 20.75", "sold = TRUE", "tags = 't1'", "tags IS NULL",
 	"author.name LIKE 'Author%'", "author.name ILIKE '%OR 3'", "when >= '2024-02-01'", "serial > 9223372036854775838",
@@ -145,8 +152,8 @@ func (k kind) answers(
 				if !near(float64(h.Score), want, 0.02) {
 					return a, fmt.Errorf("%s scores %v, not %v", h.ID, h.Score, want)
 				}
-				s.Hits = append(s.Hits, hit{h.ID, h.Score})
 			}
+			s.Hits = recorded(hits)
 			s.Narrow = s.found(few)
 			a.Searches = append(a.Searches, s)
 		}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/segivf/segivf"
 )
@@ -15,6 +16,7 @@ type keptGeneration struct {
 	Generation uint64
 	Rows       int
 	Digest     string // of every id and its fields
+	Hits       []hit  // of a search, which shows that the vectors are kept too
 }
 
 const generationsKept = 3
@@ -61,10 +63,11 @@ func askBackup(ctx context.Context, at segivf.Location) (kept []keptGeneration, 
 			return nil, err
 		}
 		sum, err := digest(ctx, ix, segivf.Filter{})
-		if err := errors.Join(err, ix.Check(ctx), ix.Close()); err != nil {
+		hits, failure := ix.Search(ctx, segivf.Query{Vector: slices.Repeat([]float32{1}, dim), K: hitsWanted})
+		if err := errors.Join(err, failure, ix.Check(ctx), ix.Close()); err != nil {
 			return nil, err
 		}
-		kept = append(kept, keptGeneration{backup.Generation, backup.Rows, sum})
+		kept = append(kept, keptGeneration{backup.Generation, backup.Rows, sum, recorded(hits)})
 	}
 	return kept, nil
 }

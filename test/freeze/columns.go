@@ -108,10 +108,7 @@ func askKinds(ctx context.Context, ix *segivf.Index, searches []kindSearch) (a k
 		if err != nil || len(hits) != hitsWanted {
 			return a, errors.Join(err, fmt.Errorf("%+v has %d hits", s, len(hits)))
 		}
-		s.Hits = nil
-		for _, h := range hits {
-			s.Hits = append(s.Hits, hit{h.ID, h.Score})
-		}
+		s.Hits = recorded(hits)
 		a.Searches = append(a.Searches, s)
 	}
 	return a, nil

@@ -19,7 +19,6 @@ func TestFrozenKindsOfColumn(t *testing.T) {
 			t.Errorf("%d deletes in %d segments", s.Deleted, len(s.Segments))
 		}
 		same := func(a, b float32) bool { return near(float64(a), float64(b), rounding) }
-		sameHit := func(a, b hit) bool { return a.ID == b.ID && same(a.Score, b.Score) }
 		for _, state := range []string{"as frozen", "merged"} {
 			ok(t, ix.Check(t.Context()))
 			got, err := askKinds(t.Context(), ix, want.Searches)
@@ -34,7 +33,7 @@ func TestFrozenKindsOfColumn(t *testing.T) {
 			}
 			for i, s := range want.Searches {
 				hits := got.Searches[i].Hits
-				if !slices.EqualFunc(hits, s.Hits, sameHit) {
+				if !sameHits(hits, s.Hits) {
 					t.Errorf("%s: got %v, want %+v", state, hits, s)
 				}
 			}

@@ -31,6 +31,12 @@ func ok(t *testing.T, err error) {
 	}
 }
 
+func sameHits(got, want []hit) bool {
+	return len(want) == hitsWanted && slices.EqualFunc(got, want, func(a, b hit) bool {
+		return a.ID == b.ID && near(float64(a.Score), float64(b.Score), rounding)
+	})
+}
+
 // eachFrozen runs a test on a copy of each directory that matches in any version, with its answers.
 func eachFrozen[Answers any](t *testing.T, pattern string, test func(t *testing.T, dir string, want Answers)) {
 	files, err := filepath.Glob(filepath.Join(frozen, "v*", pattern+".json"))
@@ -207,17 +213,27 @@ func (want answers) check(t *testing.T, ix *segivf.Index, only segivf.Filter, to
 
 // A default search can make up for misread cells or codes with more work. A narrow one can't.
 func (want answers) checkNarrowSearches(t *testing.T, ix *segivf.Index) {
-	now, then := map[string]int{}, map[string]int{}
-	for _, s := range want.Searches {
-		hits, err := ix.Search(t.Context(), narrow(s.query(segivf.Filter{})))
+	// An older release chose other cells near the limit, so there one search may lose a hit that another gains.
+	current := strings.Contains(t.Name(), fmt.Sprintf("/v%d/", segment.Version))
+	gained := map[string]int{}
+	for i, s := range want.Searches {
+		q := narrow(s.query(segivf.Filter{}))
+		q.Explain = new(segivf.Explanation)
+		hits, err := ix.Search(t.Context(), q)
 		ok(t, err)
-		now[s.Column] += s.found(hits)
-		then[s.Column] += s.Narrow
+		gain := s.found(hits) - s.Narrow
+		gained[s.Column] += gain
+		if gain < -1 || gain < 0 && current {
+			t.Errorf("narrow search %d found %d hits, and %d when it was frozen", i, s.found(hits), s.Narrow)
+		}
+		// A smaller index is scored exactly, and so shows only that its records are read.
+		if large := want.Rows > 1000 || len(s.Vector) > 1000; large && s.Where == "" && q.Explain.Rows == 0 {
+			t.Errorf("narrow search %d scanned no codes: %v", i, q.Explain)
+		}
 	}
-	for column := range then {
-		if now[column] < then[column] {
-			t.Errorf("narrow searches of column %q found %d hits, and %d when it was frozen",
-				column, now[column], then[column])
+	for column, gain := range gained {
+		if gain < 0 {
+			t.Errorf("narrow searches of column %q found %d hits fewer than when it was frozen", column, -gain)
 		}
 	}
 }

@@ -58,7 +58,7 @@ func kinds() []kind {
 	}
 	all = append(all, kind{name: "packed-records", columns: packed, commits: []int{1100, 20, 10}})
 	bytes := segivf.Column{Dim: dim, Metric: segivf.L1, Precision: segivf.Uint8, NoCentre: true}
-	all = append(all, kind{name: "uint8-l1", columns: one(bytes), commits: []int{70, 20, 10}})
+	all = append(all, kind{name: "uint8-l1", columns: one(bytes), commits: []int{1100, 20, 10}})
 	// It has a prefix, and enough rows that a search scans their codes.
 	wide := segivf.Column{Dim: 1153, NoCentre: true}
 	all = append(all, kind{name: "wide-prefix", columns: one(wide), commits: []int{250, 10}})

@@ -22,6 +22,14 @@ type liveAnswers struct {
 
 const liveTenants = 5
 
+// liveOwner gives tenant 0 under half of the rows, but over 1,024, so that it has several cells of its own.
+func liveOwner(row int) int {
+	if row/10%20 < 9 {
+		return 0
+	}
+	return 1 + row/10%(liveTenants-1)
+}
+
 // liveClock is a time at which a tenth of the rows have expired.
 func liveClock() time.Time { return time.Unix(1, 0) }
 
@@ -46,10 +54,10 @@ func freezeLive(dir string, at home) error {
 			return err
 		}
 	}
-	for i, rows := range [][2]int{{0, 1100}, {1090, 1110}, {1105, 1120}} {
+	for i, rows := range [][2]int{{0, 2400}, {2390, 2410}, {2405, 2420}} {
 		var b segivf.Batch
 		for row := rows[0]; row < rows[1]; row++ {
-			fields := map[string]any{"owner": row / 10 % liveTenants, "until": 1 + row%10}
+			fields := map[string]any{"owner": liveOwner(row), "until": 1 + row%10}
 			b.Upsert(segivf.Doc{ID: rowID(row), Vector: vector(random, dim), Fields: fields})
 		}
 		b.Delete(rowID(1 + i))
@@ -75,12 +83,14 @@ func askLive(ctx context.Context, at segivf.Location, query []float32) (a liveAn
 	}
 	a = liveAnswers{query, ix.Stats().Rows, string(ix.Checkpoint()), make([][]hit, liveTenants)}
 	for tenant := range a.Hits {
-		q := segivf.Query{Vector: query, K: hitsWanted, Filter: segivf.Eq("owner", tenant), Probes: 1, Rerank: 100}
+		q := segivf.Query{Vector: query, K: hitsWanted, Filter: segivf.Eq("owner", tenant), Probes: 3, Rerank: 20}
+		q.Explain = new(segivf.Explanation)
 		hits, failure := ix.Search(ctx, q)
 		err = errors.Join(err, failure)
-		for _, h := range hits {
-			a.Hits[tenant] = append(a.Hits[tenant], hit{h.ID, h.Score})
+		if work := q.Explain; tenant == 0 && (work.Rows == 0 || work.Rows >= work.Matches) {
+			err = errors.Join(err, fmt.Errorf("the large tenant's hits don't rest on its cells: %v", work))
 		}
+		a.Hits[tenant] = recorded(hits)
 	}
 	return a, errors.Join(err, ix.Check(ctx), ix.Close())
 }

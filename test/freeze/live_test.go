@@ -19,10 +19,8 @@ func checkLive(t *testing.T, name string, at home, pattern string) {
 	eachFrozen(t, name, func(t *testing.T, dir string, want liveAnswers) {
 		files, _ := filepath.Glob(filepath.Join(dir, pattern))
 		got, err := askLive(t.Context(), at(dir), want.Query)
-		sameHit := func(a, b hit) bool { return a.ID == b.ID && near(float64(a.Score), float64(b.Score), rounding) }
-		sameRows := func(a, b []hit) bool { return len(a) == hitsWanted && slices.EqualFunc(a, b, sameHit) }
 		if err != nil || len(files) != 1 || got.Rows != want.Rows || got.Checkpoint != want.Checkpoint ||
-			!slices.EqualFunc(got.Hits, want.Hits, sameRows) {
+			!slices.EqualFunc(got.Hits, want.Hits, sameHits) {
 			t.Errorf("with the files %q, got %+v and %v, want %+v", files, got, err, want)
 		}
 	})
