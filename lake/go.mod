@@ -16,11 +16,12 @@ require (
 	github.com/klauspost/compress v1.20.4
 	github.com/magiconair/properties v1.8.10
 	github.com/parquet-go/parquet-go v0.32.1
-	github.com/segivf/segivf v0.0.0-20261229210336-3ebc4f8e8fab
+	github.com/segivf/segivf v0.0.0-20261231045351-745622c6e35f
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
 	github.com/twmb/avro v1.8.0
 	golang.org/x/oauth2 v0.37.0
+	golang.org/x/sync v0.25.0
 	modernc.org/sqlite v1.63.0
 )
 
@@ -118,7 +119,6 @@ require (
 	golang.org/x/exp v0.0.0-20260603202125-055de637280b // indirect
 	golang.org/x/mod v0.42.0 // indirect
 	golang.org/x/net v0.61.0 // indirect
-	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
 	golang.org/x/time v0.15.0 // indirect

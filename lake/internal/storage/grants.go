@@ -7,9 +7,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"golang.org/x/sync/singleflight"
 )
 
 // A Grant is the S3 keys that a REST catalog vends for the URIs that start with
@@ -27,12 +29,16 @@ const (
 	// renewalMargin is how long before its end a grant is renewed. It allows for
 	// slow clocks and requests, and is far below the 15 minutes that AWS gives at least.
 	renewalMargin = 2 * time.Minute
+	// safeLife is how long keys must still hold for a request to go ahead while they are being renewed.
+	safeLife = renewalMargin / 2
 	// unstatedLife is how long temporary keys that give no expiry are used before they are renewed. It is below
 	// those 15 minutes too.
 	unstatedLife = 10 * time.Minute
 	// renewalPause is the least time between renewals of keys that still hold. A catalog may be away, or
 	// vend the same keys again, and every request to S3 would otherwise wait for it.
 	renewalPause = 15 * time.Second
+	// lookPause is the time between looks for the user's own keys, until they are found.
+	lookPause = time.Minute
 )
 
 // GrantProperties returns the properties that give a new client these grants.
@@ -72,8 +78,10 @@ type Grants struct {
 	// Store is the canonical folder of the indexes. A catalog's keys are meant
 	// for the table, so they serve there only if the user has none.
 	Store string
-	// Renew asks the catalog again.
+	// Renew asks the catalog again. It must time out by itself.
 	Renew func(context.Context) ([]Grant, error)
+
+	renewals singleflight.Group
 
 	mutex sync.Mutex
 	held  []Grant
@@ -88,16 +96,13 @@ func (g *Grants) Set(list []Grant) {
 	g.held = list
 }
 
-func (g *Grants) find(uri string) (Grant, bool) {
+// find returns the grant with the longest prefix of a URI.
+func (g *Grants) find(uri string) (best Grant, found bool) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	return longest(g.held, uri)
-}
-
-func longest(list []Grant, uri string) (best Grant, found bool) {
-	for _, g := range list {
-		if strings.HasPrefix(uri, g.Prefix) && (!found || len(g.Prefix) > len(best.Prefix)) {
-			best, found = g, true
+	for _, grant := range g.held {
+		if strings.HasPrefix(uri, grant.Prefix) && (!found || len(grant.Prefix) > len(best.Prefix)) {
+			best, found = grant, true
 		}
 	}
 	return best, found
@@ -105,6 +110,8 @@ func longest(list []Grant, uri string) (best Grant, found bool) {
 
 // due reports whether it is time to renew a grant.
 func (g *Grants) due(grant Grant) bool {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
 	keys := grant.credentials()
 	switch {
 	case keys.Expired():
@@ -117,25 +124,42 @@ func (g *Grants) due(grant Grant) bool {
 	return keys.SessionToken != "" && time.Since(grant.Received) > unstatedLife
 }
 
-// credentials returns the keys for a prefix. One request renews them while the others wait.
-func (g *Grants) credentials(ctx context.Context, prefix string) (aws.Credentials, error) {
+func (g *Grants) renew(ctx context.Context) error {
+	renewed, err := g.Renew(ctx)
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	grant, found := longest(g.held, prefix)
+	g.asked = time.Now()
+	if err == nil {
+		g.held = renewed
+	}
+	return err
+}
+
+// credentials returns the keys for a prefix. Requests share a renewal, and wait for it only if their keys may end.
+func (g *Grants) credentials(ctx context.Context, prefix string) (aws.Credentials, error) {
+	grant, found := g.find(prefix)
 	keys := grant.credentials()
 	if found && !g.due(grant) {
 		return keys, nil
 	}
-	renewed, err := g.Renew(ctx)
-	g.asked = time.Now()
+	renewal := g.renewals.DoChan("", func() (any, error) { return nil, g.renew(context.WithoutCancel(ctx)) })
+	if keys.CanExpire && time.Until(keys.Expires) > safeLife {
+		return keys, nil
+	}
+	var err error
+	select {
+	case result := <-renewal:
+		err = result.Err
+	case <-ctx.Done():
+		return aws.Credentials{}, ctx.Err()
+	}
 	if err != nil && found && !keys.Expired() {
 		return keys, nil
 	}
 	if err != nil {
 		return aws.Credentials{}, fmt.Errorf("renew the catalog's keys: %w", err)
 	}
-	g.held = renewed
-	if grant, found := longest(renewed, prefix); found {
+	if grant, found := g.find(prefix); found {
 		return grant.credentials(), nil
 	}
 	return aws.Credentials{}, fmt.Errorf("the catalog has stopped vending keys for %q", prefix)
@@ -144,19 +168,32 @@ func (g *Grants) credentials(ctx context.Context, prefix string) (aws.Credential
 // provider returns what signs the requests under a prefix, given the user's own source of keys.
 func (g *Grants) provider(prefix string, preferOwn bool) func(aws.CredentialsProvider) aws.CredentialsProvider {
 	return func(own aws.CredentialsProvider) aws.CredentialsProvider {
-		// Looking for keys that aren't there can take seconds, so it is done once.
-		useOwn := sync.OnceValue(func() bool {
-			if !preferOwn || own == nil {
-				return false
-			}
-			_, err := own.Retrieve(context.Background())
-			return err == nil
-		})
+		hasOwn := hasKeys(own)
 		return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
-			if useOwn() {
+			if preferOwn && own != nil && hasOwn() {
 				return own.Retrieve(ctx)
 			}
 			return g.credentials(ctx, prefix)
 		})
+	}
+}
+
+// hasKeys returns a test of whether a source has ever given keys. Looking for keys that aren't there can take
+// seconds, so only the first look is waited for. The source may have been away, so there are others.
+func hasKeys(source aws.CredentialsProvider) func() bool {
+	var first sync.Once
+	var found atomic.Bool
+	var next atomic.Pointer[time.Time] // nil during a look
+	look := func() {
+		_, err := source.Retrieve(context.Background())
+		found.Store(err == nil)
+		next.Store(new(time.Now().Add(lookPause)))
+	}
+	return func() bool {
+		first.Do(look)
+		if at := next.Load(); at != nil && !found.Load() && time.Now().After(*at) && next.CompareAndSwap(at, nil) {
+			go look()
+		}
+		return found.Load()
 	}
 }

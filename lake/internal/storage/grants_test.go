@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
 func grant(prefix, key string, life time.Duration) Grant {
@@ -123,5 +125,59 @@ func TestWhenTheCatalogIsAskedAgain(t *testing.T) {
 		expect("old keys with no expiry", time.Hour, 1)
 		delete(vended.Config, tokenProperty)
 		expect("permanent keys", time.Hour, 0)
+	})
+}
+
+func TestASilentCatalogHoldsUpOnlyTheRequestsThatNeedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answer, asked := make(chan struct{}), 0
+		grants := &Grants{Renew: func(ctx context.Context) ([]Grant, error) {
+			asked++
+			<-answer
+			return []Grant{grant("s3", "fresh", time.Hour)}, ctx.Err()
+		}}
+		grants.Set([]Grant{grant("s3", "old", renewalMargin)})
+		key := func() string {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			keys, err := grants.credentials(ctx, "s3")
+			if err != nil {
+				return err.Error()
+			}
+			return keys.AccessKeyID
+		}
+		if first, second := key(), key(); first != "old" || second != "old" {
+			t.Errorf("keys that still hold: %s and %s", first, second)
+		}
+		time.Sleep(renewalMargin)
+		if got := key(); got != context.DeadlineExceeded.Error() {
+			t.Errorf("keys that have ended: %s", got)
+		}
+		close(answer)
+		synctest.Wait()
+		if got := key(); got != "fresh" || asked != 1 {
+			t.Errorf("once the catalog has answered: %s after %d renewals", got, asked)
+		}
+	})
+}
+
+func TestTheUsersKeysAreTakenOnceTheyTurnUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var looks atomic.Int32
+		own := aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			time.Sleep(time.Second)
+			if looks.Add(1) == 1 {
+				return aws.Credentials{}, errors.New("the source is away")
+			}
+			return aws.Credentials{AccessKeyID: "own"}, nil
+		})
+		grants := &Grants{held: []Grant{grant("s3", "vended", time.Hour)}}
+		provider := grants.provider("s3", true)(own)
+		for i, want := range []string{"vended", "vended", "vended", "own"} {
+			if keys, err := provider.Retrieve(t.Context()); keys.AccessKeyID != want {
+				t.Errorf("request %d: %q, %v", i, keys.AccessKeyID, err)
+			}
+			time.Sleep(lookPause * 2 / 3)
+		}
 	})
 }
