@@ -104,7 +104,8 @@ private class IcebergTable(spark: SparkSession, relation: DataSourceV2Relation) 
   private def withLogin(uri: String, options: Map[String, String]): String =
     Seq("user", "password").foldLeft(uri) { (address, key) =>
       options.get(s"jdbc.$key").fold(address) { value =>
-        s"$address${if (address.contains('?')) '&' else '?'}$key=${URLEncoder.encode(value, "UTF-8")}"
+        val escaped = URLEncoder.encode(value, "UTF-8").replace("+", "%20") // PostgreSQL reads a plus as itself
+        s"$address${if (address.contains('?')) '&' else '?'}$key=$escaped"
       }
     }
 

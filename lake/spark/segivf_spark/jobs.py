@@ -229,7 +229,10 @@ def _queries(
     if query_id is None:
         return df.select(*parts).rdd.zipWithIndex().map(lambda pair: (pair[1], *pair[0])), types.LongType()
     selected = df.select(_column(query_id), *parts)
-    return selected.rdd, selected.schema[0].dataType
+    id_type = selected.schema[0].dataType
+    # A shuffle's rows come in another order when Spark computes them again, and the batches must not change.
+    digest = functions.xxhash64(functions.col("id").cast("string"), "vector", "filter", "text")
+    return selected.toDF("id", "vector", "filter", "text").sortWithinPartitions(digest).rdd, id_type
 
 
 def _spark_type(column: Message) -> types.DataType:

@@ -100,6 +100,44 @@ def test_an_index_outlives_writes_compaction_cleaning_and_archiving(spark, lake,
     assert len(table.rows()) == 3101 and partition.scan("__manifest__") == []
 
 
+def test_version_8_through_a_failed_build_a_restore_and_the_loss_of_the_metadata_table(spark, lake, monkeypatch):
+    table = Table(spark, lake.table, 8, **WITH_METADATA, **{"hoodie.metadata.index.column.stats.enable": "false"})
+
+    def add(ids, **options):
+        table.write("insert", frame(spark, "float", ids, 0), **options)
+
+    def kept():
+        return [key for key, _ in Partition(spark, lake.table, "emb").scan("M|")]
+
+    add(range(100))
+    build(spark, lake)
+    first = kept()
+    shown = spark.sql(f"select key, BloomFilterMetadata from hudi_metadata('{lake.table}') where key like 'M|%'").collect()
+    assert first and sorted(row.key for row in shown if row.BloomFilterMetadata) == first
+
+    add(range(100, 200))
+    with table.client() as client:
+        client.savepoint(savepoint := table.instant(), "test", "")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Partition, "_record", lambda *_: 1 / 0)
+        build(spark, lake)
+    add(range(200, 300))
+    assert kept() == first
+    build(spark, lake)
+    assert kept() != first
+
+    with table.client() as client:
+        client.restoreToSavepoint(savepoint)
+    assert kept() in (first, []) and len(table.rows()) == 200
+
+    add([300], **{"hoodie.metadata.enable": "false"})
+    assert kept() == []
+    add([301])
+    build(spark, lake)
+    lose_the_store(lake)
+    assert join(spark, lake, live(table.rows()), metadata_index="emb", require_index=True) == "index"
+
+
 def test_errors_come_before_the_build(spark, story, lake):
     story("v9")["insert"].restore(lake.table)
     cases = {"no metadata table": {}, "'a/b'": {"metadata_index": "a/b"}, "for Hudi tables": {"format": "iceberg"}}

@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 PACKAGES = [
     "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.11.0",
     "org.apache.iceberg:iceberg-aws-bundle:1.11.0",
+    "org.postgresql:postgresql:42.7.15",
     "org.xerial:sqlite-jdbc:3.50.3.0",
 ]
 SQL = "segivf.spark.SqlExtensions"

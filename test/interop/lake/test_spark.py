@@ -16,10 +16,11 @@ import servers
 import spark_session
 from harness import SCHEMA, Lake, assert_right, live_rows, rows, vectors
 from pyiceberg.catalog.sql import SqlCatalog
-from segivf_spark import binary
+from segivf_spark import binary, jobs
 from sql_checks import SqlChecks, add_queries, check_join, settings, sql_store, wide  # noqa: F401 (fixtures)
 
 QUERIES = vectors(range(10**6, 10**6 + 20))
+S3_FILES = "org.apache.iceberg.aws.s3.S3FileIO"
 
 
 class SparkTable:
@@ -81,6 +82,21 @@ def search(spark, lake, **more):
     for row in sorted(found, key=lambda row: row.rank):
         hits[int(row.query_id[1:])].append((row.id, row.score))
     return hits, {row.method for row in found}
+
+
+def add_catalog(spark, name, options):
+    spark.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
+    for key, value in (options | {"cache-enabled": "false"}).items():
+        spark.conf.set(f"spark.sql.catalog.{name}.{key}", value)
+
+
+def create_docs(spark, namespace, folder):
+    spark.sql(f"create namespace {namespace}")
+    pq.write_table(rows(range(600)), folder / "rows.parquet")
+    spark.sql(
+        f"create table {namespace}.docs using iceberg tblproperties ('write.delete.mode' = 'merge-on-read') "
+        f"as select * from parquet.`{folder}/rows.parquet`"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -187,6 +203,12 @@ class TestLocal(SqlChecks):
         with pytest.raises(segivf_spark.SegivfError, match='no column "nope"'):
             segivf_spark.build_index(spark, lake.table, **{**options(lake), "column": "nope"})
 
+    def test_batches_do_not_depend_on_the_order_of_the_queries(self, spark):
+        queries = [(i % 7, [float(i % 5)]) for i in range(30)]
+        frames = [spark.createDataFrame(some, "n int, v array<float>").coalesce(1) for some in (queries, queries[::-1])]
+        first, second = ([tuple(row[:2]) for row in jobs._queries(f, "n", "v", None, None)[0].collect()] for f in frames)
+        assert first == second and sorted(first) == sorted(queries)
+
     def test_regions_come_from_a_shuffle(self, spark, folder):
         table = SparkTable(spark, folder, "regions", 2)
         table.insert(range(3000))
@@ -263,23 +285,35 @@ class TestLocal(SqlChecks):
 
     def test_spark_over_s3_with_vended_keys(self, spark, tmp_path, s3, vending_catalog):
         where = deployment.addressing(s3)
-        spark.conf.set("spark.sql.catalog.cloud", "org.apache.iceberg.spark.SparkCatalog")
-        settings = {"type": "rest", "uri": vending_catalog, "io-impl": "org.apache.iceberg.aws.s3.S3FileIO", **where}
-        for key, value in (settings | {"cache-enabled": "false"}).items():
-            spark.conf.set(f"spark.sql.catalog.cloud.{key}", value)
-        spark.sql("create namespace cloud.spark")
-        pq.write_table(rows(range(600)), tmp_path / "rows.parquet")
-        spark.sql(
-            "create table cloud.spark.docs using iceberg tblproperties ('write.delete.mode' = 'merge-on-read') "
-            f"as select * from parquet.`{tmp_path}/rows.parquet`"
-        )
+        add_catalog(spark, "cloud", {"type": "rest", "uri": vending_catalog, "io-impl": S3_FILES, **where})
+        create_docs(spark, "cloud.spark", tmp_path)
         lake = Lake(tmp_path, "spark.docs", vending_catalog, f"s3a://{servers.INDEXES}/spark")
         properties = where | servers.keys_for(servers.INDEXES)
         segivf_spark.build_index(spark, lake.table, properties=properties, **options(lake))
         spark.sql("delete from cloud.spark.docs where id % 3 = 0")
         hits, methods = search(spark, lake, properties=properties)
         assert methods == {"index"}
-        assert_right(hits, live_rows(spark.sql("select id, emb from cloud.spark.docs").collect()), QUERIES, 10)
+        live = live_rows(spark.sql("select id, emb from cloud.spark.docs").collect())
+        assert_right(hits, live, QUERIES, 10)
+
+        # SQL takes the addresses from Spark's catalog.
+        add_queries(spark)
+        keys = {f"property.{key}": value for key, value in servers.keys_for(servers.INDEXES).items()}
+        with settings(spark, store=lake.store, cache_dir=tmp_path / "cache", **keys):
+            assert spark.sql("create index near on cloud.spark.docs using vector (emb)").first().outcome == "refreshed"
+            check_join(spark, "cloud.spark.docs", live, "by index,")
+
+    def test_sql_with_a_catalog_in_postgresql(self, spark, tmp_path, postgres):
+        login = {"jdbc.user": "ann", "jdbc.password": deployment.PASSWORD}
+        address = "jdbc:postgresql://" + postgres.rpartition("@")[2]
+        add_catalog(spark, "pg", {"type": "jdbc", "uri": address, "warehouse": f"file://{tmp_path}/tables", **login})
+        create_docs(spark, "pg.db", tmp_path)
+        add_queries(spark)
+        with settings(spark, store=tmp_path / "store", cache_dir=tmp_path / "cache"):
+            spark.sql("create index near on pg.db.docs using vector (emb)")
+            spark.sql("delete from pg.db.docs where id % 3 = 0")
+            live = live_rows(spark.sql("select id, emb from pg.db.docs").collect())
+            assert "sesame" not in check_join(spark, "pg.db.docs", live, "by index,")
 
     def test_the_example_of_the_page(self, spark, lake, catalog, monkeypatch):
         table = catalog.create_table("db.docs", SCHEMA)
