@@ -5,6 +5,7 @@ MODULES := $(dir $(wildcard go.mod */go.mod))
 # The files in mk add their checks to these.
 INTEROP :=
 INTEROP_SPARK :=
+LINT :=
 # One setting for every step, so that they share their compiled packages.
 export CGO_ENABLED := 0
 
@@ -14,34 +15,41 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 debian = command -v $(1) >/dev/null || { mkdir -p $(CACHE) && flock -o $(CACHE)/apt.lock $(SUDO) sh -c \
 	'apt-get update -qq && apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends $(2)'; }
 
-.PHONY: test test-engine race-ways-in test-interop interop-spark interop-others lint cross
-
-test: test-engine
+.PHONY: test race-core race-rest test-interop interop-spark interop-others lint lint-go lint-python cross
+.DEFAULT_GOAL := test
 
 include $(wildcard mk/*.mk)
 
-# Much of a first run goes on compiling other projects' large packages, which is quicker unoptimised.
-# With -trimpath, checks that build from another folder or module cache share what has been compiled.
+# Most of a first run goes on compiling, so the checks compile as cheaply as they can:
+# - Other projects' large packages are not optimised, and their pointers are not checked under the race detector.
+# - There is no debugging information.
+# - Each of Go's tools keeps to one core, since several run at once, and seldom collects garbage.
+# - With -trimpath, checks that build from another folder or module cache share what has been compiled.
 UNOPTIMISED := github.com/apache github.com/aws github.com/goccy github.com/qdrant github.com/substrait-io \
 	github.com/uptrace go.opentelemetry.io google.golang.org gonum.org modernc.org
+SELDOM_COLLECT := GOGC=400 GOMEMLIMIT=3GiB
 ifneq ($(filter test cross lint test-interop,$(or $(MAKECMDGOALS),test)),)
-export GOFLAGS := $(shell go env GOFLAGS) -trimpath $(UNOPTIMISED:%='-gcflags=%/...=-N -l -dwarf=false')
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath '-toolexec=env GOMAXPROCS=1 $(SELDOM_COLLECT)' \
+	-gcflags=all=-dwarf=false $(UNOPTIMISED:%='-gcflags=%/...=-N -l -dwarf=false -d=checkptr=0')
 endif
 
-RACE := CGO_ENABLED=1 go test -vet=off -race -short
-WAYS_IN := /segivf/(bench|bucket|cmd|examples|s3store|server|vecfile|test/(answers|freeze|interop|ranges|s3test))(/|$$)
-
-# The race detector slows the recall tests' arithmetic tenfold, so those run without it.
-# Vetting is left to lint.
-test-engine:
+# Vetting is left to lint. The last two share no compiled package, so they run at once.
+test:
 	go test -vet=off ./...
-	$(RACE) $$(go list ./... | grep -vE '$(WAYS_IN)')
+	$(MAKE) --no-print-directory -j2 race-core test-lake
 
-# Compiling the others' dependencies for the race detector takes minutes, and so do the tests of answers under it.
-# They wait for the longer checks, and join the shorter series of those.
-INTEROP_SPARK += race-ways-in
-race-ways-in:
-	$(RACE) $$(go list ./... | grep -E '$(WAYS_IN)')
+# The race detector slows the recall tests' arithmetic tenfold, so -short leaves those out.
+RACE := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -vet=off -race -short
+# These hold the engine's locks and goroutines.
+CORE := . ./audit ./internal/parallel ./iopath ./merge ./reader ./remote ./test/buckets ./test/engine ./writer
+
+race-core:
+	$(RACE) $(CORE)
+
+# Compiling the others' dependencies for the race detector takes minutes, so they wait for the longer checks.
+INTEROP_SPARK += race-rest
+race-rest:
+	$(RACE) $$(go list ./... | grep -vxF "$$(go list $(CORE))")
 
 # Nearly all code for one system or processor is in the library. The commands' dependencies take
 # a minute for each platform, so here they are built only for the least similar; make dist builds all.
@@ -53,7 +61,7 @@ cross:
 			windows/arm64) packages=./...;; \
 			*) packages=.;; \
 		esac; \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -gcflags=all='-N -l' $$packages; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -gcflags=all='-N -l -dwarf=false' $$packages; \
 	done
 
 # Two series at once. The checks within one share what they install, so they take turns.
@@ -78,13 +86,20 @@ $(LINT_ENV)/ready:
 
 PYTHON_SOURCE = $(shell git ls-files '*.py' | grep -vE '(^|/)tests?/|(^|/)(test_[^/]*|conftest)\.py$$')
 
+lint:
+	$(MAKE) --no-print-directory -j2 lint-go lint-python $(LINT)
+
 # A cached finding names the checkout that it was made in, and its nolint comment is looked for there.
-lint: export GOLANGCI_LINT_CACHE := $(CACHE)/golangci-cache/$(shell pwd | cksum | cut -d' ' -f1)
-lint: $(GOLANGCI) $(LINT_ENV)/ready
+lint-go: export GOLANGCI_LINT_CACHE := $(CACHE)/golangci-cache/$(shell pwd | cksum | cut -d' ' -f1)
+# golangci-lint runs vet's checks too, but not on assembly.
+lint-go: $(GOLANGCI)
 	@set -e; for module in $(MODULES); do \
 		echo "linting $$module"; \
-		(cd $$module && go vet ./... && $(GOLANGCI) run ./...); \
+		(cd $$module && $(SELDOM_COLLECT) $(GOLANGCI) run ./...); \
 	done
+	GOARCH=amd64 go vet ./internal/simd
 	GOARCH=arm64 go vet ./internal/simd
+
+lint-python: $(LINT_ENV)/ready
 	$(LINT_ENV)/bin/ruff check .
 	$(LINT_ENV)/bin/mypy $(PYTHON_SOURCE)

@@ -114,7 +114,11 @@ func TestRandomHistories(t *testing.T) {
 			f, tb := newFake(t, uint64(seed))
 			o.Column = "v"
 			f.commit(f.file(900), f.file(900))
-			for range 40 {
+			changes := 40
+			if testing.Short() { // as under the race detector
+				changes = 15
+			}
+			for range changes {
 				f.change()
 				now := f.live(f.history.Current, nil)
 				switch f.random.IntN(6) {

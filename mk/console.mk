@@ -13,7 +13,7 @@ $(CONSOLE_TOOLS)/installed: mk/console.mk
 		typescript@5.9.3 @biomejs/biome@2.6.12 playwright-core@1.64.1
 	touch $@
 
-lint: lint-console
+LINT += lint-console
 lint-console: $(CONSOLE_TOOLS)/installed
 	$(CONSOLE_TOOLS)/node_modules/.bin/tsc --project server/internal/console
 	$(CONSOLE_TOOLS)/node_modules/.bin/biome ci --error-on-warnings

@@ -3,12 +3,11 @@
 LAKE_BIN  := $(CACHE)/bin/segivf-lake
 LAKE_VENV := $(CACHE)/lake
 SEAWEEDFS := $(CACHE)/seaweedfs
-LAKE_ENV  := SEGIVF_CACHE=$(CACHE) SEAWEEDFS=$(SEAWEEDFS)/bin/weed PYTHONDONTWRITEBYTECODE=1
+LAKE_ENV  := SEGIVF_CACHE=$(CACHE) SEAWEEDFS=$(SEAWEEDFS)/bin/weed PYTHONPYCACHEPREFIX=$(CACHE)/pycache
 LAKE_PYTEST := $(LAKE_VENV)/bin/pytest -p no:cacheprovider --durations=5
 
 .PHONY: pin-engine test-lake race-lake interop-lake bench-lake lake-spark $(LAKE_BIN)
 INTEROP_SPARK += interop-lake
-test: test-lake
 
 test-lake:
 	cd lake && go test -vet=off ./...
@@ -16,7 +15,7 @@ test-lake:
 # GOFLAGS also reaches the go command that the API's test runs, so the module's large dependencies are compiled once.
 INTEROP += race-lake
 race-lake:
-	cd lake && CGO_ENABLED=1 GOFLAGS="$$GOFLAGS -race" go test -vet=off -short ./...
+	cd lake && GOFLAGS="$$GOFLAGS -race" $(RACE) ./...
 
 # Outside a checkout, the lake gets the engine that its go.mod names. This makes that the last commit.
 pin-engine:

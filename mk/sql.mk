@@ -7,7 +7,7 @@ SQL_JAR := $(CACHE)/sql/$(shell cat lake/spark/build_jar.py $(sql_sources) | cks
 SCALASTYLE := $(CACHE)/scalastyle
 
 .PHONY: lint-scala bench-sql
-lint: lint-scala
+LINT += lint-scala
 # Both of its series need the jar.
 test-interop lake-spark: $(SQL_JAR)
 $(dist_unix:%=dist-wheel-%): $(SQL_JAR)
