@@ -43,7 +43,8 @@ const soakMethod = "The collection has a dense, a text and a sparse column, and 
 	"After each start, and at the end of that life, every point's payload and vectors are compared with what was " +
 	"acknowledged. No hit may be of a version that had been replaced. A wait runs from when a request was due. " +
 	"After each period, writes pause while 20 queries are held against exact answers in float64, with and " +
-	"without a filter. A trend is the median of the first third of the long life's periods, and that of the last."
+	"without a filter. A trend is the median of the first third of the long life's periods, and that of the last. " +
+	"For mappings it is their peak."
 
 // soak is one run of that workload.
 type soak struct {

@@ -174,6 +174,17 @@ func TestAMissingMeasureDoesNotPass(t *testing.T) {
 	}
 }
 
+func TestMappingsThatRiseAndFallAreFlat(t *testing.T) {
+	s := judgedSoak(SoakResult{}, func(*SoakSample) {})
+	for i, mappings := range []float64{22, 9, 10, 3, 10, 13, 9, 10, 3, 13, 13, 12, 22, 3, 19, 22, 21, 10} {
+		s.Samples[i].Mappings = mappings
+	}
+	s.Checks = s.judge()
+	if err := s.Err(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestEachCheckOfASoakCanFail(t *testing.T) {
 	judged := func(f Faults, spoil func(*SoakSample)) *SoakResult { return judgedSoak(SoakResult{Faults: f}, spoil) }
 	sound := func(*SoakSample) {}

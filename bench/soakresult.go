@@ -76,22 +76,24 @@ const (
 // It is zero only where the system doesn't tell.
 type trend struct {
 	name         string
+	summary      func([]float64) float64
 	of           func(SoakSample) float64
 	factor, more float64
 }
 
 // The limits lie above the rise and fall that merges cause. Other programs can take the latencies past theirs.
 var trends = []trend{
-	{"memory, MB", func(s SoakSample) float64 { return s.Memory }, 1.25, 0},
-	{"descriptors", func(s SoakSample) float64 { return s.Descriptors }, 1, 10},
-	{"mappings", func(s SoakSample) float64 { return s.Mappings }, 1, 10},
-	{"goroutines", func(s SoakSample) float64 { return s.Goroutines }, 1, 10},
-	{"files", func(s SoakSample) float64 { return s.Files }, 1, 10},
-	{"disk, MB", func(s SoakSample) float64 { return s.Disk }, 1.35, 0},
-	{"CPU ms a request", func(s SoakSample) float64 { return s.CPU }, 1.5, 0},
-	{"query p50, ms", func(s SoakSample) float64 { return s.Queries.P50 }, 2, 0},
-	{"query p99, ms", func(s SoakSample) float64 { return s.Queries.P99 }, 3, 0},
-	{"change p50, ms", func(s SoakSample) float64 { return s.Changes.P50 }, 3, 0},
+	{"memory, MB", median, func(s SoakSample) float64 { return s.Memory }, 1.25, 0},
+	{"descriptors", median, func(s SoakSample) float64 { return s.Descriptors }, 1, 10},
+	// These rise by three with each segment and fall with each merge, so their median depends on when they are read.
+	{"mappings", slices.Max[[]float64], func(s SoakSample) float64 { return s.Mappings }, 1, 10},
+	{"goroutines", median, func(s SoakSample) float64 { return s.Goroutines }, 1, 10},
+	{"files", median, func(s SoakSample) float64 { return s.Files }, 1, 10},
+	{"disk, MB", median, func(s SoakSample) float64 { return s.Disk }, 1.35, 0},
+	{"CPU ms a request", median, func(s SoakSample) float64 { return s.CPU }, 1.5, 0},
+	{"query p50, ms", median, func(s SoakSample) float64 { return s.Queries.P50 }, 2, 0},
+	{"query p99, ms", median, func(s SoakSample) float64 { return s.Queries.P99 }, 3, 0},
+	{"change p50, ms", median, func(s SoakSample) float64 { return s.Changes.P50 }, 3, 0},
 }
 
 func valuesOf(samples []SoakSample, of func(SoakSample) float64) (values []float64) {
@@ -101,9 +103,7 @@ func valuesOf(samples []SoakSample, of func(SoakSample) float64) (values []float
 	return values
 }
 
-func (t trend) median(samples []SoakSample) float64 {
-	return slices.Sorted(slices.Values(valuesOf(samples, t.of)))[len(samples)/2]
-}
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // audited counts the periods of one life, from the first given on, in which an audit ran.
 func audited(life []SoakSample, first int) (periods int) {
@@ -161,7 +161,7 @@ func (s *SoakResult) judge() (checks []Check) {
 	audits, most := audited(life, len(life)-third), third/2+1
 	add("late periods with an audit", fmt.Sprint(audits, " of ", third), strconv.Itoa(most), audits >= most, long)
 	for _, t := range trends {
-		early, late := t.median(life[:third]), t.median(life[len(life)-third:])
+		early, late := t.summary(valuesOf(life[:third], t.of)), t.summary(valuesOf(life[len(life)-third:], t.of))
 		if early == 0 || late == 0 {
 			checks = append(checks, Check{t.name, "-", "-", notMeasured})
 			continue
